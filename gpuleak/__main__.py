@@ -1,0 +1,3 @@
+from gpuleak.cli.main import main
+
+main()

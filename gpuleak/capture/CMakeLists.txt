@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.18)
+project(gpuleak C ASM)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
+   OR NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/hook/entry_${CMAKE_SYSTEM_PROCESSOR}.S")
+  message(FATAL_ERROR "gpuleak runs on Linux on x86_64 or aarch64, "
+                      "not on ${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra)
+include_directories(include)
+
+file(GLOB hook_sources CONFIGURE_DEPENDS hook/*.c)
+add_library(gpuleak_hook SHARED ${hook_sources} hook/entry_${CMAKE_SYSTEM_PROCESSOR}.S)
+# Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
+target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+# libdl is a library of its own before glibc 2.34; the hook finds its functions at run time.
+target_link_options(gpuleak_hook PRIVATE -Wl,-z,now,-z,nodelete,-z,defs
+                    "SHELL:-Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state")
+install(TARGETS gpuleak_hook LIBRARY DESTINATION gpuleak/capture/lib)
+
+file(GLOB driver_sources CONFIGURE_DEPENDS standin/cuda_*.c)
+add_library(standin_cuda SHARED standin/machine.c ${driver_sources})
+add_library(standin_nvml SHARED standin/machine.c standin/nvml.c)
+set_target_properties(standin_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+set_target_properties(standin_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
+foreach(library standin_cuda standin_nvml)
+  # Like the real driver, it must hand out its own functions and not a preloaded library's.
+  target_link_options(${library} PRIVATE -Wl,-Bsymbolic,-z,defs)
+  target_link_libraries(${library} PRIVATE pthread ${CMAKE_DL_LIBS})
+  install(TARGETS ${library} LIBRARY DESTINATION gpuleak/capture/lib/standin)
+endforeach()

@@ -1,0 +1,103 @@
+"""The folder in which one node's journals collect while a job runs."""
+
+import os
+import shutil
+import socket
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gpuleak import __version__
+from gpuleak.capture.procfs import boot_id, pid_namespace
+from gpuleak.errors import GpuleakError
+from gpuleak.files import printable, write_atomically
+
+PREFIX = "gpuleak-"
+
+
+class Run(msgspec.Struct, frozen=True):
+    """What is known before the job starts."""
+
+    gpuleak_version: str
+    command: list[str]
+    simulated: bool
+    host: str
+    boot_id: str
+    pid_namespace: int
+    start_ns: int
+    start_unix_ns: int
+    exit_status: int | None = None
+
+
+@dataclass(frozen=True)
+class JournalFolder:
+    root: Path
+
+    @classmethod
+    def create(cls, command: list[str], simulated: bool, parent: Path | None) -> "JournalFolder":
+        try:
+            folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
+            for part in (folder.processes, folder.node_log, folder.simulated_machine):
+                part.mkdir(mode=0o700)
+            folder.write_run(
+                Run(
+                    gpuleak_version=__version__,
+                    command=[printable(word) for word in command],
+                    simulated=simulated,
+                    host=printable(socket.gethostname()),
+                    boot_id=boot_id(),
+                    pid_namespace=pid_namespace(),
+                    start_ns=time.monotonic_ns(),
+                    start_unix_ns=time.time_ns(),
+                )
+            )
+        except OSError as error:
+            raise GpuleakError(
+                f"Cannot keep journals in {parent or 'the temporary folder'}: {error.strerror}. "
+                "Name a writable folder on a local disk with --journal-dir."
+            ) from None
+        return folder
+
+    @property
+    def processes(self) -> Path:
+        return self.root / "processes"
+
+    @property
+    def node_log(self) -> Path:
+        return self.root / "node"
+
+    @property
+    def simulated_machine(self) -> Path:
+        return self.root / "machine"
+
+    @property
+    def run_file(self) -> Path:
+        return self.root / "run.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.root / "checkpoint"
+
+    @property
+    def latest_trace(self) -> Path:
+        return self.root / "latest.json"
+
+    def write_run(self, run: Run) -> None:
+        write_atomically(self.run_file, msgspec.json.encode(run))
+
+    def read_run(self) -> Run:
+        try:
+            if self.root.stat().st_uid != os.getuid():
+                raise GpuleakError(f"{self.root} belongs to another user. Ask them to recover it.")
+            return msgspec.json.decode(self.run_file.read_bytes(), type=Run)
+        except (OSError, ValueError) as error:
+            raise GpuleakError(
+                f"{self.run_file} cannot be read ({error}). "
+                "Name the folder that `gpuleak run` printed when it started."
+            ) from None
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)

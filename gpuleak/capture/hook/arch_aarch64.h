@@ -1,0 +1,13 @@
+#pragma once
+
+#define REGISTER_ARGUMENTS 8
+/* A 64-byte struct passed by value travels as a pointer to a copy. */
+#define IPC_HANDLE_WORDS 0
+#define IPC_HANDLE_ARGUMENT(invocation) ((const void *)(invocation)->registers[1])
+#define PASS_REGISTERS(r) (r)[0], (r)[1], (r)[2], (r)[3], (r)[4], (r)[5], (r)[6], (r)[7]
+#define REGISTER_TYPES word, word, word, word, word, word, word, word
+
+#define DWARF_FRAME_POINTER 29
+#define DWARF_STACK_POINTER 31
+/* Saved return addresses may be signed in their top bits. */
+#define CODE_ADDRESS(saved) ((saved) & 0xffffffffffffULL)

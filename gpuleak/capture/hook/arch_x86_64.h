@@ -1,0 +1,12 @@
+#pragma once
+
+#define REGISTER_ARGUMENTS 6
+/* A 64-byte struct passed by value is copied onto the stack. */
+#define IPC_HANDLE_WORDS 8
+#define IPC_HANDLE_ARGUMENT(invocation) ((const void *)(invocation)->caller.sp)
+#define PASS_REGISTERS(r) (r)[0], (r)[1], (r)[2], (r)[3], (r)[4], (r)[5]
+#define REGISTER_TYPES word, word, word, word, word, word
+
+#define DWARF_FRAME_POINTER 6
+#define DWARF_STACK_POINTER 7
+#define CODE_ADDRESS(saved) (saved)

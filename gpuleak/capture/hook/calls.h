@@ -1,0 +1,52 @@
+/* The table of traced calls, as data. */
+#pragma once
+
+#include "entry.h"
+#include "journal.h"
+
+enum row {
+#define CALL(name, ...) ROW_##name,
+#include "calls.def"
+#undef CALL
+    ROW_COUNT
+};
+
+struct library {
+    const char *name;
+    const char *file_prefix;
+    int not_supported; /* what an entry returns when no real function stands behind it */
+};
+
+/* Where a record's field comes from: ARG or OUT, or 0 for nowhere. */
+typedef uint8_t source;
+#define SOURCE_INDEX 0x0f
+#define SOURCE_ARG 0x10
+#define SOURCE_OUT 0x20
+#define ARG(index) (SOURCE_ARG | (index))
+#define OUT(index) (SOURCE_OUT | (index))
+
+enum action {
+    ACTION_look_up,
+    ACTION_acquire,
+    ACTION_release,
+    ACTION_export,
+    ACTION_start_work,
+    ACTION_shut_down,
+};
+
+struct call {
+    const char *name;
+    const struct library *library;
+    const char *kind, *action_name;
+    enum action action;
+    source handle, size, related;
+    uint8_t stack_words; /* how much of the arguments travels on the stack */
+    /* Adds what the sources cannot express. Runs after failed calls too. */
+    void (*after)(const struct invocation *, struct record *);
+};
+
+extern const struct library library_cuda;
+extern const struct call calls[ROW_COUNT];
+
+/* The row with this exact name, or -1. */
+int find_row(const char *name);

@@ -1,0 +1,20 @@
+/* The journal's text file: one line for each thing that records refer to by number.
+ * Fields are separated by tabs, and awkward bytes are written as %XX. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Lines are built between these two, by one thread at a time. */
+void begin_definitions(void);
+void end_definitions(void);
+
+void add_line(const char *type);
+void add_text(const char *text);
+void add_number(uint64_t number);
+void add_hex(const void *bytes, size_t count);
+
+/* Says what this process's journal cannot show. */
+void define_gap(const char *code, const char *detail);
+
+void forget_definitions(void);

@@ -1,0 +1,110 @@
+/* Passes one intercepted call on, and records it. */
+#include "calls.h"
+#include "driver.h"
+#include "lookup.h"
+#include "process.h"
+#include "stacks.h"
+#include "system.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define MOST_STACK_WORDS 8
+
+struct stack_arguments {
+    word words[MOST_STACK_WORDS];
+};
+
+/* The innermost traced call that this thread is in. */
+static __thread struct active {
+    const struct call *call;
+    word sp;
+} active;
+
+/* Set while the hook's own code runs, so that a signal handler cannot enter it again. */
+static __thread bool recording;
+
+static word invoke(const struct call *call, void *target, const struct invocation *invocation) {
+    if (!call->stack_words)
+        return ((word (*)(REGISTER_TYPES))target)(PASS_REGISTERS(invocation->registers));
+    struct stack_arguments rest = {{0}};
+    memcpy(rest.words, (const void *)invocation->caller.sp, call->stack_words * sizeof(word));
+    const word *w = rest.words;
+    typedef word (*wide)(REGISTER_TYPES, word, word, word, word, word, word, word, word);
+    return ((wide)target)(PASS_REGISTERS(invocation->registers), w[0], w[1], w[2], w[3], w[4], w[5],
+                          w[6], w[7]);
+}
+
+/* One call can enter twice: through another interposer, or as a variant built on its sibling. */
+static bool is_second_entry(const struct call *call, const struct invocation *invocation) {
+    const struct call *outer = active.call;
+    return outer && invocation->caller.sp < active.sp && outer->library == call->library &&
+           outer->action == call->action && !strcmp(outer->kind, call->kind);
+}
+
+static word read_source(source from, const struct invocation *invocation, bool succeeded) {
+    if (!from)
+        return 0;
+    word value = argument(invocation, from & SOURCE_INDEX);
+    if (from & SOURCE_OUT)
+        return succeeded && value ? *(const word *)value : 0;
+    return value;
+}
+
+static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
+    const struct call *call = &calls[row];
+    if (recording) {
+        count_lost_call();
+        return;
+    }
+    int saved_errno = errno;
+    recording = true;
+    if (start_journal()) {
+        bool succeeded = record->result == 0;
+        record->call = row + 1;
+        record->thread = thread_id();
+        record->handle = read_source(call->handle, invocation, succeeded);
+        record->size = read_source(call->size, invocation, succeeded);
+        record->related = read_source(call->related, invocation, succeeded);
+        if (call->library == &library_cuda)
+            note_current_context(record);
+        if (call->after)
+            call->after(invocation, record);
+        record->stack = intern_stack(invocation->caller);
+        append_record(record);
+    } else {
+        count_lost_call();
+    }
+    recording = false;
+    errno = saved_errno;
+}
+
+word dispatch(unsigned entry, const struct invocation *invocation) {
+    unsigned row = entry & ~EXPORTED_ENTRY;
+    const struct call *call = &calls[row];
+    void *target =
+        entry & EXPORTED_ENTRY ? next_target(row, invocation->caller.pc) : real_target(row);
+    if (!target)
+        return (word)call->library->not_supported;
+    if (is_second_entry(call, invocation))
+        return invoke(call, target, invocation);
+
+    struct record record = {.enter_ns = now_ns(), .device = NO_DEVICE};
+    /* Shutdown is recorded first, because a job may never come back from it. */
+    if (call->action == ACTION_shut_down) {
+        record.exit_ns = record.enter_ns;
+        record_call(row, invocation, &record);
+    }
+    struct active outer = active;
+    active = (struct active){call, invocation->caller.sp};
+    word returned = invoke(call, target, invocation);
+    active = outer;
+    record.exit_ns = now_ns();
+    record.result = (int32_t)returned;
+
+    if (call->action == ACTION_look_up)
+        call->after(invocation, &record);
+    else if (call->action != ACTION_shut_down)
+        record_call(row, invocation, &record);
+    return returned;
+}

@@ -1,0 +1,48 @@
+/* What the assembly entry points and the C side agree on.
+ *
+ * Each call has two entries. The exported one takes the symbol's place and continues at the next
+ * definition, which may be another interposer. The direct one replaces an address that a look-up
+ * found inside the traced library, and continues there and nowhere else. */
+#pragma once
+
+#define DIRECT_ENTRY_BYTES 32
+#define EXPORTED_ENTRY 0x4000
+
+#ifndef __ASSEMBLER__
+#include <stdint.h>
+
+#ifdef __x86_64__
+#include "arch_x86_64.h"
+#else
+#include "arch_aarch64.h"
+#endif
+
+typedef uint64_t word;
+
+struct frame {
+    word pc, sp, fp;
+};
+
+/* Traced calls take only integers and pointers, so one shape carries them all. */
+struct invocation {
+    word registers[REGISTER_ARGUMENTS];
+    struct frame caller;
+};
+
+/* Either the look-up's answer, or the function that should give it. */
+struct route {
+    void *answer, *jump_to;
+};
+
+extern char direct_entries[];
+
+word dispatch(unsigned entry, const struct invocation *invocation);
+struct route route_dlsym(void *handle, const char *name, const char *unused, word caller);
+struct route route_dlvsym(void *handle, const char *name, const char *version, word caller);
+
+static inline word argument(const struct invocation *invocation, unsigned index) {
+    if (index < REGISTER_ARGUMENTS)
+        return invocation->registers[index];
+    return ((const word *)invocation->caller.sp)[index - REGISTER_ARGUMENTS];
+}
+#endif

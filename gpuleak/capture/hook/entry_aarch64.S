@@ -1,0 +1,91 @@
+/* The entry points on aarch64. Each passes its row of calls.def to dispatch() in w9. */
+#include "entry.h"
+
+/* UCX overwrites up to 24 bytes of a function that dlsym gives it. */
+.macro ENTER row
+    .rept 7
+    mov w9, #\row
+    .endr
+    b trampoline
+.endm
+
+.macro FUNCTION name
+    .globl \name
+    .type \name, %function
+\name:
+.endm
+
+    .text
+    .balign DIRECT_ENTRY_BYTES
+    .hidden direct_entries
+FUNCTION direct_entries
+    .cfi_startproc
+    .set row, 0
+#define CALL(...) ENTER row; .set row, row + 1
+#include "calls.def"
+#undef CALL
+
+    .set row, EXPORTED_ENTRY
+#define CALL(name, ...) FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
+#include "calls.def"
+#undef CALL
+    .cfi_endproc
+
+.macro OPEN_FRAME bytes
+    .cfi_startproc
+    stp x29, x30, [sp, #-\bytes]!
+    .cfi_def_cfa_offset \bytes
+    .cfi_offset x29, -\bytes
+    .cfi_offset x30, 8 - \bytes
+.endm
+
+.macro CLOSE_FRAME bytes
+    ldp x29, x30, [sp], #\bytes
+    .cfi_def_cfa_offset 0
+    .cfi_restore x29
+    .cfi_restore x30
+.endm
+
+/* Builds a struct invocation on the stack. */
+trampoline:
+    OPEN_FRAME 112
+    stp x0, x1, [sp, #16]
+    stp x2, x3, [sp, #32]
+    stp x4, x5, [sp, #48]
+    stp x6, x7, [sp, #64]
+    add x10, sp, #112
+    stp x30, x10, [sp, #80]
+    str x29, [sp, #96]
+    mov x29, sp
+    mov w0, w9
+    add x1, sp, #16
+    bl dispatch
+    CLOSE_FRAME 112
+    ret
+    .cfi_endproc
+
+/* The loader reads the return address to interpret RTLD_NEXT and RTLD_DEFAULT, so a look-up that
+ * the hook does not answer must leave by a jump. */
+.macro LOOK_UP name, router
+FUNCTION \name
+    OPEN_FRAME 48
+    stp x0, x1, [sp, #16]
+    str x2, [sp, #32]
+    mov x3, x30
+    bl \router
+    mov x16, x1
+    cbz x16, 1f
+    ldp x0, x1, [sp, #16]
+    ldr x2, [sp, #32]
+1:  CLOSE_FRAME 48
+    cbz x16, 2f
+    br x16
+2:  ret
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+LOOK_UP dlsym, route_dlsym
+LOOK_UP dlvsym, route_dlvsym
+
+    .section .note.GNU-stack, "", %progbits

@@ -1,0 +1,88 @@
+/* The entry points on x86-64. Each passes its row of calls.def to dispatch() in %eax. */
+#include "entry.h"
+
+/* UCX overwrites up to 12 bytes of a function that dlsym gives it, and it can move only a few
+ * kinds of instruction out of the way. This is one of them. */
+.macro ENTER row
+    .rept 3
+    mov $\row, %eax
+    .endr
+    jmp trampoline
+.endm
+
+.macro FUNCTION name
+    .globl \name
+    .type \name, @function
+\name:
+.endm
+
+    .text
+    .balign DIRECT_ENTRY_BYTES
+    .hidden direct_entries
+FUNCTION direct_entries
+    .cfi_startproc
+    .set row, 0
+#define CALL(...) .balign DIRECT_ENTRY_BYTES; ENTER row; .set row, row + 1
+#include "calls.def"
+#undef CALL
+
+    .set row, EXPORTED_ENTRY
+#define CALL(name, ...) .balign 16; FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
+#include "calls.def"
+#undef CALL
+    .cfi_endproc
+
+/* Builds a struct invocation on the stack. */
+trampoline:
+    .cfi_startproc
+    sub $72, %rsp
+    .cfi_adjust_cfa_offset 72
+    mov %rdi, 0(%rsp)
+    mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov %rcx, 24(%rsp)
+    mov %r8, 32(%rsp)
+    mov %r9, 40(%rsp)
+    mov 72(%rsp), %rdi
+    mov %rdi, 48(%rsp)
+    lea 80(%rsp), %rdi
+    mov %rdi, 56(%rsp)
+    mov %rbp, 64(%rsp)
+    mov %eax, %edi
+    mov %rsp, %rsi
+    call dispatch
+    add $72, %rsp
+    .cfi_adjust_cfa_offset -72
+    ret
+    .cfi_endproc
+
+/* The loader reads the return address to interpret RTLD_NEXT and RTLD_DEFAULT, so a look-up that
+ * the hook does not answer must leave by a jump. */
+.macro LOOK_UP name, router
+FUNCTION \name
+    .cfi_startproc
+    sub $24, %rsp
+    .cfi_adjust_cfa_offset 24
+    mov %rdi, 0(%rsp)
+    mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov 24(%rsp), %rcx
+    call \router
+    mov %rdx, %r11
+    mov 0(%rsp), %rdi
+    mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
+    add $24, %rsp
+    .cfi_adjust_cfa_offset -24
+    test %r11, %r11
+    jz 1f
+    jmp *%r11
+1:  ret
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+LOOK_UP dlsym, route_dlsym
+LOOK_UP dlvsym, route_dlvsym
+
+    .section .note.GNU-stack, "", @progbits

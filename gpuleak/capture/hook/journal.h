@@ -1,0 +1,34 @@
+/* The files that one process writes. docs/internals.md describes them.
+ * No descriptor stays open: a program may close them all and reuse the numbers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NO_DEVICE 0xff
+#define FLAG_NO_EFFECT 1 /* the call succeeded and ended or began nothing */
+
+struct record {
+    uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */
+    uint8_t device, flags;
+    int32_t result;
+    uint32_t stack, thread;
+    uint64_t enter_ns, exit_ns;
+    uint64_t handle, size, related, context;
+};
+_Static_assert(sizeof(struct record) == 64, "journal/segments.py reads this layout");
+
+/* Creates the journal in a new subfolder of `parent`. */
+bool create_journal(const char *parent, const char *identity);
+/* Makes the journal visible to readers, once its first definitions are written. */
+void publish_journal(void);
+bool journal_is_writable(void);
+
+void append_record(const struct record *record);
+void append_definition(const char *text, size_t length);
+void count_lost_call(void);
+void note_orderly_exit(void);
+
+/* In a forked child, which must not write to its parent's journal. */
+void forget_journal(void);

@@ -1,0 +1,142 @@
+#include "process.h"
+
+#include "calls.h"
+#include "definitions.h"
+#include "driver.h"
+#include "modules.h"
+#include "settings.h"
+#include "stacks.h"
+#include "system.h"
+#include "unwind.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define START_TIME_FIELD 22 /* of /proc/self/stat */
+
+static const struct {
+    const char *file_prefix, *name;
+} foreign_runtimes[] = {{"libamdhip64.so", "HIP"}, {"libze_loader.so", "Level Zero"}};
+
+static char parent_folder[PATH_MAX - 256];
+static lock starting;
+static bool started;
+static bool foreign_noted[COUNT_OF(foreign_runtimes)];
+static __thread uint32_t cached_thread_id;
+
+uint32_t thread_id(void) {
+    if (!cached_thread_id)
+        cached_thread_id = (uint32_t)syscall(SYS_gettid);
+    return cached_thread_id;
+}
+
+/* Copied early, because the program may clear its environment. */
+static void remember_folder(void) {
+    const char *folder = getenv("GPULEAK_JOURNALS");
+    if (!*parent_folder && folder && strlen(folder) < sizeof parent_folder)
+        memcpy(parent_folder, folder, strlen(folder) + 1);
+}
+
+static void read_start_time(char *into, size_t size) {
+    char text[1024] = "";
+    int file = open_file("/proc/self/stat", O_RDONLY);
+    if (file >= 0) {
+        read_at(file, text, sizeof text - 1, 0);
+        close_file(file);
+    }
+    const char *field = strrchr(text, ')');
+    for (int number = 2; field && number < START_TIME_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    const char *digits = field ? field + 1 : "0";
+    snprintf(into, size, "%.*s", (int)strcspn(digits, " "), digits);
+}
+
+static void describe_identity(char *into, size_t size) {
+    char start_time[24];
+    char link[40] = "";
+    read_start_time(start_time, sizeof start_time);
+    bool known = readlink("/proc/self/ns/pid", link, sizeof link - 1) > 0;
+    const char *namespace = known ? link + strcspn(link, "0123456789") : "0";
+    snprintf(into, size, "%.*s-%d-%s", (int)strcspn(namespace, "]"), namespace, getpid(),
+             start_time);
+}
+
+static void define_process(void) {
+    static char program[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
+    program[length < 0 ? 0 : length] = 0;
+    begin_definitions();
+    add_line("program");
+    add_text(program);
+    define_settings();
+    for (unsigned row = 0; row < ROW_COUNT; row++) {
+        add_line("call");
+        add_number(row + 1);
+        add_text(calls[row].name);
+        add_text(calls[row].library->name);
+        add_text(calls[row].kind);
+        add_text(calls[row].action_name);
+    }
+    end_definitions();
+}
+
+bool start_journal(void) {
+    if (!LOAD(started)) {
+        take_lock(&starting);
+        if (!started) {
+            char identity[96];
+            remember_folder();
+            describe_identity(identity, sizeof identity);
+            if (*parent_folder && create_journal(parent_folder, identity)) {
+                define_process();
+                publish_journal();
+            }
+            STORE(started, true);
+        }
+        drop_lock(&starting);
+    }
+    return journal_is_writable();
+}
+
+static void note_foreign_runtimes(void) {
+    for (size_t index = 0; index < COUNT_OF(foreign_runtimes); index++) {
+        struct module module;
+        if (foreign_noted[index] || !find_module_named(foreign_runtimes[index].file_prefix, &module))
+            continue;
+        foreign_noted[index] = true;
+        if (start_journal())
+            define_gap("foreign-runtime", foreign_runtimes[index].name);
+    }
+}
+
+static void start_forked_child(void) {
+    resume_module_walks();
+    forget_journal();
+    forget_definitions();
+    forget_stacks();
+    forget_devices();
+    reset_unwinder_lock();
+    starting = 0;
+    started = false;
+    cached_thread_id = 0;
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    int saved_errno = errno;
+    take_lock(&starting);
+    remember_folder();
+    drop_lock(&starting);
+    pthread_atfork(pause_module_walks, resume_module_walks, start_forked_child);
+    note_foreign_runtimes();
+    errno = saved_errno;
+}
+
+/* The journal stays open: later exit handlers still make calls. */
+__attribute__((destructor)) static void on_exit_begun(void) {
+    note_foreign_runtimes();
+    note_orderly_exit();
+}

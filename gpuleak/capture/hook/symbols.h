@@ -1,0 +1,19 @@
+/* Finds symbols in loaded modules without the loader's help, since the hook wraps that help.
+ * Sanitizers and allocators call dlsym before libc is ready, so this calls nothing in libc. */
+#pragma once
+
+#include "entry.h"
+
+#include <link.h>
+#include <stdbool.h>
+
+bool same_text(const char *left, const char *right);
+
+/* The default version of a symbol that this module itself defines, or NULL. */
+void *module_symbol(word bias, const Elf64_Dyn *dynamic, const char *name);
+
+/* The first definition after the hook's, among the modules that were loaded at start. */
+void *symbol_after_hook(const char *name);
+
+/* The C library's own definition, past any interposer. */
+void *libc_symbol(const char *name);

@@ -1,0 +1,49 @@
+/* Plain system calls. Unlike libc's wrappers they are no cancellation points, no other preloaded
+ * tool sees them, and they need no symbol version newer than glibc 2.28. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static inline uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static inline int open_file(const char *path, int flags) {
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+}
+
+static inline void close_file(int descriptor) { syscall(SYS_close, descriptor); }
+
+static inline long read_at(int descriptor, void *into, size_t size, long offset) {
+    return syscall(SYS_pread64, descriptor, into, size, offset);
+}
+
+static inline uint64_t mix(uint64_t hash, uint64_t value) {
+    __uint128_t product = (__uint128_t)(hash ^ value ^ 0x243f6a8885a308d3U) * 0x9e3779b97f4a7c15U;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* A lock that a forked child can reset by zeroing it. */
+typedef int lock;
+
+static inline bool try_lock(lock *held) { return !__atomic_exchange_n(held, 1, __ATOMIC_ACQUIRE); }
+
+static inline void take_lock(lock *held) {
+    /* Sleeping, not spinning, lets a holder of lower priority run. */
+    static const struct timespec pause = {0, 20000};
+    while (!try_lock(held))
+        syscall(SYS_nanosleep, &pause, NULL);
+}
+
+static inline void drop_lock(lock *held) { __atomic_store_n(held, 0, __ATOMIC_RELEASE); }
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,0 +1,145 @@
+"""Runs the job so that each signal reaches it exactly once.
+
+The job stays in gpuleak's process group, which keeps the terminal and job control as they would be
+without gpuleak. A signal to that group reaches the job by itself, and one to gpuleak alone must be
+passed on. Nothing in a signal says which it was, so an idle witness shares the group: if the
+signal kills the witness, the job has it too.
+"""
+
+import contextlib
+import errno
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from types import TracebackType
+from typing import Any, NoReturn
+
+from gpuleak.errors import GpuleakError
+
+_PASSED_ON = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+_WITNESS_WAIT_S = 0.1
+
+
+class Supervisor:
+    """Inside its `with` block those signals do not end gpuleak, so the trace gets written."""
+
+    def __init__(self) -> None:
+        self._previous_handlers: dict[int, Any] = {}
+        self.was_signalled = False
+
+    def __enter__(self) -> "Supervisor":
+        self._arrivals, self._wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._previous_wakeup = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
+        # A signal that was ignored, as under nohup, stays ignored for the job too.
+        wanted = [each for each in _PASSED_ON if signal.getsignal(each) != signal.SIG_IGN]
+        for number in (*wanted, signal.SIGCHLD):
+            self._previous_handlers[number] = signal.signal(number, lambda *_: None)
+        self._witness = _start_witness()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._dismiss_witness()
+        for number, handler in self._previous_handlers.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(self._previous_wakeup)
+        os.close(self._arrivals)
+        os.close(self._wakeup)
+
+    def start(
+        self, command: Sequence[str], environment: Mapping[str, str]
+    ) -> "subprocess.Popen[bytes]":
+        if early := self._take_arrivals():
+            raise GpuleakError("Interrupted before the job started.", 128 + early[0])
+        try:
+            # Launchers hand descriptors down to their ranks.
+            return subprocess.Popen(command, env=environment, close_fds=False)
+        except OSError as error:
+            if error.errno == errno.ENOEXEC and _is_text(command[0]):
+                return self.start(["/bin/sh", "-c", 'exec "$0" "$@"', *command], environment)
+            raise GpuleakError(
+                f"{command[0]} cannot be started: {error.strerror}. "
+                "Check that it, and any interpreter that it names, runs on this machine.",
+                127 if error.errno == errno.ENOENT else 126,
+            ) from None
+
+    def wait(self, job: "subprocess.Popen[bytes]") -> int:
+        """Returns the exit status, or minus the signal that ended the job."""
+        while job.poll() is None:
+            select.select([self._arrivals], [], [], 1)
+            if arrivals := self._take_arrivals():
+                self._pass_on(arrivals, job)
+        self.was_signalled |= bool(self._take_arrivals())
+        return job.returncode
+
+    def _take_arrivals(self) -> list[int]:
+        with contextlib.suppress(BlockingIOError):
+            return [number for number in os.read(self._arrivals, 4096) if number in _PASSED_ON]
+        return []
+
+    def _pass_on(self, arrivals: list[int], job: "subprocess.Popen[bytes]") -> None:
+        self.was_signalled = True
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._witness.wait(_WITNESS_WAIT_S)
+        if self._witness.returncode is not None:
+            witnessed = -self._witness.returncode
+            self._dismiss_witness()
+            self._witness = _start_witness()
+            # `timeout` signals its child and then the group, which is one request.
+            arrivals = list(dict.fromkeys(arrivals + self._take_arrivals()))
+            if job.poll() is None and os.getpgid(job.pid) == os.getpgrp():
+                arrivals = [number for number in arrivals if number != witnessed]
+        for number in arrivals:
+            with contextlib.suppress(PermissionError):
+                job.send_signal(number)
+
+    def _dismiss_witness(self) -> None:
+        self._witness.kill()
+        self._witness.communicate()
+
+
+def _start_witness() -> "subprocess.Popen[bytes]":
+    """`cat` dies of any of the signals, and ends by itself if gpuleak is killed."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+    )
+
+
+def _is_text(path: str) -> bool:
+    """Shells run a script that has no #! line, and so does gpuleak."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return b"\0" not in file.read(128)
+    return True
+
+
+def exit_like_job(status: int) -> NoReturn:
+    """A job that died of a signal takes gpuleak with it, so that a shell loop stops as it would."""
+    if status < 0:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, AttributeError):
+                stream.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    sys.exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,75 @@
+"""What the sampler writes: numbered files of JSON lines."""
+
+import os
+import threading
+from pathlib import Path
+
+import msgspec
+
+_SEGMENT_BYTES = 1 << 20
+
+
+class Gpu(msgspec.Struct, frozen=True):
+    uuid: str
+    name: str
+    total_bytes: int
+
+
+class Inventory(msgspec.Struct, frozen=True, tag=True):
+    driver_version: str
+    gpus: list[Gpu]
+
+
+class Reading(msgspec.Struct, frozen=True, tag=True):
+    uuid: str
+    begin_ns: int
+    end_ns: int
+    used_bytes: int
+    bytes_by_pid: dict[int, int] | None
+    is_steady: bool
+    """Whether the device's figure was the same before and after the processes were listed."""
+
+
+class Death(msgspec.Struct, frozen=True, tag=True):
+    journal: str
+    time_ns: int
+
+
+class GpuUser(msgspec.Struct, frozen=True, tag=True):
+    """A process of the job that uses a GPU, and so should have a journal."""
+
+    pid: int
+    program: str
+    has_hook: bool
+
+
+class NvmlFailure(msgspec.Struct, frozen=True, tag=True):
+    reason: str
+
+
+class Finished(msgspec.Struct, frozen=True, tag=True):
+    time_ns: int
+
+
+Entry = Inventory | Reading | Death | GpuUser | NvmlFailure | Finished
+
+
+class NodeLogWriter:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._segment_count = 0
+        self._open_segment()
+
+    def _open_segment(self) -> None:
+        self._segment_count += 1
+        self._written_bytes = 0
+        path = self._folder / f"{self._segment_count:08}.jsonl"
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+    def write(self, entry: Entry) -> None:
+        with self._lock:
+            if self._written_bytes > _SEGMENT_BYTES:
+                os.close(self._file)
+                self._open_segment()
+            self._written_bytes += os.write(self._file, msgspec.json.encode(entry) + b"\n")

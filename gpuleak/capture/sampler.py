@@ -1,0 +1,126 @@
+"""The sampler: a process of its own beside the job, so that a hanging NVML stops nothing else.
+
+It says "ready" on stdout, reads the job's pid from stdin, and stops when told to. If stdin closes
+first, gpuleak was killed, and it goes on for as long as the job does.
+"""
+
+import os
+import select
+import sys
+import threading
+import time
+from pathlib import Path
+
+from gpuleak.capture import procfs
+from gpuleak.capture.folder import JournalFolder
+from gpuleak.capture.native import HOOK_NAME
+from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure
+from gpuleak.capture.nvml import Nvml, NvmlUnavailable
+from gpuleak.capture.status import Identity, Status, is_being_written, parse_identity, read_status
+
+_INTERVAL_S = 0.01
+_FAMILY_INTERVAL_S = 1.0
+_NVML_SILENCE_S = 2.0
+
+
+class Sampler:
+    def __init__(self, folder: JournalFolder) -> None:
+        self._folder = folder
+        self._log = NodeLogWriter(folder.node_log)
+        self._seen_journals: set[str] = set()
+        self._living: dict[str, tuple[Identity, Status]] = {}
+        self._gpu_pids: frozenset[int] = frozenset()
+        self._known_gpu_pids: set[int] = set()
+        self._reported_pids: set[int] = set()
+        self._asked_nvml_at: float | None = None
+
+    def sample_memory(self) -> None:
+        try:
+            self._asked_nvml_at = time.monotonic()
+            nvml = Nvml()
+            self._log.write(nvml.inventory)
+            self._read_once(nvml)
+        except NvmlUnavailable as error:
+            self._log.write(NvmlFailure(str(error)))
+            return
+        finally:
+            self._asked_nvml_at = None
+            os.write(1, b"ready\n")
+        has_failed = False
+        while True:
+            began = time.monotonic()
+            try:
+                self._read_once(nvml)
+            except NvmlUnavailable as error:
+                if not has_failed:
+                    self._log.write(NvmlFailure(str(error)))
+                has_failed = True
+            # NVML shares locks with the job's own calls, so a slow one is asked less often.
+            time.sleep(min(max(_INTERVAL_S, 4 * (time.monotonic() - began)), 0.5))
+
+    def _read_once(self, nvml: Nvml) -> None:
+        self._asked_nvml_at = time.monotonic()
+        readings = nvml.read()
+        self._asked_nvml_at = None
+        for reading in readings:
+            self._log.write(reading)
+        self._gpu_pids = frozenset(pid for each in readings for pid in each.bytes_by_pid or ())
+
+    def watch_job(self, job_pid: int) -> None:
+        job = procfs.read_stat(job_pid)
+        is_orphaned = False
+        next_census = time.monotonic() + _FAMILY_INTERVAL_S / 4
+        while True:
+            if select.select([] if is_orphaned else [0], [], [], _INTERVAL_S)[0]:
+                if os.read(0, 64):
+                    break
+                is_orphaned = True
+            self._note_deaths()
+            if time.monotonic() > next_census or not self._gpu_pids <= self._known_gpu_pids:
+                self._note_gpu_users(job_pid)
+                next_census = time.monotonic() + _FAMILY_INTERVAL_S
+            job_runs = job is not None and procfs.is_running(job_pid, job.start_ticks)
+            if is_orphaned and not job_runs and not self._living:
+                break
+        self._note_deaths()
+        asked_at = self._asked_nvml_at
+        if asked_at is not None and time.monotonic() - asked_at > _NVML_SILENCE_S:
+            self._log.write(NvmlFailure("it stopped answering"))
+        self._log.write(Finished(time.monotonic_ns()))
+
+    def _note_deaths(self) -> None:
+        for name in set(os.listdir(self._folder.processes)) - self._seen_journals:
+            identity, status = parse_identity(name), read_status(self._folder.processes / name)
+            if identity and status:
+                self._seen_journals.add(name)
+                self._living[name] = identity, status
+        for name, (identity, status) in list(self._living.items()):
+            if not is_being_written(self._folder.processes / name, identity, status):
+                del self._living[name]
+                self._log.write(Death(name, time.monotonic_ns()))
+
+    def _note_gpu_users(self, job_pid: int) -> None:
+        gpu_pids = self._gpu_pids
+        self._known_gpu_pids |= gpu_pids
+        traced = {identity.pid for identity, _ in self._living.values()}
+        for pid in set(procfs.family(job_pid)) - traced - self._reported_pids:
+            maps = procfs.read_text(f"/proc/{pid}/maps")
+            has_hook = HOOK_NAME in maps
+            if pid in gpu_pids or ("/libcuda.so" in maps and not has_hook):
+                self._reported_pids.add(pid)
+                self._log.write(GpuUser(pid, procfs.read_text(f"/proc/{pid}/comm"), has_hook))
+
+
+def main() -> None:
+    sampler = Sampler(JournalFolder(Path(sys.argv[1])))
+    threading.Thread(target=sampler.sample_memory, daemon=True).start()
+    try:
+        if announced := sys.stdin.buffer.raw.readline():  # type: ignore[union-attr]
+            sampler.watch_job(int(announced))
+    finally:
+        # An ordinary exit would wait for a thread that is stuck inside NVML.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

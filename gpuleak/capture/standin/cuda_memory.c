@@ -1,0 +1,98 @@
+/* Device and managed allocations, and host registrations. */
+#include "driver.h"
+
+#include <sys/mman.h>
+
+#define ALIGNMENT 512
+#define LARGEST_SHARING_BYTES MIB
+
+static struct span *find_shared_span(CUcontext context, uint64_t size_bytes) {
+    for (struct range *range = ranges; range; range = range->next)
+        if (range->kind == RANGE_DEVICE && range->context == context &&
+            range->size_bytes <= LARGEST_SHARING_BYTES &&
+            range->span->used_bytes + size_bytes <= GRANULE_BYTES)
+            return range->span;
+    return NULL;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+    ENTER_WITH_CONTEXT();
+    REQUIRE(address && size, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(size <= DEVICE_BYTES, CUDA_ERROR_OUT_OF_MEMORY);
+    struct span *span = size <= LARGEST_SHARING_BYTES ? find_shared_span(context, size) : NULL;
+    if (!span) {
+        uint64_t rounded = round_up(size, GRANULE_BYTES);
+        block_id block = create_block(machine_device(context->device), rounded);
+        span = block ? create_span(rounded, block, PROT_NONE) : NULL;
+        if (!span) {
+            drop_block(block, true);
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
+    }
+    *address = span->base + span->used_bytes;
+    span->used_bytes += round_up(size, ALIGNMENT);
+    add_range(RANGE_DEVICE, *address, size, span);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
+                            unsigned element_size) {
+    REQUIRE(pitch && (element_size == 4 || element_size == 8 || element_size == 16),
+            CUDA_ERROR_INVALID_VALUE);
+    *pitch = round_up(width, ALIGNMENT);
+    return cuMemAlloc_v2(address, *pitch * height);
+}
+
+/* Managed memory takes none of the device until a kernel touches it, which never happens here. */
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
+    ENTER_WITH_CONTEXT();
+    REQUIRE(address && size && flags, CUDA_ERROR_INVALID_VALUE);
+    struct span *span = create_span(round_up(size, GRANULE_BYTES), 0, PROT_READ | PROT_WRITE);
+    REQUIRE(span, CUDA_ERROR_OUT_OF_MEMORY);
+    *address = add_range(RANGE_MANAGED, span->base, size, span)->address;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+    ENTER();
+    if (!address)
+        return CUDA_SUCCESS;
+    struct range *range = find_range(address);
+    REQUIRE(range && range->address == address, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(range->kind == RANGE_DEVICE || range->kind == RANGE_MANAGED, CUDA_ERROR_INVALID_VALUE);
+    remove_range(range);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
+    ENTER_WITH_CONTEXT();
+    *total_bytes = DEVICE_BYTES;
+    *free_bytes = DEVICE_BYTES - used_bytes(machine_device(context->device));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags) {
+    (void)flags;
+    ENTER_WITH_CONTEXT();
+    CUdeviceptr start = (CUdeviceptr)address;
+    REQUIRE(address && size, CUDA_ERROR_INVALID_VALUE);
+    for (struct range *range = ranges; range; range = range->next)
+        if (range->address < start + size && start < range->address + range->size_bytes)
+            return range->kind == RANGE_REGISTERED ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+                                                   : CUDA_ERROR_INVALID_VALUE;
+    add_range(RANGE_REGISTERED, start, size, NULL);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister(void *address, size_t size, unsigned flags) {
+    return cuMemHostRegister_v2(address, size, flags);
+}
+
+CUresult cuMemHostUnregister(void *address) {
+    ENTER_WITH_CONTEXT();
+    struct range *range = find_range((CUdeviceptr)address);
+    REQUIRE(range && range->kind == RANGE_REGISTERED, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+    REQUIRE(range->address == (CUdeviceptr)address, CUDA_ERROR_INVALID_VALUE);
+    remove_range(range);
+    return CUDA_SUCCESS;
+}

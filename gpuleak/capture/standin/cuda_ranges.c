@@ -1,0 +1,133 @@
+/* The process's address ranges, and the questions that a program can ask about them. */
+#include "driver.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+struct range *ranges;
+
+void *allocate_zeroed(size_t size) {
+    void *memory = calloc(1, size);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection) {
+    char *mapped = mmap(NULL, size_bytes + GRANULE_BYTES, protection,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED)
+        return 0;
+    uint64_t head = round_up((uint64_t)mapped, GRANULE_BYTES) - (uint64_t)mapped;
+    if (head)
+        munmap(mapped, head);
+    munmap(mapped + head + size_bytes, GRANULE_BYTES - head);
+    return (CUdeviceptr)mapped + head;
+}
+
+struct span *create_span(uint64_t size_bytes, block_id block, int protection) {
+    CUdeviceptr base = reserve_addresses(size_bytes, protection);
+    if (!base)
+        return NULL;
+    struct span *span = allocate_zeroed(sizeof *span);
+    *span = (struct span){.base = base, .size_bytes = size_bytes, .block = block};
+    return span;
+}
+
+struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size_bytes,
+                        struct span *span) {
+    static uint64_t serial;
+    struct range *range = allocate_zeroed(sizeof *range);
+    *range = (struct range){ranges, kind, address, size_bytes, ++serial, current_context(), span, 1};
+    if (span)
+        span->users++;
+    return ranges = range;
+}
+
+struct range *find_range(CUdeviceptr address) {
+    struct range *range = ranges;
+    while (range && address - range->address >= range->size_bytes)
+        range = range->next;
+    return range;
+}
+
+void remove_range(struct range *range) {
+    struct range **link = &ranges;
+    while (*link != range)
+        link = &(*link)->next;
+    *link = range->next;
+    struct span *span = range->span;
+    if (span && !--span->users) {
+        drop_block(span->block, !span->is_imported);
+        munmap((void *)span->base, span->size_bytes);
+        free(span);
+    }
+    free(range);
+}
+
+void remove_ranges_of(CUcontext context) {
+    for (struct range *range = ranges, *next; range; range = next) {
+        next = range->next;
+        if (range->context == context)
+            remove_range(range);
+    }
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr address) {
+    ENTER_WITH_CONTEXT();
+    const struct range *range = find_range(address);
+    REQUIRE(range, CUDA_ERROR_NOT_FOUND);
+    if (base)
+        *base = range->address;
+    if (size)
+        *size = range->size_bytes;
+    return CUDA_SUCCESS;
+}
+
+/* An unknown address has every attribute zero. */
+static CUresult read_attribute(void *value, int attribute, const struct range *range) {
+    static const struct range unknown;
+    const struct range *shown = range ? range : &unknown;
+    bool is_host = shown->kind == RANGE_REGISTERED;
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)value = shown->context;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(unsigned *)value = !range ? 0 : CU_MEMORYTYPE_DEVICE - is_host;
+        break;
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *)value = shown->kind == RANGE_MANAGED;
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *)value = shown->context ? shown->context->device : 0;
+        break;
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+        *(unsigned *)value = range && range->kind == RANGE_DEVICE;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)value = shown->address;
+        break;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = shown->size_bytes;
+        break;
+    default:
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address) {
+    ENTER();
+    const struct range *range = find_range(address);
+    return range ? read_attribute(value, attribute, range) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
+                                CUdeviceptr address) {
+    ENTER();
+    CUresult result = CUDA_SUCCESS;
+    for (unsigned index = 0; !result && index < count; index++)
+        result = read_attribute(values[index], attributes[index], find_range(address));
+    return result;
+}

@@ -1,0 +1,80 @@
+/* What the stand-in for libcuda keeps in each process. Nothing runs on its devices, and their
+ * memory has addresses but no contents. */
+#pragma once
+
+#include "cuda_abi.h"
+#include "machine.h"
+
+#include <pthread.h>
+
+struct CUctx_st {
+    CUdevice device;
+    bool is_active;
+    unsigned retains;
+    block_id overhead;
+};
+
+enum range_kind { RANGE_DEVICE, RANGE_MANAGED, RANGE_IMPORT, RANGE_REGISTERED };
+
+/* Address space with one block behind it. Small allocations share one. */
+struct span {
+    CUdeviceptr base;
+    uint64_t size_bytes, used_bytes;
+    block_id block;
+    unsigned users;
+    bool is_imported;
+};
+
+struct range {
+    struct range *next;
+    enum range_kind kind;
+    CUdeviceptr address;
+    uint64_t size_bytes, serial;
+    CUcontext context;
+    struct span *span;
+    unsigned opens;
+};
+
+extern pthread_mutex_t driver_mutex;
+extern bool is_initialised;
+extern struct range *ranges;
+
+static inline void unlock_driver(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mutex); }
+
+/* Starts a call: holds the driver's lock until the function returns. */
+#define ENTER()                                                                                    \
+    __attribute__((cleanup(unlock_driver))) pthread_mutex_t *held = &driver_mutex;                 \
+    pthread_mutex_lock(held);                                                                      \
+    REQUIRE(is_initialised, CUDA_ERROR_NOT_INITIALIZED)
+
+#define ENTER_WITH_CONTEXT()                                                                       \
+    ENTER();                                                                                       \
+    CUcontext context = current_context();                                                         \
+    REQUIRE(context, CUDA_ERROR_INVALID_CONTEXT);                                                  \
+    REQUIRE(context->is_active, CUDA_ERROR_CONTEXT_IS_DESTROYED)
+
+#define REQUIRE(condition, error)                                                                  \
+    if (!(condition))                                                                              \
+    return error
+
+#define REQUIRE_DEVICE(device)                                                                     \
+    REQUIRE((device) >= 0 && (device) < visible_count(), CUDA_ERROR_INVALID_DEVICE)
+
+static inline uint64_t round_up(uint64_t size, uint64_t unit) {
+    return (size + unit - 1) / unit * unit;
+}
+
+/* Ordinals follow CUDA_VISIBLE_DEVICES; the machine's numbers do not. */
+int visible_count(void);
+int machine_device(CUdevice device);
+
+CUcontext current_context(void);
+
+void *allocate_zeroed(size_t size);
+CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection);
+struct span *create_span(uint64_t size_bytes, block_id block, int protection);
+struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size_bytes,
+                        struct span *span);
+struct range *find_range(CUdeviceptr address);
+void remove_range(struct range *range);
+void remove_ranges_of(CUcontext context);

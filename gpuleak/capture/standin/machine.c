@@ -1,0 +1,241 @@
+#include "machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define BLOCK_INDEX_BITS 17
+#define MOST_BLOCKS (1U << BLOCK_INDEX_BITS)
+#define MOST_HOLDERS 16
+#define NOBODY (-1)
+
+struct block {
+    block_id id;
+    uint64_t size_bytes;
+    int device, owner;
+    struct {
+        int process;
+        unsigned count;
+    } holders[MOST_HOLDERS];
+};
+
+static struct machine {
+    pthread_mutex_t mutex;
+    bool is_ready;
+    uint64_t serial, used_bytes[DEVICE_COUNT];
+    unsigned block_count, first_unused;
+    int pids[MOST_PROCESSES];
+    struct block blocks[MOST_BLOCKS];
+} *machine;
+
+static char folder[PATH_MAX - 64];
+static int self = NOBODY;
+
+static int open_in_folder(const char *name, uint64_t number) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%.16s%llu", folder, name, (unsigned long long)number);
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+static void forget_self(void) { self = NOBODY; }
+
+static void prepare_mutex(struct machine *shared) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&shared->mutex, &attributes);
+    shared->is_ready = true;
+}
+
+bool attach_machine(void) {
+    const char *named = getenv("GPULEAK_SIMULATED_MACHINE");
+    if (machine || !named)
+        return machine;
+    snprintf(folder, sizeof folder, "%s", named);
+    int file = open_in_folder("state", 0);
+    if (file < 0)
+        return false;
+    flock(file, LOCK_EX);
+    struct machine *shared = MAP_FAILED;
+    if (!ftruncate(file, sizeof *shared))
+        shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (shared != MAP_FAILED) {
+        if (!shared->is_ready)
+            prepare_mutex(shared);
+        pthread_atfork(NULL, NULL, forget_self);
+        machine = shared;
+    }
+    flock(file, LOCK_UN);
+    close(file);
+    return machine;
+}
+
+void device_uuid(int device, unsigned char uuid[16]) {
+    memset(uuid, 0x51, 16);
+    uuid[15] = device;
+}
+
+static void enter(void) {
+    if (pthread_mutex_lock(&machine->mutex) == EOWNERDEAD)
+        pthread_mutex_consistent(&machine->mutex);
+}
+
+static void leave(void) { pthread_mutex_unlock(&machine->mutex); }
+
+static int first_holder(const struct block *block) {
+    for (int slot = 0; slot < MOST_HOLDERS; slot++)
+        if (block->holders[slot].count)
+            return block->holders[slot].process;
+    return NOBODY;
+}
+
+static void free_if_unheld(struct block *block) {
+    if (!block->id || first_holder(block) != NOBODY)
+        return;
+    unsigned index = block - machine->blocks;
+    machine->used_bytes[block->device] -= block->size_bytes;
+    machine->first_unused = index < machine->first_unused ? index : machine->first_unused;
+    block->id = 0;
+}
+
+static bool is_locked(const char *name, uint64_t number) {
+    int file = open_in_folder(name, number);
+    bool locked = file < 0 || flock(file, LOCK_EX | LOCK_NB);
+    if (file >= 0)
+        close(file);
+    return locked;
+}
+
+static void bury(int process) {
+    for (unsigned index = 0; index < machine->block_count; index++) {
+        struct block *block = &machine->blocks[index];
+        if (block->owner == process)
+            block->owner = NOBODY;
+        for (int slot = 0; slot < MOST_HOLDERS; slot++)
+            if (block->holders[slot].process == process)
+                block->holders[slot].count = 0;
+        free_if_unheld(block);
+    }
+    machine->pids[process] = 0;
+}
+
+static void bury_the_dead(void) {
+    for (int process = 0; process < MOST_PROCESSES; process++)
+        if (machine->pids[process] && process != self && !is_locked("process", process))
+            bury(process);
+}
+
+/* A lock that a mapping keeps lasts exactly until the process exits, is killed or execs. */
+static bool join(void) {
+    if (self == NOBODY)
+        bury_the_dead();
+    for (int process = 0; self == NOBODY && process < MOST_PROCESSES; process++) {
+        int file = machine->pids[process] ? -1 : open_in_folder("process", process);
+        if (file < 0)
+            continue;
+        flock(file, LOCK_EX);
+        madvise(mmap(NULL, 1, PROT_NONE, MAP_SHARED, file, 0), 1, MADV_DONTFORK);
+        close(file);
+        machine->pids[process] = getpid();
+        self = process;
+    }
+    return self != NOBODY;
+}
+
+static struct block *find_block(block_id id) {
+    struct block *block = &machine->blocks[id % MOST_BLOCKS];
+    return id && block->id == id ? block : NULL;
+}
+
+static unsigned *own_hold_count(struct block *block) {
+    int unused = NOBODY;
+    for (int slot = MOST_HOLDERS - 1; slot >= 0; slot--) {
+        if (!block->holders[slot].count)
+            unused = slot;
+        else if (block->holders[slot].process == self)
+            return &block->holders[slot].count;
+    }
+    if (unused == NOBODY)
+        return NULL;
+    block->holders[unused].process = self;
+    return &block->holders[unused].count;
+}
+
+block_id create_block(int device, uint64_t size_bytes) {
+    enter();
+    block_id id = 0;
+    if (size_bytes > DEVICE_BYTES - machine->used_bytes[device])
+        bury_the_dead();
+    bool fits = join() && size_bytes <= DEVICE_BYTES - machine->used_bytes[device];
+    unsigned index = machine->first_unused;
+    while (index < MOST_BLOCKS && machine->blocks[index].id)
+        index++;
+    if (fits && index < MOST_BLOCKS) {
+        id = ++machine->serial << BLOCK_INDEX_BITS | index;
+        machine->blocks[index] = (struct block){id, size_bytes, device, self, {{self, 1}}};
+        machine->used_bytes[device] += size_bytes;
+        machine->first_unused = index + 1;
+        machine->block_count += index == machine->block_count;
+    }
+    leave();
+    return id;
+}
+
+bool hold_block(block_id id, bool needs_owner) {
+    enter();
+    bury_the_dead();
+    struct block *block = join() ? find_block(id) : NULL;
+    unsigned *count =
+        block && !(needs_owner && block->owner == NOBODY) ? own_hold_count(block) : NULL;
+    if (count)
+        ++*count;
+    leave();
+    return count;
+}
+
+void drop_block(block_id id, bool as_owner) {
+    enter();
+    struct block *block = find_block(id);
+    unsigned *count = block ? own_hold_count(block) : NULL;
+    if (count && *count) {
+        --*count;
+        if (as_owner)
+            block->owner = NOBODY;
+        free_if_unheld(block);
+    }
+    leave();
+}
+
+uint64_t used_bytes(int device) {
+    enter();
+    bury_the_dead();
+    uint64_t bytes = machine->used_bytes[device];
+    leave();
+    return bytes;
+}
+
+unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]) {
+    uint64_t bytes[MOST_PROCESSES] = {0};
+    unsigned count = 0;
+    enter();
+    bury_the_dead();
+    for (unsigned index = 0; index < machine->block_count; index++) {
+        const struct block *block = &machine->blocks[index];
+        int payer = block->owner == NOBODY ? first_holder(block) : block->owner;
+        if (block->id && block->device == device && payer != NOBODY)
+            bytes[payer] += block->size_bytes;
+    }
+    for (int process = 0; process < MOST_PROCESSES; process++)
+        if (bytes[process])
+            charges[count++] = (struct charge){machine->pids[process], bytes[process]};
+    leave();
+    return count;
+}

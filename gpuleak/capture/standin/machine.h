@@ -1,0 +1,34 @@
+/* The simulated machine: physical memory and who holds it, shared by all of a job's processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MIB ((uint64_t)1 << 20)
+#define DEVICE_COUNT 2
+#define DEVICE_BYTES (81920 * MIB)
+#define DEVICE_NAME "Simulated GPU"
+#define GRANULE_BYTES (2 * MIB)
+#define MOST_PROCESSES 256
+
+/* Names physical memory in any process. 0 is none, and a number is never used twice. */
+typedef uint64_t block_id;
+
+struct charge {
+    int pid;
+    uint64_t bytes;
+};
+
+bool attach_machine(void);
+void device_uuid(int device, unsigned char uuid[16]);
+
+/* Returns a block that this process owns and holds once, or 0 if the device is full. */
+block_id create_block(int device, uint64_t size_bytes);
+/* Adds a hold. Fails if the block is gone, or if it must have an owner and has none. */
+bool hold_block(block_id block, bool needs_owner);
+/* The block goes with its last hold. */
+void drop_block(block_id block, bool as_owner);
+
+uint64_t used_bytes(int device);
+/* Fills one charge for each process with memory on the device, and returns how many. */
+unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]);

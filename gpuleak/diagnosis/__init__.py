@@ -1,0 +1,1 @@
+"""Findings, verdicts, the reconciliation with NVML, and remedies."""

@@ -1,0 +1,1 @@
+"""Reads what capture wrote, and turns addresses into names."""

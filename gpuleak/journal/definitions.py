@@ -1,0 +1,78 @@
+"""A journal's definitions: the calls, devices, modules and stacks that its records refer to."""
+
+import contextlib
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from gpuleak.journal.events import CallType
+
+
+class LoadedModule(NamedTuple):
+    path: str
+    identity: str
+    """A build id, or size:hash for a module without one."""
+    first_address: int
+    version: str
+
+
+class Address(NamedTuple):
+    module: LoadedModule | None
+    offset: int
+    """Of the return address, as the module's own file counts."""
+
+
+@dataclass
+class Definitions:
+    program: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    call_types: dict[int, CallType] = field(default_factory=dict)
+    devices: dict[int, str] = field(default_factory=dict)
+    modules: dict[int, LoadedModule] = field(default_factory=dict)
+    stacks: dict[int, tuple[Address, ...]] = field(default_factory=dict)
+    gaps: dict[tuple[str, str], None] = field(default_factory=dict)
+    damaged_lines: int = 0
+    _read_bytes: int = 0
+
+    def read_more(self, journal: Path) -> None:
+        with contextlib.suppress(OSError), open(journal / "definitions", "rb") as file:
+            file.seek(self._read_bytes)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read_bytes += len(line)
+                try:
+                    self._add([_decode(part) for part in line[:-1].split(b"\t")])
+                except ValueError:
+                    self.damaged_lines += 1
+
+    def _add(self, fields: list[str]) -> None:
+        match fields:
+            case ["program", path]:
+                self.program = path
+            case ["setting", entry]:
+                name, _, value = entry.partition("=")
+                self.settings[name] = value
+            case ["call", number, name, library, kind, action]:
+                words = (word.replace("_", "-") for word in (kind, action))
+                self.call_types[int(number)] = CallType(name, library, *words)
+            case ["device", ordinal, digits]:
+                self.devices[int(ordinal)] = f"GPU-{uuid.UUID(digits)}"
+            case ["module", number, path, identity, first, version]:
+                self.modules[int(number)] = LoadedModule(path, identity, int(first), version)
+            case ["stack", number, *pairs]:
+                self.stacks[int(number)] = tuple(
+                    Address(self.modules.get(int(module)), int(offset))
+                    for module, offset in zip(pairs[::2], pairs[1::2], strict=True)
+                )
+            case ["gap", code, detail]:
+                self.gaps[code, detail] = None
+            case _:
+                raise ValueError(fields)
+
+
+def _decode(part: bytes) -> str:
+    return os.fsdecode(unquote_to_bytes(part) if b"%" in part else part)

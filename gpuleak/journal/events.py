@@ -1,0 +1,51 @@
+"""What happened on a node, in the terms that later stages use."""
+
+from typing import NamedTuple
+
+
+class CallType(NamedTuple):
+    name: str
+    library: str
+    kind: str
+    action: str
+
+
+class Call(NamedTuple):
+    time_ns: int
+    """When it took effect. A release counts from its entry: its handle may be reused at once."""
+    process: str
+    type: CallType
+    result: int
+    has_effect: bool
+    device: str | None
+    stack: int
+    enter_ns: int
+    exit_ns: int
+    handle: int
+    size_bytes: int
+    related: int
+    context: int
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return self.type.library == "cuda" and self.result == 2
+
+
+class ProcessEnd(NamedTuple):
+    time_ns: int
+    process: str
+    exit_ns: int
+    """When its exit handlers ran, or 0 if they never did."""
+
+
+class MemoryReading(NamedTuple):
+    time_ns: int
+    end_ns: int
+    device: str
+    used_bytes: int
+    job_bytes: int | None
+    others_bytes: int | None
+    is_steady: bool
+
+
+Event = Call | ProcessEnd | MemoryReading

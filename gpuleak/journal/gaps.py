@@ -1,0 +1,78 @@
+"""What a node's journals are known to lack."""
+
+import os
+from collections.abc import Iterator
+
+from gpuleak.capture.status import STOPPED_BY_BACKLOG
+from gpuleak.journal.node import NodeJournals
+from gpuleak.journal.process import ProcessJournal
+
+_HOOK_GAPS = {
+    "foreign-runtime": "uses {}, which gpuleak does not trace, so that GPU memory was not seen.",
+    "unknown-call-version": "got a version of {} that gpuleak does not know, so those calls "
+    "were not seen. Try a newer gpuleak.",
+}
+_USE_ANOTHER_DISK = "Name a local folder with free space with --journal-dir."
+
+
+def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, str]]:
+    """Yields a code and a sentence for each."""
+    if journals.was_deleted:
+        yield "journal-deleted", "Journals were deleted while the job ran, so calls are missing."
+    for identity in journals.failed.values():
+        cause = os.strerror(identity.failure)
+        yield "hook-failed", f"Pid {identity.pid} could record nothing: {cause}. {_USE_ANOTHER_DISK}"
+    if has_ended and journals.unpublished and not journals.failed:
+        count = len(journals.unpublished)
+        yield "journal-damaged", f"{count} journal(s) have no valid status page and were skipped."
+    for journal in journals.processes.values():
+        name = f"{os.path.basename(journal.definitions.program)} (pid {journal.identity.pid})"
+        for code, text in _process_gaps(journal, journals.run.start_ns, has_ended):
+            yield code, f"{name} {text}"
+    yield from _sampler_gaps(journals, has_ended)
+
+
+def _process_gaps(
+    journal: ProcessJournal, start_ns: int, has_ended: bool
+) -> Iterator[tuple[str, str]]:
+    status = journal.status
+    for code, detail in journal.definitions.gaps:
+        yield code, _HOOK_GAPS.get(code, "was not fully seen: {}.").format(detail)
+    if status.stop_reason:
+        cause = "its journal grew faster than it was reduced."
+        if status.stop_reason != STOPPED_BY_BACKLOG:
+            cause = f"{os.strerror(status.stop_reason % 4096)}. {_USE_ANOTHER_DISK}"
+        when = f"after {(status.stopped_ns - start_ns) / 1e9:.1f} s"
+        yield "hook-stopped", f"stopped recording {when}, losing {status.lost_calls} calls: {cause}"
+    elif status.lost_calls:
+        yield "calls-lost", f"made {status.lost_calls} calls from inside the hook, unrecorded."
+    if journal.unreadable_records or journal.definitions.damaged_lines or journal.missing_segments():
+        yield "journal-damaged", "has a damaged journal, so some of its calls are missing."
+    if has_ended and journal.end_ns is None:
+        yield "still-running", "was still running when the trace ended; its later calls are missing."
+
+
+def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, str]]:
+    sampler = journals.sampler
+    if sampler.nvml_failure and not sampler.latest_ns:
+        yield (
+            "no-nvml",
+            f"Device memory was not sampled, because NVML is unavailable ({sampler.nvml_failure}). "
+            "Run `gpuleak doctor`.",
+        )
+    elif sampler.nvml_failure:
+        yield "nvml-failed", f"NVML failed during the run ({sampler.nvml_failure})."
+    elif has_ended and not sampler.latest_ns:
+        yield "no-nvml", "Device memory was not sampled: NVML gave no reading before the job ended."
+    elif has_ended and not sampler.has_finished:
+        seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9
+        yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s, before the job did."
+    traced = journals.local_pids()
+    for user in sampler.gpu_users:
+        if user.pid not in traced:
+            cause = (
+                "reached the driver by a route that the hook does not see"
+                if user.has_hook
+                else "ran without the hook: it is setuid, or its LD_PRELOAD was cleared"
+            )
+            yield "untraced-process", f"{user.program} (pid {user.pid}) used the GPU but {cause}."

@@ -1,0 +1,117 @@
+"""Merges a node's journals and samples into one stream, in time order."""
+
+import bisect
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from gpuleak.capture.folder import JournalFolder, Run
+from gpuleak.capture.node_log import Reading
+from gpuleak.capture.status import Identity, parse_identity, read_status
+from gpuleak.journal.events import Event, MemoryReading, ProcessEnd
+from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
+from gpuleak.journal.sampler_log import SamplerLog
+
+END_OF_TIME_NS = 2**63 - 1
+_WRITING_NS = 250_000_000
+"""How long a thread may take from reading the clock to finishing its record."""
+
+_time = itemgetter(0)
+
+
+@dataclass
+class NodeJournals:
+    """Holds its place in every file, so that a checkpoint can resume exactly."""
+
+    run: Run
+    processes: dict[str, ProcessJournal] = field(default_factory=dict)
+    failed: dict[str, Identity] = field(default_factory=dict)
+    unpublished: set[str] = field(default_factory=set)
+    sampler: SamplerLog = field(default_factory=SamplerLog)
+    was_deleted: bool = False
+    early_events: list[Event] = field(default_factory=list)
+    """Read, but something still unread may come before them."""
+
+    def read(self, folder: JournalFolder, now_ns: int | None) -> Iterator[list[Event]]:
+        """Yields batches of what is certain by now, or of everything if `now_ns` is None."""
+        is_behind = True
+        while is_behind:
+            goal_ns = END_OF_TIME_NS if now_ns is None else now_ns - _WRITING_NS
+            readings, has_more = self.sampler.read_more(folder.node_log)
+            self._discover(folder, now_ns)
+            self.early_events += self._split_by_owner(readings)
+            limit_ns = min(goal_ns, self.sampler.latest_ns) if has_more else goal_ns
+            horizon_ns = self._read_calls(folder, limit_ns)
+            is_behind = has_more or horizon_ns < goal_ns
+            self.early_events.sort(key=_time)
+            count = len(self.early_events)
+            if horizon_ns < END_OF_TIME_NS:
+                count = bisect.bisect(self.early_events, horizon_ns - BACKDATING_NS, key=_time)
+            batch, self.early_events = self.early_events[:count], self.early_events[count:]
+            yield batch
+
+    def _discover(self, folder: JournalFolder, now_ns: int | None) -> None:
+        try:
+            names = os.listdir(folder.processes)
+        except OSError:
+            self.was_deleted = True
+            return
+        self.unpublished.clear()
+        for name in sorted(set(names) - self.processes.keys()):
+            if (identity := parse_identity(name)) is None:
+                continue
+            if identity.failure:
+                self.failed[name] = identity
+            elif status := read_status(folder.processes / name):
+                self.processes[name] = ProcessJournal(name, identity, status)
+            else:
+                self.unpublished.add(name)
+        for name, journal in self.processes.items():
+            if journal.is_exhausted:
+                continue
+            self.was_deleted |= name not in names
+            if name in self.sampler.deaths_ns:
+                journal.end_ns = self.sampler.deaths_ns[name]
+            elif journal.end_ns is None:
+                journal.notice_end(folder.processes / name, now_ns or 0)
+
+    def _read_calls(self, folder: JournalFolder, horizon_ns: int) -> int:
+        peeked = []
+        for journal in self.processes.values():
+            if not journal.is_exhausted:
+                batches, limit_ns = journal.peek(folder.processes / journal.name)
+                peeked.append((journal, batches, limit_ns))
+                horizon_ns = horizon_ns if limit_ns is None else min(horizon_ns, limit_ns)
+        for journal, batches, limit_ns in peeked:
+            is_all_read = limit_ns is None
+            for segment, records in batches.items():
+                self.early_events += journal.take(segment, records, horizon_ns)
+                is_all_read &= int(records["exit_ns"].max()) <= horizon_ns
+            if is_all_read and journal.end_ns is not None:
+                status = journal.status
+                end_ns = max(journal.end_ns, journal.latest_ns, status.start_ns, status.exit_ns)
+                if end_ns < horizon_ns or horizon_ns == END_OF_TIME_NS:
+                    journal.end_ns, journal.is_exhausted = end_ns, True
+                    self.early_events.append(ProcessEnd(end_ns, journal.name, status.exit_ns))
+        return horizon_ns
+
+    def local_pids(self) -> set[int]:
+        identities = [*(each.identity for each in self.processes.values()), *self.failed.values()]
+        return {each.pid for each in identities if each.pid_namespace == self.run.pid_namespace}
+
+    def _split_by_owner(self, readings: list[Reading]) -> Iterator[MemoryReading]:
+        ours = self.local_pids()
+        for each in readings:
+            job_bytes = others_bytes = None
+            if each.bytes_by_pid is not None:
+                job_bytes = sum(size for pid, size in each.bytes_by_pid.items() if pid in ours)
+                others_bytes = sum(each.bytes_by_pid.values()) - job_bytes
+            figures = (each.used_bytes, job_bytes, others_bytes)
+            yield MemoryReading(each.begin_ns, each.end_ns, each.uuid, *figures, each.is_steady)
+
+    def discard_read_segments(self, folder: JournalFolder) -> None:
+        """Only after a checkpoint holds what they said."""
+        self.sampler.discard_read_segments(folder.node_log)
+        for name, journal in self.processes.items():
+            journal.discard_read_segments(folder.processes / name)

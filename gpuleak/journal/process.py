@@ -1,0 +1,108 @@
+"""Follows one process's journal."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gpuleak.capture.status import Identity, Status, is_being_written, read_status, report_reduced
+from gpuleak.journal.definitions import Definitions
+from gpuleak.journal.events import Call
+from gpuleak.journal.segments import FLAG_NO_EFFECT, RECORD, Records, read_records
+
+BACKDATING_NS = 250_000_000
+"""How far a release is moved towards its entry. One that blocks for longer frees at its end."""
+
+_BATCH_RECORDS = 1 << 15
+
+
+@dataclass
+class ProcessJournal:
+    name: str
+    identity: Identity
+    status: Status
+    definitions: Definitions = field(default_factory=Definitions)
+    end_ns: int | None = None
+    is_exhausted: bool = False
+    """The process has ended and every record is read."""
+    unreadable_records: int = 0
+    latest_ns: int = 0
+    read_counts: dict[str, int] = field(default_factory=dict)
+    discarded_bytes: int = 0
+
+    def notice_end(self, folder: Path, now_ns: int) -> None:
+        """For when the sampler has not reported it."""
+        if is_being_written(folder, self.identity, self.status):
+            self.latest_ns = max(self.latest_ns, now_ns)
+        else:
+            self.end_ns = 0
+
+    def peek(self, folder: Path) -> tuple[dict[str, Records], int | None]:
+        """Unread records by segment, and the time past which more are waiting, if any are."""
+        self.status = read_status(folder) or self.status
+        batches: dict[str, Records] = {}
+        limit_ns = None
+        for name in _segment_names(folder):
+            with contextlib.suppress(OSError):
+                first = self.read_counts.setdefault(name, 0)
+                head = read_records(folder / name, first, 1)
+                # Later segments of a backlog stay on disk until their time comes.
+                if not len(head) or (limit_ns is not None and head["exit_ns"][0] > limit_ns):
+                    continue
+                batches[name] = records = read_records(folder / name, first, _BATCH_RECORDS)
+                if len(records) == _BATCH_RECORDS:
+                    last_ns = int(records["exit_ns"].max())
+                    limit_ns = last_ns if limit_ns is None else min(limit_ns, last_ns)
+        # After the records, because each definition is written before the first record to use it.
+        self.definitions.read_more(folder)
+        return batches, limit_ns
+
+    def take(self, segment: str, records: Records, horizon_ns: int) -> list[Call]:
+        """Consumes the leading records up to the horizon."""
+        exits = np.maximum.accumulate(records["exit_ns"])
+        count = int(np.searchsorted(exits, horizon_ns, "right"))
+        if count:
+            self.read_counts[segment] += count
+            self.latest_ns = max(self.latest_ns, int(exits[count - 1]))
+        return self._decode(records[:count])
+
+    def _decode(self, records: Records) -> list[Call]:
+        calls = []
+        types, devices, name = self.definitions.call_types, self.definitions.devices, self.name
+        for number, device, flags, result, stack, _, enter_ns, exit_ns, *rest in records.tolist():
+            if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
+                self.unreadable_records += 1
+                continue
+            is_release = call_type.action == "release" and not result
+            time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
+            has_effect = not result and not flags & FLAG_NO_EFFECT
+            head = (time_ns, name, call_type, result, has_effect, devices.get(device), stack)
+            calls.append(Call._make((*head, enter_ns, exit_ns, *rest)))
+        return calls
+
+    def missing_segments(self) -> int:
+        numbers = [int(name[:8]) for name in self.read_counts]
+        # A segment that could not be made leaves no file, and the status page says so.
+        if not numbers or self.status.stop_reason:
+            return 0
+        return max(numbers) - len(numbers)
+
+    def discard_read_segments(self, folder: Path) -> None:
+        for name in _segment_names(folder):
+            with contextlib.suppress(OSError):
+                size_bytes = (folder / name).stat().st_size
+                read_bytes = self.read_counts.get(name, 0) * RECORD.itemsize
+                if self.is_exhausted or 0 < size_bytes == read_bytes:
+                    (folder / name).unlink()
+                    self.discarded_bytes += size_bytes
+                    report_reduced(folder, self.discarded_bytes)
+
+
+def _segment_names(folder: Path) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []
+    return sorted(name for name in names if name[8:] == ".calls" and name[:8].isdecimal())

@@ -1,0 +1,65 @@
+"""Follows the sampler's log."""
+
+import contextlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from gpuleak.capture import node_log
+from gpuleak.capture.node_log import Death, Finished, GpuUser, Inventory, NvmlFailure, Reading
+
+_DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.Entry)
+
+
+@dataclass
+class SamplerLog:
+    inventory: Inventory | None = None
+    deaths_ns: dict[str, int] = field(default_factory=dict)
+    gpu_users: list[GpuUser] = field(default_factory=list)
+    nvml_failure: str | None = None
+    has_finished: bool = False
+    latest_ns: int = 0
+    segment: str = ""
+    read_bytes: int = 0
+
+    def read_more(self, folder: Path) -> tuple[list[Reading], bool]:
+        """Reads one segment's worth, and says whether another is waiting."""
+        names = sorted(path.name for path in folder.glob("*.jsonl") if path.name >= self.segment)
+        if not names:
+            return [], False
+        if names[0] != self.segment:
+            self.segment, self.read_bytes = names[0], 0
+        readings = []
+        with contextlib.suppress(OSError), open(folder / self.segment, "rb") as file:
+            file.seek(self.read_bytes)
+            for line in file:
+                if line.endswith(b"\n"):
+                    self.read_bytes += len(line)
+                    with contextlib.suppress(ValueError, RecursionError):
+                        readings += self._add(_DECODER.decode(line))
+        if len(names) > 1:
+            self.segment, self.read_bytes = names[1], 0
+        return readings, len(names) > 1
+
+    def _add(self, entry: node_log.Entry) -> list[Reading]:
+        match entry:
+            case Reading():
+                self.latest_ns = entry.end_ns
+                return [entry]
+            case Inventory():
+                self.inventory = entry
+            case Death():
+                self.deaths_ns[entry.journal] = entry.time_ns
+            case GpuUser():
+                self.gpu_users.append(entry)
+            case NvmlFailure():
+                self.nvml_failure = entry.reason
+            case Finished():
+                self.has_finished = True
+        return []
+
+    def discard_read_segments(self, folder: Path) -> None:
+        for path in folder.glob("*.jsonl"):
+            if path.name < self.segment:
+                path.unlink(missing_ok=True)

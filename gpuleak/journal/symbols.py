@@ -1,0 +1,115 @@
+"""Turns addresses into functions, files and lines."""
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gpuleak.journal.definitions import Address, LoadedModule
+
+_HASHED_BYTES = 4096
+
+
+class Location(NamedTuple):
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class Symbolizer:
+    def __init__(self) -> None:
+        self._tables: dict[LoadedModule, Any] = {}
+        self._known: dict[Address, list[Location]] = {}
+
+    def locate(self, address: Address) -> list[Location]:
+        """One location for each inlined function, innermost first, and at least one."""
+        if address not in self._known:
+            self._known[address] = self._look_up(address) or [Location()]
+        return self._known[address]
+
+    def is_unreadable(self, module: LoadedModule) -> bool:
+        """Whether the file is gone or is no longer the one that the job loaded."""
+        return self._table(module) is None
+
+    def _table(self, module: LoadedModule) -> Any:
+        if module not in self._tables:
+            self._tables[module] = _open_symbols(module)
+        return self._tables[module]
+
+    def _look_up(self, address: Address) -> list[Location]:
+        module = address.module
+        if module is None or (table := self._table(module)) is None:
+            return []
+        # One byte back is inside the call; the return address may belong to the next line.
+        call_offset = address.offset - 1 - module.first_address
+        return [
+            Location(
+                _demangle(match.symbol) if match.symbol not in ("", "?") else None,
+                os.path.normpath(match.full_path) if match.full_path and match.line else None,
+                match.line or None,
+            )
+            for match in (table.lookup(call_offset) if 0 <= call_offset < 2**32 else ())
+        ]
+
+
+def _open_symbols(module: LoadedModule) -> Any:
+    from symbolic.debuginfo import Archive
+    from symbolic.exceptions import SymbolicError
+
+    fallback = None
+    for path in filter(os.path.isfile, _candidate_files(module)):
+        with contextlib.suppress(SymbolicError, OSError, StopIteration):
+            contents = next(Archive.open(os.fsencode(path)).iter_objects())
+            identity = _fingerprint(path) if ":" in module.identity else contents.code_id
+            if identity != module.identity:
+                continue
+            if "debug" in contents.features:
+                return contents.make_symcache()
+            fallback = fallback or contents
+    with contextlib.suppress(SymbolicError):
+        return fallback.make_symcache() if fallback else None
+    return None
+
+
+def _candidate_files(module: LoadedModule) -> Iterator[str]:
+    folder, name = os.path.split(module.path)
+    yield module.path
+    yield f"{module.path}.debug"
+    yield f"{folder}/.debug/{name}.debug"
+    # The C library's lines say nothing about a leak, and its debug file is slow to index.
+    if not name.startswith(("libc.so", "ld-linux")):
+        yield f"/usr/lib/debug/.build-id/{module.identity[:2]}/{module.identity[2:]}.debug"
+
+
+def _fingerprint(path: str) -> str:
+    """As hook/module_identity.c computes it."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        ends = [os.pread(file.fileno(), _HASHED_BYTES, at) for at in (0, max(size - _HASHED_BYTES, 0))]
+    value = 0x811C9DC5
+    for byte in b"".join(ends):
+        value = (value ^ byte) * 0x01000193 & 0xFFFFFFFF
+    return f"{size}:{value:08x}"
+
+
+@functools.cache
+def _cxx_runtime() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return None
+
+
+def _demangle(name: str) -> str:
+    if not name.startswith("_Z") or (runtime := _cxx_runtime()) is None:
+        return name
+    demangle = runtime["__cxa_demangle"]
+    demangle.restype = ctypes.c_void_p
+    if not (text := demangle(name.encode(), None, None, None)):
+        return name
+    try:
+        return ctypes.string_at(text).decode(errors="replace")
+    finally:
+        ctypes.CDLL(None).free(ctypes.c_void_p(text))

@@ -1,0 +1,1 @@
+"""Replays calls to know which memory exists and who references it."""

@@ -1,0 +1,89 @@
+"""Holdings: running totals of references that are alike.
+
+Every reference is in exactly one holding, and every block's bytes are charged to exactly one of
+its references. So the holdings that count add up to the memory that exists.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Site(NamedTuple):
+    process: str
+    stack: int
+
+
+class HoldingKey(NamedTuple):
+    kind: str
+    state: str
+    memory: str
+    device: str | None
+    counted: bool
+    """Whether its bytes are memory that it keeps alive, or only the size of what it refers to."""
+    holder: Site
+    owner: Site | None
+    owner_role: str | None
+
+
+class Ending(NamedTuple):
+    """How a reference went: by a call, with its context, or with its process."""
+
+    how: str
+    stack: int
+    in_shutdown: bool
+
+
+class Level(NamedTuple):
+    count: int  # type: ignore[assignment]
+    size_bytes: int
+    low_count: int
+    low_bytes: int
+    entered: int
+
+
+@dataclass(slots=True, eq=False)
+class Holding:
+    key: HoldingKey
+    count: int = 0
+    size_bytes: int = 0
+    low_count: int = 0
+    low_bytes: int = 0
+    entered: int = 0
+    peak_count: int = 0
+    peak_bytes: int = 0
+    overhead_bytes: int = 0
+    endings: dict[Ending, int] = field(default_factory=dict)
+
+    def take_level(self) -> Level:
+        """The present totals and the lowest since this was last asked."""
+        level = Level(self.count, self.size_bytes, self.low_count, self.low_bytes, self.entered)
+        self.low_count, self.low_bytes = self.count, self.size_bytes
+        return level
+
+
+@dataclass
+class Holdings:
+    by_key: dict[HoldingKey, Holding] = field(default_factory=dict)
+    changed: dict[Holding, None] = field(default_factory=dict)
+    device_bytes: dict[str | None, int] = field(default_factory=dict)
+
+    def find(self, key: HoldingKey) -> Holding:
+        holding = self.by_key.get(key)
+        if holding is None:
+            holding = self.by_key[key] = Holding(key)
+        return holding
+
+    def adjust(self, holding: Holding, count: int, size_bytes: int) -> None:
+        holding.count += count
+        holding.size_bytes += size_bytes
+        if count > 0 or size_bytes > 0:
+            holding.entered += count
+            holding.peak_count = max(holding.peak_count, holding.count)
+            holding.peak_bytes = max(holding.peak_bytes, holding.size_bytes)
+        else:
+            holding.low_count = min(holding.low_count, holding.count)
+            holding.low_bytes = min(holding.low_bytes, holding.size_bytes)
+        self.changed[holding] = None
+        key = holding.key
+        if key.counted and key.memory == "device":
+            self.device_bytes[key.device] = self.device_bytes.get(key.device, 0) + size_bytes

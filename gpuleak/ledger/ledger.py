@@ -1,0 +1,114 @@
+"""Applies a node's events, one after another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gpuleak.journal.events import Call, Event, MemoryReading, ProcessEnd
+from gpuleak.ledger.books import Books
+from gpuleak.ledger.failures import Failures
+from gpuleak.ledger.holdings import Holdings
+from gpuleak.ledger.process import CallCount, ProcessState
+from gpuleak.ledger.rules import RULES, contexts
+from gpuleak.ledger.samples import DeviceSamples
+from gpuleak.ledger.timeline import Timeline
+
+_DEATH_NOTICE_NS = 50_000_000
+_DRIVER_CLEANUP_NS = 500_000_000
+"""The driver takes a dead process's memory back in its own time."""
+
+
+@dataclass
+class Ledger:
+    books: Books = field(default_factory=Books)
+    timeline: Timeline = field(default_factory=Timeline)
+    failures: Failures = field(default_factory=Failures)
+    samples: dict[str, DeviceSamples] = field(default_factory=dict)
+    latest_ns: int = 0
+
+    @property
+    def holdings(self) -> Holdings:
+        return self.books.graph.holdings
+
+    def apply(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.latest_ns = max(self.latest_ns, event.time_ns)
+            if isinstance(event, Call):
+                self._apply_call(event)
+            elif isinstance(event, MemoryReading):
+                ledger_bytes = self.holdings.device_bytes.get(event.device, 0)
+                sample = self._device(event.device).add(event, ledger_bytes)
+                self.timeline.add_sample(self.holdings, sample)
+            else:
+                self._end_process(event)
+
+    def finish(self) -> None:
+        """After the last event."""
+        self.timeline.cut(self.holdings, self.latest_ns)
+        for device in self.samples.values():
+            device.finish()
+
+    def _device(self, uuid: str) -> DeviceSamples:
+        if uuid not in self.samples:
+            self.samples[uuid] = DeviceSamples()
+        return self.samples[uuid]
+
+    def _milestone(self, time_ns: int) -> None:
+        self.timeline.cut(self.holdings, time_ns, is_milestone=True)
+
+    def _apply_call(self, call: Call) -> None:
+        process = self.books.process(call.process)
+        count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
+        if call.result:
+            count.failed += 1
+            if self.failures.add(call) and call.ran_out_of_memory:
+                self._milestone(call.time_ns)
+            return
+        count.succeeded += 1
+        count.in_shutdown += process.shutdown_ns is not None
+        if call.type.kind == "phase":
+            self._enter_phase(process, call)
+        elif call.has_effect and (rule := RULES.get(call.type[2:])):
+            context_before = process.get(contexts.TABLE, call.handle)
+            bytes_before = self.holdings.device_bytes.copy()
+            rule(self.books, call)
+            for device, size_bytes in self.holdings.device_bytes.items():
+                if device and size_bytes != bytes_before.get(device, 0):
+                    self._device(device).disturb(call.enter_ns, call.exit_ns)
+            if call.type.kind == "context":
+                self._note_context(process, call, existed=context_before is not None)
+            elif call.type.action == "acquire":
+                process.last_acquire_ns = call.time_ns
+            # A context whose making was not seen shows in the first call that uses it.
+            if call.device and call.context and call.device not in process.first_context_ns:
+                process.first_context_ns[call.device] = call.enter_ns
+            self.timeline.after_call(self.holdings, call.time_ns)
+
+    def _enter_phase(self, process: ProcessState, call: Call) -> None:
+        if call.type.action == "start-work" and process.work_start_ns is None:
+            process.work_start_ns = call.time_ns
+        elif call.type.action == "shut-down" and process.shutdown_ns is None:
+            process.shutdown_ns = call.time_ns
+        self._milestone(call.time_ns)
+
+    def _note_context(self, process: ProcessState, call: Call, existed: bool) -> None:
+        context = process.get(contexts.TABLE, call.handle)
+        if call.device is None or (existed and context):
+            return
+        device = self._device(call.device)
+        device.disturb(call.enter_ns, call.exit_ns)
+        device.expect_overhead(context.holding if context else None)
+        if context and call.device not in process.first_context_ns:
+            process.first_context_ns[call.device] = call.time_ns
+            self._milestone(call.time_ns)
+
+    def _end_process(self, end: ProcessEnd) -> None:
+        process = self.books.process(end.process)
+        process.end_ns, process.exit_ns = end.time_ns, end.exit_ns or None
+        self._milestone(end.time_ns)
+        for table, reference in process.newest_first():
+            self.books.release(table, reference, "exit", 0)
+        for uuid in process.first_context_ns:
+            from_ns = end.exit_ns or end.time_ns - _DEATH_NOTICE_NS
+            self._device(uuid).disturb(from_ns, end.time_ns + _DRIVER_CLEANUP_NS)
+            self._device(uuid).expect_overhead(None)
+        self._milestone(end.time_ns)

@@ -1,0 +1,77 @@
+"""Sets NVML's readings beside the ledger, and measures the driver's overhead from them."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from gpuleak.journal.events import MemoryReading
+from gpuleak.ledger.holdings import Holding
+
+_LONGEST_CALL_NS = 30_000_000_000
+
+
+@dataclass(slots=True, eq=False)
+class Sample:
+    reading: MemoryReading
+    ledger_bytes: int
+    is_settled: bool
+    """No call was changing the device's memory, so NVML and the ledger can be compared."""
+    overhead_calls: dict[Holding | None, int]
+    """Calls since the last sample that cost memory without stating a size."""
+    overhead_bytes: int = 0
+
+
+@dataclass
+class DeviceSamples:
+    """A call is known only once it returns, so recent samples stay open to correction."""
+
+    recent: deque[Sample] = field(default_factory=deque)
+    busy_until_ns: int = 0
+    new_overhead_calls: dict[Holding | None, int] = field(default_factory=dict)
+    unmeasured_calls: dict[Holding | None, int] = field(default_factory=dict)
+    knows_our_pids: bool = False
+    last_residual_bytes: int | None = None
+    overhead_bytes: int = 0
+
+    def add(self, reading: MemoryReading, ledger_bytes: int) -> Sample:
+        is_settled = reading.is_steady and reading.time_ns > self.busy_until_ns
+        sample = Sample(reading, ledger_bytes, is_settled, self.new_overhead_calls)
+        self.new_overhead_calls = {}
+        self.knows_our_pids |= bool(reading.job_bytes)
+        self.recent.append(sample)
+        while self.recent[0].reading.time_ns < reading.time_ns - _LONGEST_CALL_NS:
+            self._measure(self.recent.popleft())
+        return sample
+
+    def disturb(self, from_ns: int, until_ns: int) -> None:
+        self.busy_until_ns = max(self.busy_until_ns, until_ns)
+        for sample in reversed(self.recent):
+            if sample.reading.end_ns < from_ns:
+                break
+            sample.is_settled = False
+
+    def expect_overhead(self, holding: Holding | None) -> None:
+        self.new_overhead_calls[holding] = self.new_overhead_calls.get(holding, 0) + 1
+
+    def finish(self) -> None:
+        while self.recent:
+            self._measure(self.recent.popleft())
+
+    def _measure(self, sample: Sample) -> None:
+        """Overhead is what appears between the settled samples on either side of such a call."""
+        for holding, count in sample.overhead_calls.items():
+            self.unmeasured_calls[holding] = self.unmeasured_calls.get(holding, 0) + count
+        sample.overhead_calls = {}
+        if sample.is_settled:
+            others_bytes = (sample.reading.others_bytes or 0) if self.knows_our_pids else 0
+            residual_bytes = sample.reading.used_bytes - others_bytes - sample.ledger_bytes
+            if self.unmeasured_calls and self.last_residual_bytes is not None:
+                self._share_out(residual_bytes - self.last_residual_bytes)
+            self.unmeasured_calls = {}
+            self.last_residual_bytes = residual_bytes
+        sample.overhead_bytes = self.overhead_bytes
+
+    def _share_out(self, change_bytes: int) -> None:
+        self.overhead_bytes += change_bytes
+        makers = {holding: count for holding, count in self.unmeasured_calls.items() if holding}
+        for holding, count in makers.items():
+            holding.overhead_bytes += max(change_bytes, 0) * count // sum(makers.values())

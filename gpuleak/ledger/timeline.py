@@ -1,0 +1,133 @@
+"""The holdings' history, at a bounded number of moments."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gpuleak.ledger.holdings import Holding, Holdings, Level
+from gpuleak.ledger.samples import Sample
+
+_MOST_MOMENTS = 2048
+_MOST_LEVELS = 200_000
+_FEWEST_SLICES = 24
+_MOST_MILESTONES = 256
+
+
+@dataclass(slots=True, eq=False)
+class Moment:
+    time_ns: int
+    call_count: int
+    levels: dict[Holding, Level]
+    """Of the holdings that changed since the moment before."""
+    samples: dict[str, Sample] = field(default_factory=dict)
+    is_milestone: bool = False
+
+
+@dataclass
+class Timeline:
+    moments: list[Moment] = field(default_factory=list)
+    call_count: int = 0
+    next_cut: int = 0
+    level_count: int = 0
+    level_limit: int = _MOST_LEVELS
+
+    def after_call(self, holdings: Holdings, time_ns: int) -> None:
+        """A short run gets a moment for each call, however fast they come."""
+        self.call_count += 1
+        if self.call_count >= self.next_cut and holdings.changed:
+            self.next_cut = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1
+            self.cut(holdings, time_ns)
+
+    def cut(self, holdings: Holdings, time_ns: int, is_milestone: bool = False) -> Moment:
+        if len(self.moments) >= _MOST_MOMENTS or self.level_count > self.level_limit:
+            self._thin()
+        if self.moments:
+            time_ns = max(time_ns, self.moments[-1].time_ns)
+        levels = {holding: holding.take_level() for holding in holdings.changed}
+        holdings.changed.clear()
+        self.level_count += len(levels)
+        self.moments.append(Moment(time_ns, self.call_count, levels, is_milestone=is_milestone))
+        return self.moments[-1]
+
+    def add_sample(self, holdings: Holdings, sample: Sample) -> None:
+        device = sample.reading.device
+        last = self.moments[-1] if self.moments else None
+        # One round of readings, a device each, shares a moment while nothing changes.
+        if (
+            last is None
+            or holdings.changed
+            or not last.samples
+            or device in last.samples
+            or sample.reading.time_ns - last.time_ns > 5_000_000
+        ):
+            last = self.cut(holdings, sample.reading.time_ns)
+        last.samples[device] = sample
+
+    def _thin(self) -> None:
+        slices = _MOST_MOMENTS // 8
+        if self.level_count > _MOST_LEVELS:
+            slices = max(_FEWEST_SLICES, len(self.moments) // 8)
+        keep = _essential(self.moments)
+        # Evenly in time and in calls, so that neither a burst nor a long calm loses its shape.
+        keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
+        keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
+        kept, carried = [], dict[Holding, Level]()
+        for moment in self.moments:
+            _merge_levels(carried, moment.levels)
+            if moment in keep:
+                moment.levels, carried = carried, {}
+                kept.append(moment)
+        self.moments = kept
+        self.level_count = sum(len(moment.levels) for moment in kept)
+        self.level_limit = max(_MOST_LEVELS, 2 * self.level_count)
+
+
+def _merge_levels(earlier: dict[Holding, Level], later: dict[Holding, Level]) -> None:
+    for holding, level in later.items():
+        if before := earlier.get(holding):
+            low_count = min(before.low_count, level.low_count)
+            low_bytes = min(before.low_bytes, level.low_bytes)
+            level = Level(level.count, level.size_bytes, low_count, low_bytes, level.entered)
+        earlier[holding] = level
+
+
+def _settled_count(moment: Moment) -> tuple[int, int]:
+    return sum(sample.is_settled for sample in moment.samples.values()), len(moment.samples)
+
+
+def _one_per_slice(
+    moments: Sequence[Moment], slices: int, position: Callable[[Moment], int]
+) -> set[Moment]:
+    first = position(moments[0])
+    span = position(moments[-1]) - first + 1
+    best: dict[int, Moment] = {}
+    for moment in moments:
+        index = (position(moment) - first) * slices // span
+        if index not in best or _settled_count(moment) >= _settled_count(best[index]):
+            best[index] = moment
+    return set(best.values())
+
+
+def _essential(moments: Sequence[Moment]) -> set[Moment]:
+    """The ends, each device's peak, and each milestone with the settled samples around it."""
+    milestones = [moment for moment in moments if moment.is_milestone]
+    if len(milestones) > _MOST_MILESTONES:
+        del milestones[_MOST_MILESTONES // 2 : -_MOST_MILESTONES // 2]
+    chosen = set(milestones)
+    keep = {moments[0], *moments[-8:], *milestones}
+    for device in {device for moment in moments for device in moment.samples}:
+        peak: Moment | None = None
+        previous, is_after_milestone = None, True
+        for moment in moments:
+            if moment in chosen:
+                is_after_milestone = True
+                keep.add(previous or moment)
+            sample = moment.samples.get(device)
+            if sample and sample.is_settled:
+                if is_after_milestone:
+                    keep.add(moment)
+                previous, is_after_milestone = moment, False
+                if not peak or sample.reading.used_bytes > peak.samples[device].reading.used_bytes:
+                    peak = moment
+        if peak:
+            keep.add(peak)
+    return keep

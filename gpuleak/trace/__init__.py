@@ -1,0 +1,1 @@
+"""The portable file: its records, writing and reading."""

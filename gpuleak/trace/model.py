@@ -1,0 +1,168 @@
+"""The records of a trace file. docs/trace-format.md explains them.
+
+Traces must open for ever. A field may be added only with a default, and kinds, states and codes
+are open sets of strings. Any other change takes a new version and a migration in reader.py.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+FORMAT = "gpuleak-trace"
+VERSION = 1
+
+Index = Annotated[int, Meta(ge=0, lt=2**31)]
+Amount = Annotated[int, Meta(ge=0, le=2**53)]
+Change = Annotated[int, Meta(ge=-(2**53), le=2**53)]
+TimeNs = Annotated[int, Meta(ge=-(2**60), le=2**60)]
+"""Since the start of the run on that node."""
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Module(Record, frozen=True):
+    path: str
+    identity: str = ""
+    version: str | None = None
+    was_unreadable: bool = False
+
+
+class Frame(Record, frozen=True):
+    module: Index | None = None
+    offset: int | None = None
+    function: str | None = None
+    file: str | None = None
+    line: Index | None = None
+
+
+class Site(Record, frozen=True, array_like=True):
+    process: Index
+    stack: Index
+
+
+class CallCount(Record, frozen=True):
+    name: str
+    kind: str
+    action: str
+    succeeded: Amount = 0
+    failed: Amount = 0
+    in_shutdown: Amount = 0
+
+
+class Process(Record, frozen=True):
+    pid: Index
+    program: str
+    start_ns: TimeNs
+    pid_namespace: int = 0
+    start_ticks: int = 0
+    image: Index = 0
+    rank: Index | None = None
+    settings: dict[str, str] = {}
+    modules: list[Index] = []
+    calls: list[CallCount] = []
+    first_context_ns: dict[Index, TimeNs] = {}
+    work_start_ns: TimeNs | None = None
+    last_acquire_ns: TimeNs | None = None
+    shutdown_ns: TimeNs | None = None
+    exit_ns: TimeNs | None = None
+    end_ns: TimeNs | None = None
+    stopped_recording_ns: TimeNs | None = None
+
+
+class Sample(Record, frozen=True, array_like=True):
+    moment: Index
+    used_bytes: Amount
+    job_bytes: Amount | None
+    others_bytes: Amount | None
+    overhead_bytes: Change
+    is_settled: bool
+
+
+class Device(Record, frozen=True):
+    uuid: str
+    name: str = ""
+    total_bytes: Amount | None = None
+    samples: list[Sample] = []
+
+
+class Level(Record, frozen=True, array_like=True):
+    moment: Index
+    count: Amount
+    size_bytes: Amount
+    low_count: Amount
+    low_bytes: Amount
+    entered: Amount
+
+
+class Ending(Record, frozen=True):
+    how: str
+    stack: Index
+    in_shutdown: bool
+    count: Amount
+
+
+class Holding(Record, frozen=True):
+    kind: str
+    state: str
+    memory: str
+    counted: bool
+    holder: Site
+    levels: list[Level]
+    device: Index | None = None
+    owner: Site | None = None
+    owner_role: str | None = None
+    peak_count: Amount = 0
+    peak_bytes: Amount = 0
+    overhead_bytes: Amount = 0
+    endings: list[Ending] = []
+
+
+class FailedCall(Record, frozen=True):
+    time_ns: TimeNs
+    device: Index | None = None
+    size_bytes: Amount = 0
+    free_bytes: Amount | None = None
+
+
+class Failure(Record, frozen=True):
+    site: Site
+    name: str
+    kind: str
+    action: str
+    result: int
+    count: Amount
+    examples: list[FailedCall]
+    out_of_memory: bool = False
+
+
+class Gap(Record, frozen=True):
+    code: str
+    message: str
+
+
+class Node(Record, frozen=True):
+    host: str
+    boot_id: str
+    start_unix_ns: int
+    moments_ns: list[TimeNs]
+    processes: list[Process]
+    devices: list[Device]
+    holdings: list[Holding]
+    failures: list[Failure] = []
+    gaps: list[Gap] = []
+    driver_version: str | None = None
+
+
+class Trace(Record, frozen=True):
+    format: str
+    version: int
+    gpuleak_version: str
+    command: list[str]
+    simulated: bool
+    exit_status: int | None
+    modules: list[Module]
+    frames: list[Frame]
+    stacks: list[list[Index]]
+    nodes: list[Node]

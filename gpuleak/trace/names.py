@@ -1,0 +1,46 @@
+"""Collects the trace's tables of modules, frames and stacks."""
+
+from typing import TypeVar
+
+from gpuleak.files import printable
+from gpuleak.journal.definitions import Address, LoadedModule
+from gpuleak.journal.symbols import Symbolizer
+from gpuleak.trace.model import Frame, Module
+
+_Item = TypeVar("_Item")
+
+
+def intern(table: dict[_Item, int], item: _Item) -> int:
+    return table.setdefault(item, len(table))
+
+
+class Names:
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+        self._frames_by_address: dict[Address, list[int]] = {}
+        self.modules: dict[Module, int] = {}
+        self.frames: dict[Frame, int] = {}
+        self.stacks: dict[tuple[int, ...], int] = {(): 0}
+
+    def add_module(self, loaded: LoadedModule) -> int:
+        module = Module(
+            printable(loaded.path),
+            printable(loaded.identity),
+            printable(loaded.version) or None,
+            self._symbolizer.is_unreadable(loaded),
+        )
+        return intern(self.modules, module)
+
+    def add_stack(self, addresses: tuple[Address, ...]) -> int:
+        frames = tuple(frame for address in addresses for frame in self._add_frames(address))
+        return intern(self.stacks, frames)
+
+    def _add_frames(self, address: Address) -> list[int]:
+        if address not in self._frames_by_address:
+            module = self.add_module(address.module) if address.module else None
+            offset = (address.offset - 1) % 2**63
+            self._frames_by_address[address] = [
+                intern(self.frames, Frame(module, offset, *location))
+                for location in self._symbolizer.locate(address)
+            ]
+        return self._frames_by_address[address]

@@ -1,0 +1,94 @@
+"""Reads a trace, however it was saved, and refuses anything else with one clear line."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from gpuleak.errors import GpuleakError
+from gpuleak.trace.model import FORMAT, VERSION, Trace
+from gpuleak.trace.validation import find_inconsistency
+
+MOST_BYTES = 512 << 20
+_OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?(\s\0?)*(\{|\Z)")
+_REMAKE = "Copy it again, or if gpuleak was killed, run `gpuleak recover` on its journal folder."
+_NOT_A_TRACE = "is not a gpuleak trace. Name the file that `gpuleak run` wrote."
+
+
+class _Header(msgspec.Struct):
+    format: object = None
+    version: object = None
+    schema_version: object = None
+
+
+def read_trace(path: Path) -> Trace:
+    try:
+        with open(path, "rb") as file:
+            return decode_trace(_read_plain_bytes(file))
+    except IsADirectoryError:
+        problem = "is a folder. Name a trace file, or run `gpuleak recover` on a journal folder."
+    except FileNotFoundError:
+        problem = "does not exist. Make a trace with `gpuleak run -- COMMAND`."
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        problem = f"is a damaged or cut-off gzip file. {_REMAKE}"
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}. Check its path and permissions."
+    except GpuleakError as error:
+        problem = str(error)
+    raise GpuleakError(f"{path} {problem}")
+
+
+def _read_plain_bytes(file: io.BufferedReader) -> bytes:
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    parts = [stream.read(1 << 20)]
+    if not _OPENING.match(parts[0]):
+        raise GpuleakError(_NOT_A_TRACE)
+    while part := stream.read(1 << 20):
+        parts.append(part)
+        if len(parts) << 20 > MOST_BYTES:
+            raise GpuleakError(f"holds more than {MOST_BYTES >> 20} MiB, so it {_NOT_A_TRACE}")
+    return b"".join(parts)
+
+
+def _as_utf8(content: bytes) -> bytes:
+    # Windows PowerShell redirects to UTF-16.
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace").encode()
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def decode_trace(content: bytes) -> Trace:
+    """Its errors continue a sentence that begins with the file's name."""
+    content = _as_utf8(content)
+    if not content.strip():
+        raise GpuleakError(f"is empty. {_REMAKE}")
+    try:
+        _check_header(msgspec.json.decode(content, type=_Header))
+        trace = msgspec.json.decode(content, type=Trace)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if "truncated" in str(error):
+            raise GpuleakError(f"ends in the middle of a record. {_REMAKE}") from None
+        if FORMAT.encode() not in content:
+            raise GpuleakError(_NOT_A_TRACE) from None
+        raise GpuleakError(f"is damaged ({error}). {_REMAKE}") from None
+    if problem := find_inconsistency(trace):
+        raise GpuleakError(f"is damaged ({problem}). {_REMAKE}")
+    return trace
+
+
+def _check_header(header: _Header) -> None:
+    if header.format != FORMAT:
+        if header.schema_version is not None:
+            raise GpuleakError("looks like a JSON report. Name the trace that it was made from.")
+        raise GpuleakError(_NOT_A_TRACE)
+    if not isinstance(header.version, int) or header.version < 1:
+        raise GpuleakError(f"has no valid format version. {_REMAKE}")
+    if header.version > VERSION:
+        raise GpuleakError(
+            f"has format version {header.version}, newer than the {VERSION} that this gpuleak "
+            "reads. Upgrade gpuleak."
+        )

@@ -1,0 +1,46 @@
+"""Checks that a trace's parts refer to each other properly, so that later stages need not."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from gpuleak.trace.model import Node, Trace
+
+_Links = tuple[str, Iterable[int | None], Sequence[object]]
+
+
+def find_inconsistency(trace: Trace) -> str | None:
+    for name, indexes, table in _links(trace):
+        if any(index is not None and index >= len(table) for index in indexes):
+            return f"it refers to a {name} that it does not contain"
+    for node in trace.nodes:
+        series = [
+            node.moments_ns,
+            *([level.moment for level in holding.levels] for holding in node.holdings),
+            *([sample.moment for sample in device.samples] for device in node.devices),
+        ]
+        if any(later < earlier for each in series for earlier, later in pairwise(each)):
+            return "its timeline runs backwards"
+        if not node.moments_ns:
+            return "it has no timeline"
+    return None
+
+
+def _links(trace: Trace) -> Iterator[_Links]:
+    yield "module", (frame.module for frame in trace.frames), trace.modules
+    yield "frame", (max(stack, default=None) for stack in trace.stacks), trace.frames
+    for node in trace.nodes:
+        yield from _node_links(trace, node)
+
+
+def _node_links(trace: Trace, node: Node) -> Iterator[_Links]:
+    sites = [site for each in node.holdings for site in (each.holder, each.owner) if site]
+    sites += [failure.site for failure in node.failures]
+    yield "process", (site.process for site in sites), node.processes
+    yield "stack", (site.stack for site in sites), trace.stacks
+    yield "stack", (end.stack for each in node.holdings for end in each.endings), trace.stacks
+    yield "module", (index for each in node.processes for index in each.modules), trace.modules
+    yield "device", (each.device for each in node.holdings), node.devices
+    yield "device", (at for each in node.processes for at in each.first_context_ns), node.devices
+    yield "device", (call.device for each in node.failures for call in each.examples), node.devices
+    yield "moment", (each.levels[-1].moment for each in node.holdings if each.levels), node.moments_ns
+    yield "moment", (each.samples[-1].moment for each in node.devices if each.samples), node.moments_ns

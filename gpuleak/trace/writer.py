@@ -1,0 +1,77 @@
+"""Writes a trace without ever losing an earlier one."""
+
+import contextlib
+import fcntl
+import gzip
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from gpuleak.errors import GpuleakError
+from gpuleak.files import write_atomically
+from gpuleak.trace.model import Trace
+
+
+def encode_trace(trace: Trace) -> bytes:
+    return msgspec.json.encode(trace) + b"\n"
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+def require_writable(path: Path) -> None:
+    """Fails now what would fail after the job."""
+    try:
+        if path.is_dir():
+            raise GpuleakError(f"{path} is a folder. Name a file, such as -o {path / 'trace.json'}.")
+        if not _is_stream(path):
+            with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent, buffering=0) as f:
+                f.write(b"\n")
+            with contextlib.suppress(FileNotFoundError):
+                path.stat()
+    except OSError as error:
+        raise GpuleakError(
+            f"Cannot write {path}: {error.strerror}. Name a file in a writable folder with -o."
+        ) from None
+
+
+def write_trace(trace: Trace, path: Path) -> Path | None:
+    """Returns the new name of the file that was there before, if there was one."""
+    content = encode_trace(trace)
+    if path.suffix == ".gz":
+        content = gzip.compress(content, mtime=0)
+    if _is_stream(path):
+        path.write_bytes(content)
+        return None
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
+    with _exclusive(path.parent):
+        earlier = _move_aside(path) if path.exists() and path.stat().st_size else None
+        try:
+            write_atomically(path, content)
+        except OSError:
+            if earlier:
+                earlier.rename(path)
+            raise
+    return earlier
+
+
+@contextlib.contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    """Two runs may finish at once with the same output. Not every file system can lock."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _move_aside(path: Path) -> Path:
+    stem, dot, ending = path.name.rpartition(".json")
+    names = (f"{stem}.{n}{dot}{ending}" if dot else f"{ending}.{n}" for n in itertools.count(1))
+    return path.rename(next(path.with_name(n) for n in names if not os.path.lexists(path.parent / n)))

@@ -1,0 +1,60 @@
+"""Makes a trace from the folder that a killed run left."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from gpuleak import __version__
+from gpuleak.capture.folder import PREFIX, JournalFolder, Run
+from gpuleak.errors import GpuleakError
+from gpuleak.trace.model import Trace
+from gpuleak.trace.reader import read_trace
+from gpuleak.trace.writer import require_writable
+from gpuleak.workflows import checkpoint
+from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.run import save_trace
+
+
+def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
+    """Changes nothing in the folder, so it can be repeated, also while the job still runs."""
+    folder = find_folder(path)
+    run = folder.read_run()
+    require_writable(output)
+    # A sampler whose job has just ended needs a moment to say so.
+    time.sleep(0.1)
+    trace = _resume(folder, run, say)
+    save_trace(trace, output, say)
+    return trace
+
+
+def _resume(folder: JournalFolder, run: Run, say: Callable[[str], None]) -> Trace:
+    if not folder.checkpoint.exists():
+        return Reducer.start(folder, run).finish(run)
+    with contextlib.suppress(OSError, ValueError):
+        if run.gpuleak_version == __version__:
+            return Reducer(folder, *checkpoint.decode(folder.checkpoint.read_bytes())).finish(run)
+    say(
+        f"the checkpoint is damaged or from another gpuleak ({run.gpuleak_version}), "
+        "so the trace ends where that one last saved"
+    )
+    return read_trace(folder.latest_trace)
+
+
+def find_folder(path: Path) -> JournalFolder:
+    """The journal folder itself, or the only one in the folder named."""
+    if not path.is_dir():
+        raise GpuleakError(
+            f"{path} is not a folder. Name the one that `gpuleak run` printed when it started."
+        )
+    if JournalFolder(path).run_file.exists():
+        return JournalFolder(path)
+    inside = [*path.glob(f"{PREFIX}*"), *path.glob("*.journals")]
+    found = sorted({each.resolve() for each in inside if JournalFolder(each).run_file.is_file()})
+    if len(found) > 1:
+        raise GpuleakError(f"{path} holds {len(found)} runs. Name one, such as {found[0]}.")
+    if not found:
+        raise GpuleakError(
+            f"{path} holds no journals. Name the folder that `gpuleak run` printed when it started."
+        )
+    return JournalFolder(found[0])

@@ -1,0 +1,78 @@
+"""Feeds a node's journals through the ledger while the job runs."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Sequence
+
+from gpuleak.capture.folder import JournalFolder, Run
+from gpuleak.files import write_atomically
+from gpuleak.journal.gaps import find_gaps
+from gpuleak.journal.node import NodeJournals
+from gpuleak.journal.symbols import Symbolizer
+from gpuleak.ledger.ledger import Ledger
+from gpuleak.trace.builder import build_trace
+from gpuleak.trace.model import Trace
+from gpuleak.trace.writer import encode_trace
+from gpuleak.workflows import checkpoint
+
+_POLL_S = 0.25
+_CHECKPOINT_S = 5.0
+_CHECKPOINT_CALLS = 500_000
+
+
+class Reducer:
+    def __init__(self, folder: JournalFolder, journals: NodeJournals, ledger: Ledger) -> None:
+        self._folder = folder
+        self.journals = journals
+        self._ledger = ledger
+        self._symbolizer = Symbolizer()
+        self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
+        self._unsaved_events = 0
+
+    @classmethod
+    def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
+        return cls(folder, NodeJournals(run), Ledger())
+
+    def follow(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_S):
+            self.reduce(time.monotonic_ns())
+            # Now, while the files are sure to be the ones that the job loaded.
+            for journal in self.journals.processes.values():
+                for module in journal.definitions.modules.values():
+                    self._symbolizer.is_unreadable(module)
+
+    def reduce(self, now_ns: int | None) -> None:
+        for events in self.journals.read(self._folder, now_ns):
+            self._ledger.apply(events)
+            self._unsaved_events += len(events)
+            is_due = time.monotonic() > self._next_checkpoint
+            if now_ns is not None and (is_due or self._unsaved_events > _CHECKPOINT_CALLS):
+                self.save_checkpoint()
+
+    def save_checkpoint(self) -> None:
+        began = time.monotonic()
+        saved = checkpoint.encode(self.journals, self._ledger)
+        # If the disk is full the segments stay, and the hook reports what it then cannot write.
+        with contextlib.suppress(OSError):
+            write_atomically(self._folder.checkpoint, saved)
+            self.journals.discard_read_segments(self._folder)
+            journals, ledger = checkpoint.decode(saved)
+            ledger.finish()
+            gaps = [("unfinished", "The job was still running."), *find_gaps(journals, False)]
+            latest = build_trace(journals, ledger, self._symbolizer, gaps)
+            write_atomically(self._folder.latest_trace, encode_trace(latest))
+        self._unsaved_events = 0
+        ended = time.monotonic()
+        self._next_checkpoint = ended + max(_CHECKPOINT_S, 20 * (ended - began))
+
+    def finish(self, run: Run, obstacles: Sequence[str] = ()) -> Trace:
+        """`obstacles` are reasons why nothing may have been seen."""
+        self.reduce(None)
+        self._ledger.finish()
+        self.journals.run = run
+        gaps = list(find_gaps(self.journals, has_ended=True))
+        processes = self._ledger.books.processes.values()
+        if not any(call.kind != "phase" for process in processes for call in process.calls):
+            gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]
+        return build_trace(self.journals, self._ledger, self._symbolizer, gaps)
