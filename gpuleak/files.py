@@ -22,3 +22,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 def printable(name: str) -> str:
     """A file name or argument as valid Unicode, whatever bytes it held."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def is_stream(path: Path) -> bool:
+    """Such as /dev/null or a pipe, which must be written to and never replaced."""
+    return path.is_char_device() or path.is_fifo()

@@ -25,7 +25,8 @@ class SamplerProcess:
         )
 
     def wait_until_ready(self, timeout_s: float) -> None:
-        select.select([self._process.stdout], [], [], timeout_s)
+        if self._process.stdout:
+            select.select([self._process.stdout], [], [], timeout_s)
 
     def follow(self, job_pid: int) -> None:
         self._say(str(job_pid))

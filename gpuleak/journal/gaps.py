@@ -21,7 +21,10 @@ def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, st
         yield "journal-deleted", "Journals were deleted while the job ran, so calls are missing."
     for identity in journals.failed.values():
         cause = os.strerror(identity.failure)
-        yield "hook-failed", f"Pid {identity.pid} could record nothing: {cause}. {_USE_ANOTHER_DISK}"
+        yield (
+            "hook-failed",
+            f"Pid {identity.pid} could record nothing: {cause}. {_USE_ANOTHER_DISK}",
+        )
     if has_ended and journals.unpublished and not journals.failed:
         count = len(journals.unpublished)
         yield "journal-damaged", f"{count} journal(s) have no valid status page and were skipped."
@@ -46,10 +49,17 @@ def _process_gaps(
         yield "hook-stopped", f"stopped recording {when}, losing {status.lost_calls} calls: {cause}"
     elif status.lost_calls:
         yield "calls-lost", f"made {status.lost_calls} calls from inside the hook, unrecorded."
-    if journal.unreadable_records or journal.definitions.damaged_lines or journal.missing_segments():
+    if (
+        journal.unreadable_records
+        or journal.definitions.damaged_lines
+        or journal.missing_segments()
+    ):
         yield "journal-damaged", "has a damaged journal, so some of its calls are missing."
     if has_ended and journal.end_ns is None:
-        yield "still-running", "was still running when the trace ended; its later calls are missing."
+        yield (
+            "still-running",
+            "was still running when the trace ended; its later calls are missing.",
+        )
 
 
 def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, str]]:

@@ -87,7 +87,9 @@ def _fingerprint(path: str) -> str:
     """As hook/module_identity.c computes it."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
-        ends = [os.pread(file.fileno(), _HASHED_BYTES, at) for at in (0, max(size - _HASHED_BYTES, 0))]
+        ends = [
+            os.pread(file.fileno(), _HASHED_BYTES, at) for at in (0, max(size - _HASHED_BYTES, 0))
+        ]
     value = 0x811C9DC5
     for byte in b"".join(ends):
         value = (value ^ byte) * 0x01000193 & 0xFFFFFFFF

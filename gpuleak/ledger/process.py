@@ -58,7 +58,9 @@ class ProcessState:
     def containing(self, address: int) -> Reference | None:
         index = bisect.bisect_right(self.addresses, address) - 1
         reference = self.get(ADDRESSED, self.addresses[index]) if index >= 0 else None
-        return reference if reference and address - reference.handle < reference.size_bytes else None
+        return (
+            reference if reference and address - reference.handle < reference.size_bytes else None
+        )
 
     def newest_first(self) -> Iterator[tuple[str, Reference]]:
         """A copy, so that references can be popped on the way."""

@@ -15,6 +15,7 @@ from gpuleak.trace.validation import find_inconsistency
 
 MOST_BYTES = 512 << 20
 _OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?(\s\0?)*(\{|\Z)")
+_MARK = re.compile(rb'"format"\s*:\s*"gpuleak-trace"')
 _REMAKE = "Copy it again, or if gpuleak was killed, run `gpuleak recover` on its journal folder."
 _NOT_A_TRACE = "is not a gpuleak trace. Name the file that `gpuleak run` wrote."
 
@@ -40,6 +41,17 @@ def read_trace(path: Path) -> Trace:
     except GpuleakError as error:
         problem = str(error)
     raise GpuleakError(f"{path} {problem}")
+
+
+def is_trace(path: Path) -> bool:
+    """Of any version, and even if it is damaged."""
+    try:
+        if not path.is_file():
+            return False
+        with open(path, "rb") as file:
+            return _MARK.search(_as_utf8(_read_plain_bytes(file))) is not None
+    except (OSError, EOFError, zlib.error, GpuleakError):
+        return False
 
 
 def _read_plain_bytes(file: io.BufferedReader) -> bytes:
@@ -72,7 +84,7 @@ def decode_trace(content: bytes) -> Trace:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         if "truncated" in str(error):
             raise GpuleakError(f"ends in the middle of a record. {_REMAKE}") from None
-        if FORMAT.encode() not in content:
+        if not _MARK.search(content):
             raise GpuleakError(_NOT_A_TRACE) from None
         raise GpuleakError(f"is damaged ({error}). {_REMAKE}") from None
     if problem := find_inconsistency(trace):

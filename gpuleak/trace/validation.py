@@ -42,5 +42,13 @@ def _node_links(trace: Trace, node: Node) -> Iterator[_Links]:
     yield "device", (each.device for each in node.holdings), node.devices
     yield "device", (at for each in node.processes for at in each.first_context_ns), node.devices
     yield "device", (call.device for each in node.failures for call in each.examples), node.devices
-    yield "moment", (each.levels[-1].moment for each in node.holdings if each.levels), node.moments_ns
-    yield "moment", (each.samples[-1].moment for each in node.devices if each.samples), node.moments_ns
+    yield (
+        "moment",
+        (each.levels[-1].moment for each in node.holdings if each.levels),
+        node.moments_ns,
+    )
+    yield (
+        "moment",
+        (each.samples[-1].moment for each in node.devices if each.samples),
+        node.moments_ns,
+    )

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from gpuleak.errors import GpuleakError
-from gpuleak.files import write_atomically
+from gpuleak.files import is_stream, write_atomically
 from gpuleak.trace.model import Trace
 
 
@@ -20,16 +20,14 @@ def encode_trace(trace: Trace) -> bytes:
     return msgspec.json.encode(trace) + b"\n"
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
-
-
 def require_writable(path: Path) -> None:
     """Fails now what would fail after the job."""
     try:
         if path.is_dir():
-            raise GpuleakError(f"{path} is a folder. Name a file, such as -o {path / 'trace.json'}.")
-        if not _is_stream(path):
+            raise GpuleakError(
+                f"{path} is a folder. Name a file, such as -o {path / 'trace.json'}."
+            )
+        if not is_stream(path):
             with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent, buffering=0) as f:
                 f.write(b"\n")
             with contextlib.suppress(FileNotFoundError):
@@ -45,7 +43,7 @@ def write_trace(trace: Trace, path: Path) -> Path | None:
     content = encode_trace(trace)
     if path.suffix == ".gz":
         content = gzip.compress(content, mtime=0)
-    if _is_stream(path):
+    if is_stream(path):
         path.write_bytes(content)
         return None
     path = Path(os.path.realpath(path)) if path.is_symlink() else path
@@ -74,4 +72,6 @@ def _exclusive(folder: Path) -> Iterator[None]:
 def _move_aside(path: Path) -> Path:
     stem, dot, ending = path.name.rpartition(".json")
     names = (f"{stem}.{n}{dot}{ending}" if dot else f"{ending}.{n}" for n in itertools.count(1))
-    return path.rename(next(path.with_name(n) for n in names if not os.path.lexists(path.parent / n)))
+    return path.rename(
+        next(path.with_name(n) for n in names if not os.path.lexists(path.parent / n))
+    )

@@ -1,0 +1,68 @@
+"""Options and output that several commands share."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from gpuleak.units import inert
+
+if TYPE_CHECKING:
+    from gpuleak.diagnosis.model import Diagnosis
+    from gpuleak.trace.model import Trace
+
+PATH = click.Path(path_type=Path, readable=False)
+
+trace_output_option = click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="TRACE",
+    default="trace.json",
+    show_default=True,
+    help="Where to write the trace. An earlier one is kept under a numbered name.",
+)
+simulate_option = click.option(
+    "--simulate", is_flag=True, help="Use the stand-in driver in place of a GPU."
+)
+journal_option = click.option(
+    "--journal-dir",
+    type=PATH,
+    metavar="FOLDER",
+    help="A local folder for the journals while the job runs.  [default: $TMPDIR]",
+)
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
+)
+
+
+@contextlib.contextmanager
+def unless_closed(stream: TextIO) -> Iterator[None]:
+    """A reader that has left must not change the exit status."""
+    try:
+        yield
+        stream.flush()
+    # rich exits when it meets a closed pipe.
+    except (BrokenPipeError, SystemExit):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def say(message: str) -> None:
+    if sys.stderr:
+        with contextlib.suppress(OSError), unless_closed(sys.stderr):
+            print(f"gpuleak: {inert(message)}", file=sys.stderr)
+
+
+def show_diagnosis(trace: "Trace", stream: TextIO | None, verbose: bool = False) -> "Diagnosis":
+    from gpuleak.diagnosis.diagnose import diagnose
+    from gpuleak.reports.text import write_text
+
+    diagnosis = diagnose(trace)
+    if stream:
+        with unless_closed(stream):
+            write_text(diagnosis, stream, verbose)
+    return diagnosis

@@ -1,0 +1,76 @@
+"""From a trace to its diagnosis."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gpuleak.diagnosis import coverage
+from gpuleak.diagnosis.causes import Case, CauseKey
+from gpuleak.diagnosis.failed_allocations import failed_allocations
+from gpuleak.diagnosis.findings import make_finding
+from gpuleak.diagnosis.kinds import KINDS, unexplained
+from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
+from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.trace.model import Trace
+
+
+def diagnose(trace: Trace) -> Diagnosis:
+    stacks = Stacks(trace)
+    views = [NodeView(trace, node, stacks) for node in trace.nodes]
+    cases: dict[CauseKey, list[Case]] = defaultdict(list)
+    accounts: list[DeviceAccount] = []
+    for view in views:
+        on_node = [case for find in KINDS for case in find(view)]
+        accounts += (DeviceAccount(view, index, on_node) for index in range(len(view.node.devices)))
+        for case in on_node:
+            cases[case.cause.key].append(case)
+    # In the order of their lines, so that ids stay apart and stay the same from run to run.
+    in_order = sorted(cases, key=lambda key: key.place)
+    findings = _with_distinct_ids([make_finding(cases[key], accounts) for key in in_order])
+    findings += unexplained.find(accounts)
+    findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
+    devices = tuple(account.report() for account in accounts)
+    return Diagnosis(
+        simulated=trace.simulated,
+        command=tuple(trace.command),
+        exit_status=trace.exit_status,
+        duration_s=max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9,
+        process_count=sum(len(node.processes) for node in trace.nodes),
+        call_count=coverage.count_gpu_calls(trace),
+        gaps=tuple(coverage.find_gaps(trace)),
+        notes=tuple(coverage.find_notes(accounts)),
+        growth=total_growth(devices),
+        devices=devices,
+        findings=tuple(findings),
+        balances=tuple(balance for view in views for balance in _balances(view)),
+        failed_allocations=tuple(each for view in views for each in failed_allocations(view)),
+    )
+
+
+def _with_distinct_ids(findings: list[Finding]) -> list[Finding]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for finding in findings:
+        seen[finding.id] += 1
+        number = seen[finding.id]
+        distinct.append(replace(finding, id=f"{finding.id}-{number}") if number > 1 else finding)
+    return distinct
+
+
+def _balances(view: NodeView) -> Iterator[Balance]:
+    for index, process in enumerate(view.node.processes):
+        totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+        for call in process.calls:
+            # One call frees both kinds of memory, and a context's retains are not opens.
+            kind = "device-memory" if call.kind == "managed-memory" else call.kind
+            if call.action == "acquire" and kind != "context":
+                totals[kind][0] += call.succeeded
+            elif call.action == "release" and kind != "context":
+                totals[kind][1] += call.succeeded - call.in_shutdown
+                totals[kind][2] += call.in_shutdown
+        for kind, (opens, closes, in_shutdown) in totals.items():
+            if opens or closes or in_shutdown:
+                yield Balance(view.name(index), kind, opens, closes, in_shutdown)

@@ -1,0 +1,47 @@
+"""Allocations that ran out of memory."""
+
+from collections.abc import Iterator
+
+from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.model import FailedAllocation
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.trace.model import FailedCall, Failure
+
+
+def _in_order(view: NodeView) -> list[tuple[Failure, FailedCall]]:
+    failures = (failure for failure in view.node.failures if failure.out_of_memory)
+    calls = [(failure, call) for failure in failures for call in failure.examples]
+    return sorted(calls, key=lambda pair: pair[1].time_ns)
+
+
+def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAllocation:
+    stack = view.stacks[failure.site.stack]
+    return FailedAllocation(
+        call=failure.name,
+        size_bytes=call.size_bytes,
+        free_bytes=call.free_bytes,
+        time_s=call.time_ns / 1e9,
+        process=view.name(failure.site.process),
+        site=stack.site,
+        stack=stack.frames,
+    )
+
+
+def failed_allocations(view: NodeView) -> Iterator[FailedAllocation]:
+    """The first from each stack."""
+    for failure, call in _in_order(view):
+        if call is failure.examples[0]:
+            yield _describe(view, failure, call)
+
+
+def starved_by(cause: Cause) -> FailedAllocation | None:
+    """The first failed allocation that the cause's bytes would have satisfied."""
+    view = cause.view
+    if cause.key.memory != "device":
+        return None
+    for failure, call in _in_order(view):
+        nearby = (each for each in cause.holdings if each.device == call.device and each.counted)
+        held_bytes = int(view.series(nearby).size_bytes[view.moment_at(call.time_ns)])
+        if held_bytes and call.size_bytes <= held_bytes + (call.free_bytes or 0):
+            return _describe(view, failure, call)
+    return None

@@ -1,0 +1,213 @@
+"""Folds the cases of one cause, from every node, into a finding."""
+
+import hashlib
+import os
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+from gpuleak.diagnosis.causes import Case, Cause, CauseKey
+from gpuleak.diagnosis.failed_allocations import starved_by
+from gpuleak.diagnosis.model import (
+    BOUNDED,
+    SEVERITY,
+    Finding,
+    Party,
+    ProcessName,
+    Release,
+    Variant,
+)
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.reconcile import DeviceAccount
+from gpuleak.diagnosis.remedies import find_remedies
+from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.trace.model import Holding, Site
+from gpuleak.units import format_bytes
+
+_MOST_VARIANTS = 8
+
+
+def finding_id(key: CauseKey) -> str:
+    """From names alone: lines and offsets move with every build."""
+    names = (key.kind, key.memory, key.library, key.component or "", *key.place[:2])
+    return hashlib.sha256("\0".join(names).encode()).hexdigest()[:12]
+
+
+def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Finding:
+    lead = min(cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
+    causes = [case.cause for case in cases]
+    view, key = lead.cause.view, lead.cause.key
+    variants = _rank_variants(causes)
+    example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
+    holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
+    owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
+    holder = make_party(view, example.holder, holders)
+    owner = make_party(view, example.owner, owners, example.owner_role) if example.owner else None
+    size_bytes, count = sum(map(_peak_bytes, causes)), sum(map(_peak_count, causes))
+    is_growing = lead.judgement.verdict != BOUNDED
+    rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
+    settings = [each.node.processes[site.process].settings for each, site in holders]
+    remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
+    return Finding(
+        id=finding_id(key),
+        kind=key.kind,
+        verdict=lead.judgement.verdict,
+        memory=key.memory,
+        size_bytes=size_bytes,
+        final_bytes=sum(map(_final_bytes, causes)),
+        count=count,
+        summary=lead.summary.format(
+            bytes=format_bytes(size_bytes), count=f"{count:,}", s="" if count == 1 else "s"
+        ),
+        reason=lead.judgement.reason,
+        holder=holder,
+        owner=owner,
+        rate_bytes_per_s=rate or None,
+        share_of_growth=_share_of_growth(causes, accounts),
+        seconds_until_full=_seconds_until_full(causes, accounts) if rate else None,
+        releases=_releases(causes),
+        failed_allocation=next(filter(None, map(starved_by, causes)), None) if is_growing else None,
+        variants=_describe_variants(variants, view.stacks),
+        remedies=remedies,
+        advice=(*(() if remedies else lead.advice), *_how_to_get_lines(view, owner or holder)),
+    )
+
+
+def make_party(
+    view: NodeView,
+    example: Site,
+    everyone: Sequence[tuple[NodeView, Site]],
+    role: str | None = None,
+) -> Party:
+    stack = view.stacks[example.stack]
+    return Party(
+        library=stack.library,
+        version=view.library_version(example.process, stack.library),
+        component=stack.component,
+        processes=in_rank_order({each.name(site.process) for each, site in everyone}),
+        stack=stack.frames,
+        site=stack.site,
+        through=stack.through,
+        role=role,
+    )
+
+
+def in_rank_order(names: set[ProcessName]) -> tuple[ProcessName, ...]:
+    return tuple(sorted(names, key=lambda e: (e.rank is None, e.rank or 0, e.host, e.pid)))
+
+
+def _weight(holding: Holding) -> int:
+    return holding.peak_bytes or holding.peak_count
+
+
+def _stacks_of(holding: Holding) -> tuple[int, int | None]:
+    return holding.holder.stack, holding.owner.stack if holding.owner else None
+
+
+def _rank_variants(causes: Sequence[Cause]) -> Counter[tuple[int, int | None]]:
+    weights: Counter[tuple[int, int | None]] = Counter()
+    for cause in causes:
+        for holding in cause.holdings:
+            weights[_stacks_of(holding)] += _weight(holding)
+    return weights
+
+
+def _describe_variants(
+    weights: Counter[tuple[int, int | None]], stacks: Stacks
+) -> tuple[Variant, ...]:
+    return tuple(
+        Variant(
+            round(weight / max(weights.total(), 1), 4),
+            stacks[holder].frames,
+            () if owner is None else stacks[owner].frames,
+        )
+        for (holder, owner), weight in weights.most_common(_MOST_VARIANTS)
+    )
+
+
+def _peak_bytes(cause: Cause) -> int:
+    """A thinned timeline may miss the very peak, which each holding remembers for itself."""
+    if cause.holdings[0].state == "shared":
+        return 0
+    at_moments = int(cause.series.size_bytes[: cause.work_end + 1].max())
+    in_work = (each for each in cause.holdings if _is_all_work(cause, each))
+    return max(at_moments, max((each.peak_bytes for each in in_work), default=0))
+
+
+def _is_all_work(cause: Cause, holding: Holding) -> bool:
+    before = [level for level in holding.levels if level.moment <= cause.work_end]
+    return bool(before) and before[-1].entered == holding.levels[-1].entered
+
+
+def _peak_count(cause: Cause) -> int:
+    return max(int(cause.series.counts[: cause.work_end + 1].max()), 1)
+
+
+def _final_bytes(cause: Cause) -> int:
+    if cause.holdings[0].state == "shared" or not cause.histories:
+        return 0
+    view, history = cause.view, cause.histories[-1]
+    # Without a shutdown call, the final releases cannot be told from the work.
+    if all(view.node.processes[each].shutdown_ns is not None for each in cause.by_holder):
+        first_end = view.moment_at(min(map(view.work_end_ns, cause.by_holder)))
+        return int(cause.series.size_bytes[max(first_end, history.last)])
+    return int(history.series.size_bytes[history.last])
+
+
+def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
+    if not cause.histories or holdings[0].state == "shared":
+        return 0
+    history = max(cause.histories, key=lambda each: each.last - each.first)
+    size_bytes = cause.view.series(holdings).size_bytes[history.first : history.last + 1]
+    seconds = int(history.times_ns[history.last] - history.times_ns[history.first]) / 1e9
+    return int(size_bytes.max() - size_bytes[0]) / seconds if seconds else 0
+
+
+def _share_of_growth(causes: Sequence[Cause], accounts: Sequence[DeviceAccount]) -> float | None:
+    observed = sum(account.observed_bytes for account in accounts)
+    if causes[0].key.memory != "device" or observed <= 0:
+        return None
+    holdings = {cause.view: cause.holdings for cause in causes}
+    explained = sum(account.growth_of(holdings.get(account.view, ())) for account in accounts)
+    return round(explained / observed, 4)
+
+
+def _seconds_until_full(causes: Sequence[Cause], accounts: Sequence[DeviceAccount]) -> float | None:
+    """From the peak, on the device that would fill first."""
+    by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
+    estimates = []
+    for account in accounts:
+        cause, total_bytes = by_view.get(account.view), account.device.total_bytes
+        here = [each for each in cause.holdings if each.device == account.index] if cause else []
+        if cause and here and total_bytes and account.peak and (rate := _rate(cause, here)):
+            estimates.append(max(total_bytes - account.peak.used_bytes, 0) / rate)
+    return min(estimates, default=None)
+
+
+def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
+    counts: Counter[tuple[str, bool, str | None]] = Counter()
+    for cause in causes:
+        for ending in (ending for holding in cause.holdings for ending in holding.endings):
+            stack = cause.view.stacks[ending.stack]
+            function = (
+                stack.through if stack.is_known_library else stack.site and stack.site.function
+            )
+            counts[ending.how, ending.in_shutdown, function or None] += ending.count
+    return tuple(
+        Release(how, count, in_shutdown, function)
+        for (how, in_shutdown, function), count in counts.most_common()
+    )
+
+
+def _how_to_get_lines(view: NodeView, party: Party) -> tuple[str, ...]:
+    site = party.site
+    if site is None or site.line or not site.module:
+        return ()
+    name = os.path.basename(site.module)
+    if any(each.was_unreadable and each.path == site.module for each in view.trace.modules):
+        return (f"{name} was changed or removed while it ran. Keep it in place to get lines.",)
+    offsets = [f"{each.offset or 0:#x}" for each in party.stack if each.module == site.module]
+    return (
+        f"{name} has no line numbers. Build it with -g and do not strip it, or give an unstripped "
+        f"copy to: addr2line -fie {shlex.quote(name)} {' '.join(offsets[:8])}",
+    )

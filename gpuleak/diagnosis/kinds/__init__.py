@@ -1,0 +1,15 @@
+"""One module for each kind of finding: a function from a node to its cases."""
+
+from collections.abc import Callable, Iterator
+
+from gpuleak.diagnosis.causes import Case
+from gpuleak.diagnosis.kinds import dead_owner, exports, imports, pile_ups, stranded
+from gpuleak.diagnosis.node_view import NodeView
+
+KINDS: tuple[Callable[[NodeView], Iterator[Case]], ...] = (
+    stranded.find,
+    dead_owner.find,
+    exports.find,
+    imports.find,
+    pile_ups.find,
+)

@@ -1,0 +1,33 @@
+"""Allocations that were shared and never freed. Nothing is stranded, yet they pile up."""
+
+from collections.abc import Iterator
+
+from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.node_view import NodeView
+
+_BY_STATE = {
+    "mapped": (
+        "export-still-mapped",
+        "{bytes} in {count} exported allocation{s}, still mapped by a peer",
+        "Have the consumer drop what it received, or copy what it wants to keep.",
+    ),
+    "exported": (
+        "export-never-opened",
+        "{bytes} in {count} exported allocation{s} that no traced process opened",
+        "Export only what a consumer will open: an exporter may wait for ever to hear of a close.",
+    ),
+    "closed": (
+        "export-never-freed",
+        "{bytes} in {count} exported allocation{s}, closed by all and never freed",
+        "Free each once its importers have closed it. In PyTorch, export once for each consumer: "
+        "a handle that is rebuilt several times makes its counter miss zero.",
+    ),
+}
+
+
+def find(view: NodeView) -> Iterator[Case]:
+    for state, (kind, summary, advice) in _BY_STATE.items():
+        for cause in find_causes(view, kind, "device-memory", state):
+            if judgement := judge_pile(cause):
+                yield Case(cause, judgement, summary, (advice,))

@@ -1,0 +1,74 @@
+"""Which library a frame belongs to."""
+
+import os
+import re
+from typing import NamedTuple
+
+from gpuleak.diagnosis.model import StackFrame
+
+
+class Library(NamedTuple):
+    name: str
+    component: str | None = None
+    is_plumbing: bool = False
+    """It acts for its caller and so is never the one to blame."""
+
+
+_PLUMBING = Library("system", is_plumbing=True)
+
+# By file name, first match: static functions get inlined or renamed, and modules do not.
+_MODULES = [
+    (re.compile(pattern), library)
+    for pattern, library in (
+        (r"libgpuleak_hook|libcuda\.so|libcudart|libucm", _PLUMBING),
+        (r"lib(c|dl|pthread|stdc\+\+|gcc_s|gomp|ffi|asan|tsan)[.-]|ld-linux", _PLUMBING),
+        (r"(lib)?python[\d.]*t?(\.so|$)|_ctypes\.", _PLUMBING),
+        (r"mca_(rcache_r?gpusm|btl_smcuda)", Library("Open MPI", "smcuda")),
+        (r"(lib)?mca_|libopen-(pal|rte)|libmpi_(mpifh|usempi)|liboshmem", Library("Open MPI")),
+        (r"libmpi_(gtl|cray|gnu|nvidia|intel)", Library("Cray MPICH")),
+        (r"libmpich|libmpi(fort|cxx)?\.so\.(0|12)(\.|$)", Library("MPICH")),
+        (r"libmpi\.so\.[2-9]\d", Library("Open MPI")),
+        (r"libmpi[._]", Library("MPI")),
+        (r"libuc[pst][._]", Library("UCX")),
+        (r"libucc", Library("UCC")),
+        (r"libfabric", Library("libfabric")),
+        (r"libpsm2", Library("PSM2")),
+        (r"libnccl", Library("NCCL")),
+        (r"libnvshmem", Library("NVSHMEM")),
+        (r"lib(torch|c10)", Library("PyTorch")),
+        (r"lib(cublas|cudnn|cufft|cusolver|cusparse|curand|cupti)", Library("CUDA libraries")),
+    )
+]
+_FOLDERS = {
+    "/cuda/bindings/": _PLUMBING,
+    "/mpi4py/": _PLUMBING,
+    "/cupy/": Library("CuPy"),
+    "/cupy_backends/": Library("CuPy"),
+    "/torch/": Library("PyTorch"),
+    "/jaxlib/": Library("JAX"),
+    "/jax_plugins/": Library("JAX"),
+}
+_COMPONENTS = {"uct_cuda_ipc_": "cuda_ipc", "mca_rcache_rgpusm_": "smcuda"}
+
+# A static CUDA runtime lives inside the program's own module.
+_RUNTIME_FUNCTION = re.compile(
+    r"cuda[A-Z]|__cudart|libcudart_static|cudart::|cudaError(_t)? cuda[A-Z]"
+)
+_SYSTEM_SOURCE = re.compile(r"/usr/include/|.*/include/(c\+\+/|cuda_runtime|cccl/|thrust/)")
+
+
+def library_of(frame: StackFrame) -> Library | None:
+    """None for the user's own code, and for libraries that gpuleak does not know."""
+    path = frame.module or ""
+    name = os.path.basename(path)
+    found = next((library for pattern, library in _MODULES if pattern.match(name)), None)
+    if found is None and "-packages/" in path:
+        inside = path[path.rindex("-packages/") + len("-packages") :]
+        found = next((each for folder, each in _FOLDERS.items() if inside.startswith(folder)), None)
+    function = frame.function or ""
+    if found:
+        prefix = next((prefix for prefix in _COMPONENTS if function.startswith(prefix)), None)
+        return found._replace(component=_COMPONENTS[prefix]) if prefix else found
+    if (_RUNTIME_FUNCTION.match(function) and not frame.line) or function == "_start":
+        return _PLUMBING
+    return _PLUMBING if not path or _SYSTEM_SOURCE.match(frame.file or "") else None

@@ -1,0 +1,162 @@
+"""What a diagnosis says. Reports are made from these records alone."""
+
+from msgspec import Struct
+
+LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
+SEVERITY = (LEAK, MISUSE, UNDECIDED, BOUNDED)
+
+
+class Record(Struct, frozen=True):
+    pass
+
+
+class StackFrame(Record, frozen=True):
+    function: str | None
+    file: str | None
+    line: int | None
+    module: str | None
+    offset: int | None
+
+
+class ProcessName(Record, frozen=True):
+    host: str
+    pid: int
+    rank: int | None
+
+
+class Party(Record, frozen=True):
+    """Who holds or owns a finding's memory."""
+
+    library: str
+    version: str | None
+    component: str | None
+    processes: tuple[ProcessName, ...]
+    stack: tuple[StackFrame, ...]
+    """Innermost first."""
+    site: StackFrame | None
+    """The first frame that is the user's own."""
+    through: str | None
+    """The library function that was called there."""
+    role: str | None = None
+
+
+class Variant(Record, frozen=True):
+    share: float
+    holder_stack: tuple[StackFrame, ...]
+    owner_stack: tuple[StackFrame, ...]
+
+
+class Release(Record, frozen=True):
+    """How some of a finding's references went."""
+
+    how: str
+    count: int
+    in_shutdown: bool
+    function: str | None
+
+
+class Remedy(Record, frozen=True):
+    setting: str
+    """As the user's launcher takes it."""
+    tried: bool
+    cost: str
+    variable: str
+    value: str
+    versions: str
+    danger: str | None
+
+
+class FailedAllocation(Record, frozen=True):
+    call: str
+    size_bytes: int
+    free_bytes: int | None
+    time_s: float
+    process: ProcessName
+    site: StackFrame | None
+    stack: tuple[StackFrame, ...]
+
+
+class Finding(Record, frozen=True):
+    id: str
+    kind: str
+    verdict: str
+    memory: str
+    size_bytes: int
+    """At its peak."""
+    final_bytes: int
+    """When the work ended."""
+    count: int
+    summary: str
+    reason: str
+    holder: Party
+    owner: Party | None
+    rate_bytes_per_s: float | None = None
+    share_of_growth: float | None = None
+    seconds_until_full: float | None = None
+    releases: tuple[Release, ...] = ()
+    failed_allocation: FailedAllocation | None = None
+    variants: tuple[Variant, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    advice: tuple[str, ...] = ()
+
+
+class Growth(Record, frozen=True):
+    """observed = explained + unexplained, and explained is the sum of the four that follow."""
+
+    observed_bytes: int | None = None
+    explained_bytes: int | None = None
+    unexplained_bytes: int | None = None
+    findings_bytes: int | None = None
+    other_allocations_bytes: int | None = None
+    driver_overhead_bytes: int | None = None
+    other_processes_bytes: int | None = None
+
+
+class ChartPoint(Record, frozen=True, array_like=True):
+    time_s: float
+    used_bytes: int
+    held_bytes: int
+
+
+class DeviceReport(Record, frozen=True):
+    uuid: str
+    host: str
+    name: str
+    total_bytes: int | None
+    growth: Growth
+    baseline_s: float | None = None
+    peak_s: float | None = None
+    peak_used_bytes: int | None = None
+    correlation: float | None = None
+    timeline: tuple[ChartPoint, ...] = ()
+    """From the baseline to the end of the work."""
+
+
+class Balance(Record, frozen=True):
+    """One process's opens against its closes, for one kind of reference."""
+
+    process: ProcessName
+    kind: str
+    opens: int
+    closes: int
+    closes_in_shutdown: int
+
+
+class Diagnosis(Record, frozen=True):
+    simulated: bool
+    command: tuple[str, ...]
+    exit_status: int | None
+    duration_s: float
+    process_count: int
+    call_count: int
+    gaps: tuple[str, ...]
+    notes: tuple[str, ...]
+    growth: Growth
+    devices: tuple[DeviceReport, ...]
+    findings: tuple[Finding, ...]
+    balances: tuple[Balance, ...]
+    failed_allocations: tuple[FailedAllocation, ...]
+
+    @property
+    def failing(self) -> list[Finding]:
+        return [each for each in self.findings if each.verdict in (LEAK, MISUSE)]

@@ -1,0 +1,70 @@
+"""One node of a trace, prepared for questions."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpuleak.diagnosis.libraries import library_of
+from gpuleak.diagnosis.model import ProcessName, StackFrame
+from gpuleak.diagnosis.series import Figures, Series, sum_series
+from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.trace.model import Holding, Node, Trace
+
+_STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open")
+
+
+class NodeView:
+    def __init__(self, trace: Trace, node: Node, stacks: Stacks) -> None:
+        self.trace = trace
+        self.node = node
+        self.stacks = stacks
+        self.times_ns = np.array(node.moments_ns, dtype=np.int64)
+        self._arrivals: dict[int, list[Holding]] = defaultdict(list)
+        self._activity: dict[int, Figures] = {}
+        self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
+        for holding in node.holdings:
+            self._by_state[holding.kind, holding.state].append(holding)
+            if holding.state in _STATES_ON_ARRIVAL:
+                self._arrivals[holding.holder.process].append(holding)
+
+    def holdings_of(self, kind: str, state: str) -> list[Holding]:
+        return self._by_state.get((kind, state), [])
+
+    def series(self, holdings: Iterable[Holding]) -> Series:
+        return sum_series(holdings, len(self.times_ns))
+
+    def moment_at(self, time_ns: int) -> int:
+        """The last moment at or before a time."""
+        return max(int(np.searchsorted(self.times_ns, time_ns, "right")) - 1, 0)
+
+    def work_end_ns(self, process: int) -> int:
+        """Just before shutdown, exit or death, or before the hook stopped seeing its calls."""
+        each = self.node.processes[process]
+        ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
+        return min((end - 1 for end in ends if end is not None), default=int(self.times_ns[-1]))
+
+    def activity(self, processes: Iterable[int]) -> Figures:
+        """How many references these processes have made so far: the measure of their work."""
+        total = np.zeros(len(self.times_ns), dtype=np.int64)
+        for process in processes:
+            if process not in self._activity:
+                self._activity[process] = self.series(self._arrivals[process]).entered
+            total += self._activity[process]
+        return total
+
+    def name(self, process: int) -> ProcessName:
+        each = self.node.processes[process]
+        return ProcessName(self.node.host, each.pid, each.rank)
+
+    def library_version(self, process: int, name: str) -> str | None:
+        for index in self.node.processes[process].modules:
+            module = self.trace.modules[index]
+            library = library_of(StackFrame(None, None, None, module.path, None))
+            if module.version and library and library.name == name:
+                return module.version
+        return None
+
+    def program(self, process: int) -> str:
+        return os.path.basename(self.node.processes[process].program)

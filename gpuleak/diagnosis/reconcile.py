@@ -1,0 +1,144 @@
+"""Sets each device's growth, as NVML saw it, against what the ledger can account for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import astuple
+
+from gpuleak.diagnosis.causes import Case
+from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.series import Figures
+from gpuleak.trace.model import Holding, Sample
+
+
+@dataclass
+class DeviceAccount:
+    """One device over the job's working time."""
+
+    view: NodeView
+    index: int
+    cases: Sequence[Case]
+
+    def __post_init__(self) -> None:
+        node = self.view.node
+        self.device = node.devices[self.index]
+        self.users = [
+            at for at, each in enumerate(node.processes) if self.index in each.first_context_ns
+        ]
+        self.knows_our_pids = any(sample.job_bytes for sample in self.device.samples)
+        self.traced_bytes = self.bytes_of([each for each in node.holdings if each.counted])
+        self.samples = self._working_samples()
+        self.baseline = self.samples[0] if self.samples else None
+        # The last of equals, by when the most has been stranded and the least is in flight.
+        self.peak = max(reversed(self.samples), key=lambda each: each.used_bytes, default=None)
+
+    @property
+    def observed_bytes(self) -> int:
+        return self.peak.used_bytes - self.baseline.used_bytes if self.peak and self.baseline else 0
+
+    def bytes_of(self, holdings: Sequence[Holding]) -> Figures:
+        here = (each for each in holdings if each.device == self.index and each.memory == "device")
+        return self.view.series(here).size_bytes
+
+    def _start_up_end_ns(self) -> int:
+        """When the contexts exist. A process that joins after the growth began is overhead."""
+        ready_ns = sorted(
+            max(process.first_context_ns[self.index], process.work_start_ns or 0)
+            for process in (self.view.node.processes[user] for user in self.users)
+        )
+        growing = [
+            h
+            for case in self.cases
+            if case.judgement.verdict != BOUNDED
+            for h in case.cause.holdings
+        ]
+        level = self.bytes_of(growing) if growing else self.traced_bytes
+        under_way = int(np.argmax(level > level.max() * (0.1 if growing else 0.9)))
+        limit_ns = min(map(self.view.work_end_ns, self.users))
+        if level.any():
+            limit_ns = min(limit_ns, int(self.view.times_ns[under_way]))
+        return max((each for each in ready_ns if each <= limit_ns), default=ready_ns[0])
+
+    def _working_samples(self) -> list[Sample]:
+        times_ns, samples = self.view.times_ns, self.device.samples
+        if not self.users:
+            return samples
+        start_ns, end_ns = self._start_up_end_ns(), max(map(self.view.work_end_ns, self.users))
+        working = [each for each in samples if start_ns <= times_ns[each.moment] <= end_ns]
+        settled = [each for each in working if each.is_settled]
+        return settled if len(settled) >= 2 else working
+
+    def others_bytes(self, sample: Sample) -> int:
+        return (sample.others_bytes or 0) if self.knows_our_pids or not self.users else 0
+
+    def residual_bytes(self, sample: Sample) -> int:
+        """What neither the ledger, nor overhead, nor other processes account for."""
+        known = self.traced_bytes[sample.moment] + sample.overhead_bytes + self.others_bytes(sample)
+        return sample.used_bytes - int(known)
+
+    def own_residual_bytes(self, sample: Sample) -> int:
+        """The same, but only what NVML charges to the job's own processes, where it says."""
+        residual = self.residual_bytes(sample)
+        if not self.knows_our_pids or sample.job_bytes is None:
+            return residual
+        return residual - (sample.used_bytes - sample.job_bytes - self.others_bytes(sample))
+
+    def growth_of(self, holdings: Sequence[Holding]) -> int:
+        """The part of the observed growth that these holdings explain."""
+        if self.baseline is None or self.peak is None:
+            return 0
+        counted = self.bytes_of([each for each in holdings if each.counted])
+        return int(counted[self.peak.moment] - counted[self.baseline.moment])
+
+    def growth(self) -> Growth:
+        baseline, peak = self.baseline, self.peak
+        if baseline is None or peak is None:
+            return Growth()
+        findings = self.growth_of([h for case in self.cases for h in case.cause.holdings])
+        traced = int(self.traced_bytes[peak.moment] - self.traced_bytes[baseline.moment])
+        observed = self.observed_bytes
+        unexplained = self.residual_bytes(peak) - self.residual_bytes(baseline)
+        return Growth(
+            observed_bytes=observed,
+            explained_bytes=observed - unexplained,
+            unexplained_bytes=unexplained,
+            findings_bytes=findings,
+            other_allocations_bytes=traced - findings,
+            driver_overhead_bytes=peak.overhead_bytes - baseline.overhead_bytes,
+            other_processes_bytes=self.others_bytes(peak) - self.others_bytes(baseline),
+        )
+
+    def seconds(self, sample: Sample) -> float:
+        return int(self.view.times_ns[sample.moment]) / 1e9
+
+    def report(self) -> DeviceReport:
+        timeline = tuple(
+            ChartPoint(self.seconds(each), each.used_bytes, int(self.traced_bytes[each.moment]))
+            for each in self.samples
+        )
+        return DeviceReport(
+            uuid=self.device.uuid,
+            host=self.view.node.host,
+            name=self.device.name,
+            total_bytes=self.device.total_bytes,
+            growth=self.growth(),
+            baseline_s=self.seconds(self.baseline) if self.baseline else None,
+            peak_s=self.seconds(self.peak) if self.peak else None,
+            peak_used_bytes=self.peak.used_bytes if self.peak else None,
+            correlation=_correlation(timeline),
+            timeline=timeline,
+        )
+
+
+def _correlation(timeline: Sequence[ChartPoint]) -> float | None:
+    used, held = [each.used_bytes for each in timeline], [each.held_bytes for each in timeline]
+    if len(timeline) < 3 or len(set(used)) < 2 or len(set(held)) < 2:
+        return None
+    return round(float(np.corrcoef(used, held)[0, 1]), 4)
+
+
+def total_growth(devices: Sequence[DeviceReport]) -> Growth:
+    known = [astuple(each.growth) for each in devices if each.growth.observed_bytes is not None]
+    return Growth(*(sum(term) for term in zip(*known, strict=True)))

@@ -1,0 +1,65 @@
+"""Chooses the catalogue's entries that fit a finding, in the form that the launcher takes."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpuleak.diagnosis.catalogue import CATALOGUE, Entry, Version
+from gpuleak.diagnosis.model import Party, Remedy
+
+_MCA_PREFIX = "OMPI_MCA_"
+_MPI_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\..*)?")
+
+
+def find_remedies(
+    holder: Party, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
+) -> Iterator[Remedy]:
+    """`settings` has those of each holding process."""
+    version = tuple(map(int, re.findall(r"\d{1,9}", holder.version or "")[:3]))
+    for entry in CATALOGUE:
+        if (
+            (entry.library, entry.holds) == (holder.library, holds)
+            and entry.component in (None, holder.component)
+            and _fits_version(entry, version)
+            and not all(_is_in_force(entry, each) for each in settings)
+        ):
+            yield Remedy(
+                setting=launcher_form(entry.variable, entry.value, command, settings[0]),
+                tried=any(version[: len(tried)] == tried for tried in entry.tried_on),
+                cost=entry.cost,
+                variable=entry.variable,
+                value=entry.value,
+                versions=_describe_versions(entry),
+                danger=entry.danger if version < entry.dangerous_before else None,
+            )
+
+
+def _fits_version(entry: Entry, version: Version) -> bool:
+    return not version or (entry.since <= version and (not entry.before or version < entry.before))
+
+
+def _is_in_force(entry: Entry, settings: Mapping[str, str]) -> bool:
+    return settings.get(entry.variable, "").lower() in (entry.value.lower(), *entry.also_in_force)
+
+
+def _describe_versions(entry: Entry) -> str:
+    limits = [
+        f"{word} {'.'.join(map(str, version))}"
+        for word, version in (("from", entry.since), ("before", entry.before))
+        if version
+    ]
+    return f"{entry.library} {' '.join(limits) or 'in any release'}"
+
+
+def launcher_form(
+    variable: str, value: str, command: Sequence[str], settings: Mapping[str, str]
+) -> str:
+    """srun, torchrun and shells pass the environment on; mpirun needs telling."""
+    if any(_MPI_LAUNCHER.fullmatch(os.path.basename(word)) for word in command):
+        if "OMPI_COMM_WORLD_RANK" in settings:
+            if variable.startswith(_MCA_PREFIX):
+                return f"--mca {variable.removeprefix(_MCA_PREFIX)} {value}"
+            return f"-x {variable}={value}"
+        if "PMI_RANK" in settings:
+            return f"-genv {variable} {value}"
+    return f"{variable}={value}"

@@ -1,0 +1,73 @@
+"""What a stack says: whose line it is, and which library acted."""
+
+import os
+import re
+from typing import NamedTuple
+
+from gpuleak.diagnosis.libraries import library_of
+from gpuleak.diagnosis.model import StackFrame
+from gpuleak.trace.model import Trace
+
+_COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?)+$| \[clone .*")
+
+
+class StackReading(NamedTuple):
+    frames: tuple[StackFrame, ...]
+    site: StackFrame | None
+    through: str | None
+    library: str
+    component: str | None
+    is_known_library: bool
+
+    @property
+    def place(self) -> tuple[str, str, int]:
+        """Tells one line of the user's from another."""
+        site = self.site
+        if site is None:
+            return "", self.through or "", 0
+        file = os.path.basename(site.file or site.module or "")
+        return file, site.function or "", site.line or site.offset or 0
+
+
+class Stacks:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._readings: dict[int, StackReading] = {}
+        self._frames = [
+            StackFrame(
+                _COMPILER_SUFFIX.sub("", frame.function) if frame.function else None,
+                frame.file,
+                frame.line,
+                None if frame.module is None else trace.modules[frame.module].path,
+                frame.offset,
+            )
+            for frame in trace.frames
+        ]
+        self._libraries = [library_of(frame) for frame in self._frames]
+
+    def __getitem__(self, stack: int) -> StackReading:
+        if stack not in self._readings:
+            self._readings[stack] = self._read(self._trace.stacks[stack])
+        return self._readings[stack]
+
+    def _read(self, indexes: list[int]) -> StackReading:
+        frames = tuple(self._frames[index] for index in indexes)
+        libraries = [self._libraries[index] for index in indexes]
+        own = [depth for depth, library in enumerate(libraries) if library is None]
+        site = next((depth for depth in own if frames[depth].line), own[0] if own else None)
+        through = None
+        if site:
+            # Inlined functions share an address; the outermost is the one that was called.
+            through = re.sub(r"^P(?=MPI_)", "", frames[site - 1].function or "") or None
+        actor = next(
+            (at for at, each in enumerate(libraries) if not each or not each.is_plumbing), None
+        )
+        known = None if actor is None else libraries[actor]
+        name, component = "unknown", None
+        if known:
+            same = (each for each in libraries if each and each.name == known.name)
+            name, component = known.name, next((e.component for e in same if e.component), None)
+        elif actor is not None:
+            name = os.path.basename(frames[actor].module or name)
+        own_frame = None if site is None else frames[site]
+        return StackReading(frames, own_frame, through, name, component, known is not None)

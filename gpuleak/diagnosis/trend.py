@@ -1,0 +1,113 @@
+"""Does it pile up? The answer follows the troughs, so work in flight never looks like growth.
+
+docs/diagnosis.md gives the reasons for these thresholds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.series import Figures, Series
+
+_SLICES = 8
+_LEAK_STEPS = 6
+_SUSPECT_STEPS = 3
+_DOZENS_OF_STEPS = 24
+_BURST_NS = 50_000_000
+_SHORT_RISE_NS = 500_000_000
+_CLOSING_NS = 2_000_000_000
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    reason: str
+
+
+class History(NamedTuple):
+    """A cause's references in a group of processes that ran together."""
+
+    times_ns: Figures
+    series: Series
+    first: int
+    last: int
+    """The moments of its first and last arrivals."""
+    holder_count: int
+    work_during: int
+    work_after: int
+    """References of any kind that those processes made between those moments, and after them."""
+    held_after_ns: int
+    ran_after_ns: int
+    was_released: bool
+    """By the program's own calls, and not by its exit."""
+
+
+def judge_trend(history: History, is_stranded: bool) -> Judgement:
+    """Owners have good reasons to keep memory, so what is not stranded needs more evidence."""
+    series, window = history.series, slice(history.first, history.last + 1)
+    counts = series.counts[window]
+    steps = (counts[-1] - series.low_counts[history.first]) / history.holder_count
+    rise_ns = int(history.times_ns[history.last] - history.times_ns[history.first])
+    if _has_levelled_off(history, rise_ns, steps, is_stranded):
+        return Judgement(BOUNDED, "It stopped growing while the job went on.")
+    if not is_stranded and history.was_released and rise_ns < _BURST_NS:
+        return Judgement(BOUNDED, "It was made in one burst and released.")
+    axes = [history.times_ns[window]]
+    # A short run's clock shows the scheduler more than the program.
+    if is_stranded or rise_ns < _SHORT_RISE_NS:
+        axes.append(series.entered[window])
+    if any(_piles_up(history, axis) for axis in axes):
+        return Judgement(LEAK, "Its troughs keep rising with the work.")
+    has_only_risen = bool(np.all(np.diff(series.low_counts[window]) >= 0))
+    arrivals = (series.entered[history.last] - series.entered[history.first]) / history.holder_count
+    if _SUSPECT_STEPS <= steps < 2 * _LEAK_STEPS and has_only_risen and arrivals < steps + 1:
+        return Judgement(
+            UNDECIDED,
+            f"It grew {steps:.0f} times and had not levelled off when the run ended. "
+            "A run of some dozens of rounds would decide.",
+        )
+    return Judgement(BOUNDED, "It levels off.")
+
+
+def _has_levelled_off(history: History, rise_ns: int, steps: float, is_stranded: bool) -> bool:
+    if history.work_after > max(history.work_during / 3, 4 * history.holder_count):
+        return True
+    # Kernels are not traced, so a calm may be the real work, or only a pause before exit.
+    patience_ns = rise_ns * (4 if is_stranded else 1.5)
+    if steps >= _DOZENS_OF_STEPS and (is_stranded or rise_ns > _BURST_NS):
+        patience_ns = max(patience_ns, _CLOSING_NS if is_stranded else 0)
+    return history.held_after_ns > patience_ns or history.ran_after_ns > patience_ns + _CLOSING_NS
+
+
+def _piles_up(history: History, axis: Figures) -> bool:
+    series, window = history.series, slice(history.first, history.last + 1)
+    counts = slice_troughs(axis, series.low_counts[window])
+    sizes = slice_troughs(axis, series.low_bytes[window])
+    arrivals = series.entered[history.last] - series.entered[history.first]
+    # A few blocks that are replaced by ever larger ones.
+    if arrivals >= 2 * _SLICES * history.holder_count and np.all(np.diff(sizes) > 0):
+        return bool(sizes[-1] >= 1.5 * sizes[3] or keeps_rising(counts, 0))
+    half = history.first + int(np.searchsorted(axis, (axis[0] + axis[-1]) / 2))
+    late = slice(half, history.last + 1)
+    swing = int(np.max(np.maximum.accumulate(series.low_counts[late]) - series.low_counts[late]))
+    is_enough = counts[-1] - counts[0] >= _LEAK_STEPS * history.holder_count
+    return bool(is_enough and keeps_rising(counts, swing))
+
+
+def slice_troughs(axis: Figures, lows: Figures) -> Figures:
+    """For each slice of the axis, the level that is never undercut from there on."""
+    floor = np.minimum.accumulate(lows[::-1])[::-1]
+    starts = axis[0] + (axis[-1] - axis[0]) * np.arange(_SLICES) / _SLICES
+    troughs: Figures = floor[np.minimum(np.searchsorted(axis, starts), len(floor) - 1)]
+    return troughs
+
+
+def keeps_rising(troughs: Figures, swing: int) -> bool:
+    """`swing` is how far the level moves by itself. The first slice may hold any set-up."""
+    late_rise, rise = troughs[-1] - troughs[3], troughs[-1] - troughs[1]
+    return bool(
+        np.count_nonzero(np.diff(troughs)) >= 4
+        and late_rise >= rise / 4
+        and troughs[-1] - troughs[5] >= rise / 10
+        and (late_rise > swing or late_rise >= troughs[-1] / 4)
+    )

@@ -1,0 +1,60 @@
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from support.commands import gpuleak, report_of
+from support.programs import Programs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="use the real driver, not the stand-in")
+    parser.addoption("--keep-traces", type=Path, help="save the real-GPU traces in this folder")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "any_driver: runs on the real driver under --gpu")
+    config.addinivalue_line("markers", "standin_only: needs what only the stand-in offers")
+
+
+@pytest.fixture(scope="session")
+def on_gpu(request):
+    return request.config.getoption("--gpu")
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    """Each test works in its own folder, and its journals go there too."""
+    (tmp_path / "journals").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "journals"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    return Programs(tmp_path_factory.mktemp("programs"))
+
+
+class Traced(NamedTuple):
+    done: subprocess.CompletedProcess
+    path: Path
+    report: dict
+
+
+@pytest.fixture
+def trace(request, on_gpu, tmp_path):
+    """Runs a command under `gpuleak run`."""
+    is_real = on_gpu and not request.node.get_closest_marker("standin_only")
+
+    def run(*command, status=0, **options):
+        path = tmp_path / "trace.json"
+        driver = [] if is_real else ["--simulate"]
+        done = gpuleak("run", "-o", path, *driver, "--", *command, **options)
+        assert done.returncode == status, done.stderr
+        return Traced(done, path, report_of(path))
+
+    return run

@@ -1,0 +1,48 @@
+"""Builds the C programs in tests/programs when a test first asks for one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from gpuleak.capture.native import standin_folder
+
+SOURCES = Path(__file__).parents[1] / "programs"
+INCLUDE = Path(__file__).parents[2] / "gpuleak/capture/include"
+
+
+class Programs:
+    def __init__(self, folder):
+        self._folder = folder
+        self._built = {}
+
+    def build(self, name, *flags, output=None, link_driver=True):
+        """`name` is a file under tests/programs, without its ending."""
+        key = (name, flags, output, link_driver)
+        if key not in self._built:
+            (source,) = SOURCES.glob(f"{name}.c*")
+            path = self._folder / str(len(self._built)) / (output or source.stem)
+            path.parent.mkdir(exist_ok=True)
+            compiler = os.environ.get("CC", "cc") if source.suffix == ".c" else "c++"
+            command = [compiler, "-g", "-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
+            command += [f"-I{INCLUDE}", f"-I{SOURCES}", source, "-o", path, *flags]
+            if link_driver:
+                command += [f"-L{standin_folder()}", "-l:libcuda.so.1"]
+            subprocess.run([*command, "-ldl", "-pthread"], check=True)
+            self._built[key] = path
+        return self._built[key]
+
+    def library(self, name, *flags, **options):
+        options.setdefault("output", f"lib{Path(name).name}.so")
+        return self.build(name, "-shared", "-fPIC", *flags, **options)
+
+
+def line_of(name, marker):
+    """The line of a test program that carries the comment /* marker */."""
+    (source,) = SOURCES.glob(f"{name}.*")
+    lines = source.read_text().splitlines()
+    (number,) = (
+        n
+        for n, line in enumerate(lines, 1)
+        if f"/* {marker} */" in line or line.endswith(f"# {marker}")
+    )
+    return number

@@ -1,0 +1,48 @@
+"""Builds and runs workloads/mpi_ring.c under the MPI builds that leak."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "workloads/mpi_ring.c"
+
+_SMCUDA = "--mca opal_cuda_support 1 --mca pml ob1 --mca btl self,smcuda"
+TRANSPORTS = {
+    "openmpi4": ("GPULEAK_TEST_OPENMPI4", f"{_SMCUDA} --mca oob_tcp_if_include lo"),
+    "openmpi5": ("GPULEAK_TEST_OPENMPI5", _SMCUDA),
+    "ucx": (
+        "GPULEAK_TEST_OPENMPI5",
+        "--mca pml ucx --mca btl self --mca osc ^ucx --mca pml_ucx_tls any "
+        "--mca pml_ucx_devices any -x UCX_TLS=self,sm,cuda_copy,cuda_ipc",
+    ),
+}
+
+
+def prefix_of(transport):
+    return Path(os.environ[TRANSPORTS[transport][0]])
+
+
+def mpi_environment(prefix):
+    libraries = filter(None, (str(prefix / "lib"), os.environ.get("LD_LIBRARY_PATH")))
+    return {
+        **os.environ,
+        "LD_LIBRARY_PATH": ":".join(libraries),
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
+
+
+def build_ring(folder):
+    """Makes mpi_ring and mpi_ring_stripped. What is built against Open MPI 4 runs under 5."""
+    prefix = prefix_of("openmpi4")
+    shutil.copy(SOURCE, folder)
+    link = [f"-L{prefix}/lib", "-lmpi", "-Xlinker", "--allow-shlib-undefined"]
+    build = ["nvcc", SOURCE.name, "-g", f"-I{prefix}/include", *link, "-o", "mpi_ring"]
+    subprocess.run(build, cwd=folder, check=True)
+    subprocess.run(["strip", "mpi_ring", "-o", "mpi_ring_stripped"], cwd=folder, check=True)
+
+
+def ring_command(transport, setting="", arguments="", program="mpi_ring"):
+    options = f"-n 2 {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
+    return [str(prefix_of(transport) / "bin/mpirun"), *options.split()]

@@ -1,0 +1,182 @@
+"""mpi_ring on two ranks of a real GPU: live under --gpu, and otherwise from its recorded traces."""
+
+import contextlib
+import gzip
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from support.commands import GPULEAK, MIB, gpuleak, report_of
+from support.ring import SOURCE, build_ring, mpi_environment, prefix_of, ring_command
+
+from gpuleak.capture import procfs
+
+pytestmark = pytest.mark.any_driver
+
+RECORDED = Path(__file__).parent / "traces"
+HOLDERS = {
+    "openmpi4": ("Open MPI", "4.1.4", "smcuda"),
+    "openmpi5": ("Open MPI", "5.0.11", "smcuda"),
+    "ucx": ("UCX", "1.22.0", "cuda_ipc"),
+}
+SOURCE_LINES = SOURCE.read_text().splitlines()
+
+
+class RingRun(NamedTuple):
+    path: Path
+    output: str
+    report: dict
+
+    @property
+    def printed_bytes(self):
+        return int(re.findall(r"growth_mib (-?\d+)", self.output)[-1]) * MIB
+
+
+@pytest.fixture(scope="module")
+def ring(request, on_gpu, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ring") if on_gpu else RECORDED
+    if on_gpu:
+        build_ring(folder)
+
+    def run(name, transport, *options, kill_after=None, **keywords):
+        path, output = folder / f"{name}.json.gz", folder / f"{name}.txt"
+        if on_gpu and not path.exists():
+            command = ring_command(transport, *options, **keywords)
+            output.write_text(_run_live(command, transport, path, kill_after))
+            if keep := request.config.getoption("--keep-traces"):
+                _keep(path, output, keep)
+        return RingRun(path, output.read_text(), report_of(path))
+
+    return run
+
+
+def _run_live(command, transport, path, kill_after):
+    with subprocess.Popen(
+        [*GPULEAK, "run", "-o", path, "--", *command],
+        cwd=path.parent,
+        env=mpi_environment(prefix_of(transport)),
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as job:
+        lines = []
+        for line in job.stdout:
+            lines += [line] if line.startswith(("round", "loop_s")) else []
+            if kill_after and line.startswith(kill_after):
+                _kill_ranks(job.pid)
+    return "".join(lines)
+
+
+def _kill_ranks(ancestor):
+    for pid in procfs.family(ancestor):
+        if procfs.read_text(f"/proc/{pid}/comm") == "mpi_ring":
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _keep(path, output, folder):
+    """Without what identifies the machine."""
+    trace = json.loads(gzip.decompress(path.read_bytes()))
+    for node in trace["nodes"]:
+        node.update(host="gpu-node", boot_id="")
+        for number, device in enumerate(node["devices"]):
+            device["uuid"] = f"GPU-{number}"
+    text = json.dumps(trace, separators=(",", ":")).replace(str(path.parent), "/build")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / path.name).write_bytes(gzip.compress(text.encode(), mtime=0))
+    (folder / output.name).write_text(output.read_text())
+
+
+def source_at(frame):
+    assert Path(frame["file"]).name == SOURCE.name
+    return SOURCE_LINES[frame["line"] - 1]
+
+
+def assert_stranded_by(run, transport):
+    top = run.report["findings"][0]
+    holder = top["holder"]
+    assert (top["kind"], top["verdict"]) == ("stranded-ipc-mapping", "leak")
+    assert (holder["library"], holder["version"], holder["component"]) == HOLDERS[transport]
+    assert [each["rank"] for each in holder["processes"]] == [0, 1]
+    assert [each["verdict"] for each in run.report["findings"][1:]].count("leak") == 0
+    assert not run.report["simulated"]
+    assert gpuleak("check", run.path).returncode == 1
+    return top
+
+
+def assert_freed_in_exchange_halo(finding):
+    assert finding["owner"]["role"] == "free"
+    assert finding["owner"]["site"]["function"] == "exchange_halo"
+    assert "cudaFree(" in source_at(finding["owner"]["site"])
+    assert "MPI_" in source_at(finding["holder"]["site"])
+
+
+@pytest.mark.parametrize("sizes", ["random", "fixed"])
+@pytest.mark.parametrize("transport", HOLDERS)
+def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport, sizes):
+    run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}")
+    top = assert_stranded_by(run, transport)
+    assert_freed_in_exchange_halo(top)
+    assert top["bytes"] == pytest.approx(run.printed_bytes, rel=0.02)
+    growth = run.report["growth"]
+    assert abs(growth["unexplained_bytes"]) < max(0.02 * growth["observed_bytes"], 32 * MIB)
+    assert run.report["complete"]
+    assert top["remedies"][0]["tried"]
+
+
+@pytest.mark.parametrize(
+    ("name", "transport", "setting"),
+    [
+        ("openmpi4-unpinned", "openmpi4", "--mca rcache_rgpusm_leave_pinned 0"),
+        ("openmpi5-unpinned", "openmpi5", "--mca rcache_rgpusm_leave_pinned 0"),
+        ("openmpi4-no-ipc", "openmpi4", "--mca btl_smcuda_use_cuda_ipc 0"),
+        ("openmpi5-no-ipc", "openmpi5", "--mca btl_smcuda_use_cuda_ipc 0"),
+        ("ucx-no-cache", "ucx", "-x UCX_CUDA_IPC_CACHE=n"),
+    ],
+)
+def test_remedy_stops_the_leak(ring, name, transport, setting):
+    run = ring(name, transport, setting)
+    assert run.printed_bytes < 32 * MIB
+    assert {each["verdict"] for each in run.report["findings"]} <= {"bounded"}
+    assert gpuleak("check", run.path).returncode == 0
+
+
+def test_limited_cache_is_bounded_and_its_limit_is_not_offered_again(ring):
+    run = ring("ucx-4-regions", "ucx", "-x UCX_CUDA_IPC_CACHE_MAX_REGIONS=4")
+    top = run.report["findings"][0]
+    assert (top["kind"], top["verdict"]) == ("stranded-ipc-mapping", "bounded")
+    assert top["bytes"] >= 0.98 * run.printed_bytes
+    assert [each["setting"] for each in top["remedies"]] == ["-x UCX_CUDA_IPC_CACHE=n"]
+    assert gpuleak("check", run.path).returncode == 0
+
+
+def test_stripped_build_gives_the_library_an_offset_and_the_way_to_lines(ring):
+    run = ring("openmpi4-stripped", "openmpi4", program="mpi_ring_stripped")
+    site = assert_stranded_by(run, "openmpi4")["owner"]["site"]
+    assert (Path(site["module"]).name, site["line"]) == ("mpi_ring_stripped", None)
+    text = " ".join(gpuleak("report", run.path).stdout.split())
+    assert f"mpi_ring_stripped+{site['offset']:#x}" in text
+    assert "Build it with -g" in text
+
+
+def test_run_that_ends_out_of_memory_names_the_failed_allocation(ring):
+    run = ring("openmpi4-out-of-memory", "openmpi4", "", "600 fixed 2048 5")
+    top = assert_stranded_by(run, "openmpi4")
+    assert_freed_in_exchange_halo(top)
+    failed = top["failed_allocation"]
+    assert (failed["call"], failed["size_bytes"]) == ("cuMemAlloc_v2", 1024 * MIB)
+    assert "cudaMalloc(" in source_at(failed["site"])
+    assert run.report["exit_status"] != 0
+
+
+@pytest.mark.parametrize("transport", ["openmpi4", "ucx"])
+def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
+    run = ring(f"{transport}-killed", transport, "", "120", kill_after="round 60 ")
+    top = assert_stranded_by(run, transport)
+    assert_freed_in_exchange_halo(top)
+    assert top["final_bytes"] == pytest.approx(run.printed_bytes, rel=0.1)
+    assert "loop_s" not in run.output
