@@ -7,6 +7,7 @@ from hypothesis import settings
 from support.commands import gpuleak, report_of
 from support.programs import Programs
 
+pytest.register_assert_rewrite("support.cases")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -58,3 +59,9 @@ def trace(request, on_gpu, tmp_path):
         return Traced(done, path, report_of(path))
 
     return run
+
+
+@pytest.fixture
+def case(programs, trace):
+    """Traces a program from tests/programs/cases."""
+    return lambda name, *arguments: trace(programs.build(f"cases/{name}"), *arguments)
