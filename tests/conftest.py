@@ -1,11 +1,10 @@
-import subprocess
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
-from support.commands import gpuleak, report_of
+from support.commands import Traced, gpuleak, report_of
 from support.programs import Programs
+from support.recorded import keep_anonymous
 
 pytest.register_assert_rewrite("support.cases")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -40,12 +39,6 @@ def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
 
 
-class Traced(NamedTuple):
-    done: subprocess.CompletedProcess
-    path: Path
-    report: dict
-
-
 @pytest.fixture
 def trace(request, on_gpu, tmp_path):
     """Runs a command under `gpuleak run`."""
@@ -65,3 +58,12 @@ def trace(request, on_gpu, tmp_path):
 def case(programs, trace):
     """Traces a program from tests/programs/cases."""
     return lambda name, *arguments: trace(programs.build(f"cases/{name}"), *arguments)
+
+
+@pytest.fixture(autouse=True)
+def keep_trace(request, on_gpu, tmp_path):
+    """Under --keep-traces, whatever trace a test made on the GPU."""
+    yield
+    folder, path = request.config.getoption("--keep-traces"), tmp_path / "trace.json"
+    if on_gpu and folder and path.exists():
+        keep_anonymous(path, folder / f"{request.node.name}.json.gz")

@@ -179,4 +179,10 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dump)) <= 28
     table = (Path(__file__).parents[1] / "gpuleak/capture/hook/calls.def").read_text()
     exported = set(re.findall(r"\.text\s+\w+\s+Base\s+(\w+)", dump))
-    assert exported == {"dlsym", "dlvsym", "dlclose", *re.findall(r"^CALL\((\w+)", table, re.M)}
+    assert exported == {
+        "dlsym",
+        "dlvsym",
+        "dlclose",
+        "close",
+        *re.findall(r"^CALL\((\w+)", table, re.M),
+    }

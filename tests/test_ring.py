@@ -1,8 +1,6 @@
 """mpi_ring on two ranks of a real GPU: live under --gpu, and otherwise from its recorded traces."""
 
 import contextlib
-import gzip
-import json
 import os
 import re
 import signal
@@ -12,13 +10,13 @@ from typing import NamedTuple
 
 import pytest
 from support.commands import GPULEAK, MIB, gpuleak, report_of
+from support.recorded import RECORDED, keep_anonymous
 from support.ring import SOURCE, build_ring, mpi_environment, prefix_of, ring_command
 
 from gpuleak.capture import procfs
 
 pytestmark = pytest.mark.any_driver
 
-RECORDED = Path(__file__).parent / "traces"
 HOLDERS = {
     "openmpi4": ("Open MPI", "4.1.4", "smcuda"),
     "openmpi5": ("Open MPI", "5.0.11", "smcuda"),
@@ -49,7 +47,8 @@ def ring(request, on_gpu, tmp_path_factory):
             command = ring_command(transport, *options, **keywords)
             output.write_text(_run_live(command, transport, path, kill_after))
             if keep := request.config.getoption("--keep-traces"):
-                _keep(path, output, keep)
+                keep_anonymous(path, keep / path.name)
+                (keep / output.name).write_text(output.read_text())
         return RingRun(path, output.read_text(), report_of(path))
 
     return run
@@ -76,19 +75,6 @@ def _kill_ranks(ancestor):
         if procfs.read_text(f"/proc/{pid}/comm") == "mpi_ring":
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-
-
-def _keep(path, output, folder):
-    """Without what identifies the machine."""
-    trace = json.loads(gzip.decompress(path.read_bytes()))
-    for node in trace["nodes"]:
-        node.update(host="gpu-node", boot_id="")
-        for number, device in enumerate(node["devices"]):
-            device["uuid"] = f"GPU-{number}"
-    text = json.dumps(trace, separators=(",", ":")).replace(str(path.parent), "/build")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / path.name).write_bytes(gzip.compress(text.encode(), mtime=0))
-    (folder / output.name).write_text(output.read_text())
 
 
 def source_at(frame):

@@ -14,7 +14,7 @@ class Entry(NamedTuple):
     library: str
     component: str | None
     holds: str
-    """The kind of reference that it acts on."""
+    """The kinds of reference that it acts on, with spaces between."""
     variable: str
     value: str
     cost: str
@@ -28,6 +28,7 @@ class Entry(NamedTuple):
 
 
 _OFF = ("false", "f", "no", "n", "off", "disabled", "0")
+_ANY_RELEASE = (10**9,)
 _OPEN_MPI = ((4, 1), (5, 0))
 
 CATALOGUE = (
@@ -74,5 +75,108 @@ CATALOGUE = (
         danger="It crashed UCX releases of 2019 with a double unmap.",
         dangerous_before=(1, 8),
         also_in_force=_OFF,
+    ),
+    Entry(
+        "UCX",
+        None,
+        "registration",
+        "UCX_RCACHE_MAX_REGIONS",
+        "64",
+        "registers again beyond 64 buffers",
+        since=(1, 16),
+    ),
+    Entry(
+        "UCX",
+        None,
+        "registration",
+        "UCX_RCACHE_ENABLE",
+        "n",
+        "registers for each transfer",
+        since=(1, 13),
+        also_in_force=_OFF,
+    ),
+    Entry(
+        "Open MPI",
+        None,
+        "registration host-registration",
+        "OMPI_MCA_mpi_leave_pinned",
+        "0",
+        "registers for each transfer",
+        also_in_force=_OFF,
+    ),
+    Entry(
+        "libfabric",
+        None,
+        "registration",
+        "FI_MR_CUDA_CACHE_MONITOR_ENABLED",
+        "0",
+        "registers GPU buffers for each use",
+        since=(1, 11),
+        also_in_force=_OFF,
+    ),
+    Entry(
+        "libfabric",
+        None,
+        "registration descriptor ipc-mapping",
+        "FI_MR_CACHE_MAX_COUNT",
+        "16",
+        "keeps 16 entries, of any memory",
+        also_in_force=tuple(map(str, range(16))),
+    ),
+    Entry(
+        "MPICH",
+        None,
+        "ipc-mapping",
+        "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE",
+        "disabled",
+        "reopens for each transfer",
+        since=(4, 2),
+    ),
+    Entry(
+        "Cray MPICH",
+        None,
+        "ipc-mapping",
+        "MPICH_GPU_IPC_ENABLED",
+        "0",
+        "copies through the host",
+    ),
+    Entry(
+        "Cray MPICH",
+        None,
+        "ipc-mapping",
+        "MPICH_GPU_IPC_CACHE_MAX_SIZE",
+        "8",
+        "keeps 8 mappings",
+        danger="Users report crashes with a small cache.",
+        dangerous_before=_ANY_RELEASE,
+    ),
+    Entry(
+        "PSM2",
+        None,
+        "ipc-mapping",
+        "PSM2_CUDA_MEMCACHE_SIZE",
+        "4",
+        "keeps 4 mappings",
+        also_in_force=("1", "2", "3"),
+    ),
+    Entry(
+        "NCCL",
+        None,
+        "registration ipc-mapping memory-handle memory-mapping",
+        "NCCL_LOCAL_REGISTER",
+        "0",
+        "copies through NCCL's own buffers",
+        since=(2, 19),
+    ),
+    Entry(
+        "PyTorch",
+        None,
+        "device-memory",
+        "PYTORCH_CUDA_ALLOC_CONF",
+        "expandable_segments:True",
+        "helps only if sizes vary and the pool fragments; frees nothing that the program keeps",
+        since=(2, 1),
+        danger="Its memory has no CUDA IPC handle, so an MPI library cannot share it that way.",
+        dangerous_before=_ANY_RELEASE,
     ),
 )

@@ -1,5 +1,6 @@
 """Groups holdings into causes: one kind, one holding library, one line of the owner's."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuleak.diagnosis.model import SEVERITY
+from gpuleak.diagnosis.model import SEVERITY, FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series, added, frozen_after
-from gpuleak.diagnosis.trend import History, Judgement, judge_trend
+from gpuleak.diagnosis.stacks import StackReading
+from gpuleak.diagnosis.trend import History, Judgement, Standard, judge_trend
 from gpuleak.trace.model import Holding
 
 
@@ -30,6 +32,11 @@ class Cause:
     key: CauseKey
     view: NodeView
     holdings: list[Holding]
+
+    @property
+    def stack(self) -> StackReading:
+        """One of its holders' stacks."""
+        return self.view.stacks[self.holdings[0].holder.stack]
 
     @cached_property
     def series(self) -> Series:
@@ -59,9 +66,9 @@ class Cause:
                 cohorts.append([span])
         return [self._history(cohort) for cohort in cohorts]
 
-    def judge_by_trend(self, is_stranded: bool) -> Judgement | None:
+    def judge_by_trend(self, standard: Standard) -> Judgement | None:
         """None if it appears only in start-up or shutdown."""
-        return worst(judge_trend(history, is_stranded) for history in self.histories)
+        return worst(judge_trend(history, standard) for history in self.histories)
 
     def _span(self, process: int) -> "_Span | None":
         view, series = self.view, self.view.series(self.by_holder[process])
@@ -100,6 +107,7 @@ class Cause:
             held_after_ns=held_until_ns - int(view.times_ns[last]),
             ran_after_ns=end_ns - int(view.times_ns[last]),
             was_released=bool(endings) and all(ending.how == "call" for ending in endings),
+            is_python=view.stacks[holdings[0].holder.stack].has_python,
         )
 
 
@@ -120,17 +128,25 @@ class Case(NamedTuple):
     summary: str
     """With {bytes} and {count} to fill in, and {s} for a plural."""
     advice: tuple[str, ...] = ()
+    measure: str = "size"
+    """Its bytes are its references' "size", their measured "overhead", or "none"."""
+    labels: tuple[str, str] | None = None
+    offers_remedies: bool = True
+    failed_allocation: FailedAllocation | None = None
 
 
 def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:
     return min(filter(None, judgements), key=lambda e: SEVERITY.index(e.verdict), default=None)
 
 
-def find_causes(view: NodeView, kind: str, reference_kind: str, state: str) -> Iterator[Cause]:
+def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) -> Iterator[Cause]:
+    """`reference_kinds` and `states` are lists with spaces between."""
     groups: dict[CauseKey, list[Holding]] = defaultdict(list)
-    for holding in view.holdings_of(reference_kind, state):
-        holder = view.stacks[holding.holder.stack]
-        place = view.stacks[(holding.owner or holding.holder).stack].place
-        key = CauseKey(kind, holding.memory, holder.library, holder.component, place)
-        groups[key].append(holding)
+    for pair in itertools.product(reference_kinds.split(), states.split()):
+        for holding in view.holdings_of(*pair):
+            holder = view.stacks[holding.holder.stack]
+            site, _ = view.owner_site(holding) or (holding.holder, None)
+            place = view.stacks[site.stack].place
+            key = CauseKey(kind, holding.memory, holder.library, holder.component, place)
+            groups[key].append(holding)
     return (Cause(key, view, holdings) for key, holdings in groups.items())

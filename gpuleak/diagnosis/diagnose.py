@@ -9,7 +9,7 @@ from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.kinds import KINDS, unexplained
+from gpuleak.diagnosis.kinds import KINDS, misuse, unexplained
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
@@ -29,7 +29,8 @@ def diagnose(trace: Trace) -> Diagnosis:
             cases[case.cause.key].append(case)
     # In the order of their lines, so that ids stay apart and stay the same from run to run.
     in_order = sorted(cases, key=lambda key: key.place)
-    findings = _with_distinct_ids([make_finding(cases[key], accounts) for key in in_order])
+    findings = [make_finding(cases[key], accounts) for key in in_order]
+    findings = _with_distinct_ids(misuse.fold_in(views, findings))
     findings += unexplained.find(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
     devices = tuple(account.report() for account in accounts)
@@ -62,15 +63,7 @@ def _with_distinct_ids(findings: list[Finding]) -> list[Finding]:
 
 def _balances(view: NodeView) -> Iterator[Balance]:
     for index, process in enumerate(view.node.processes):
-        totals: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-        for call in process.calls:
-            # One call frees both kinds of memory, and a context's retains are not opens.
-            kind = "device-memory" if call.kind == "managed-memory" else call.kind
-            if call.action == "acquire" and kind != "context":
-                totals[kind][0] += call.succeeded
-            elif call.action == "release" and kind != "context":
-                totals[kind][1] += call.succeeded - call.in_shutdown
-                totals[kind][2] += call.in_shutdown
-        for kind, (opens, closes, in_shutdown) in totals.items():
-            if opens or closes or in_shutdown:
-                yield Balance(view.name(index), kind, opens, closes, in_shutdown)
+        for each in process.balances:
+            yield Balance(
+                view.name(index), each.kind, each.opens, each.closes, each.closes_in_shutdown
+            )

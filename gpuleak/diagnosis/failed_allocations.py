@@ -45,3 +45,20 @@ def starved_by(cause: Cause) -> FailedAllocation | None:
         if held_bytes and call.size_bytes <= held_bytes + (call.free_bytes or 0):
             return _describe(view, failure, call)
     return None
+
+
+def left_by_error_path(cause: Cause) -> FailedAllocation | None:
+    """A failed allocation in the function that made the cause's references, which all stayed."""
+    view, counts = cause.view, cause.series.counts
+    is_unused = cause.holdings[0].state == "unused"
+    for failure in view.node.failures:
+        is_nearby = view.stacks[failure.site.stack].place[:2] == cause.key.place[:2]
+        if not (failure.out_of_memory and failure.examples and is_nearby and cause.stack.site):
+            continue
+        first, last = (view.moment_at(failure.examples[at].time_ns) for at in (0, -1))
+        later = cause.series.low_counts[first + 1 : cause.work_end + 1]
+        has_stayed = counts[first] > 0 and bool((later >= counts[first]).all())
+        # Blocks that were never mapped are of no use; anything else must grow with each retry.
+        if has_stayed and (counts[last] > counts[first] or (is_unused and failure.count > 1)):
+            return _describe(view, failure, failure.examples[0])
+    return None

@@ -15,6 +15,7 @@ from gpuleak.diagnosis.model import (
     Party,
     ProcessName,
     Release,
+    Remedy,
     Variant,
 )
 from gpuleak.diagnosis.node_view import NodeView
@@ -42,34 +43,53 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
     holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
     owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
     holder = make_party(view, example.holder, holders)
-    owner = make_party(view, example.owner, owners, example.owner_role) if example.owner else None
-    size_bytes, count = sum(map(_peak_bytes, causes)), sum(map(_peak_count, causes))
+    seen = view.owner_site(example)
+    owner = make_party(view, seen[0], owners, seen[1]) if seen else None
+    nominal_bytes, count = sum(map(_peak_bytes, causes)), sum(map(_peak_count, causes))
     is_growing = lead.judgement.verdict != BOUNDED
-    rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
+    size_bytes = final_bytes = 0
+    rate = 0.0
+    if lead.measure == "size":
+        size_bytes, final_bytes = nominal_bytes, sum(map(_final_bytes, causes))
+        rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
+    elif lead.measure == "overhead":
+        measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
+        size_bytes = final_bytes = nominal_bytes = measured
+    share = _share_of_growth(cases, accounts)
+    # A registration's size says nothing of the device unless NVML bears it out.
+    fills_device = rate and (example.counted or share)
+    starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
     settings = [each.node.processes[site.process].settings for each, site in holders]
-    remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
+    remedies: tuple[Remedy, ...] = ()
+    if lead.offers_remedies:
+        remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
     return Finding(
         id=finding_id(key),
         kind=key.kind,
         verdict=lead.judgement.verdict,
         memory=key.memory,
         size_bytes=size_bytes,
-        final_bytes=sum(map(_final_bytes, causes)),
+        final_bytes=final_bytes,
         count=count,
         summary=lead.summary.format(
-            bytes=format_bytes(size_bytes), count=f"{count:,}", s="" if count == 1 else "s"
+            bytes=format_bytes(nominal_bytes), count=f"{count:,}", s="" if count == 1 else "s"
         ),
         reason=lead.judgement.reason,
         holder=holder,
         owner=owner,
+        holds=example.kind,
+        labels=lead.labels,
         rate_bytes_per_s=rate or None,
-        share_of_growth=_share_of_growth(causes, accounts),
-        seconds_until_full=_seconds_until_full(causes, accounts) if rate else None,
+        share_of_growth=share,
+        seconds_until_full=_seconds_until_full(causes, accounts) if fills_device else None,
         releases=_releases(causes),
-        failed_allocation=next(filter(None, map(starved_by, causes)), None) if is_growing else None,
+        failed_allocation=lead.failed_allocation or starved,
         variants=_describe_variants(variants, view.stacks),
         remedies=remedies,
-        advice=(*(() if remedies else lead.advice), *_how_to_get_lines(view, owner or holder)),
+        advice=(
+            *(() if remedies and not lead.labels else lead.advice),
+            *how_to_get_lines(view, owner or holder),
+        ),
     )
 
 
@@ -127,8 +147,6 @@ def _describe_variants(
 
 def _peak_bytes(cause: Cause) -> int:
     """A thinned timeline may miss the very peak, which each holding remembers for itself."""
-    if cause.holdings[0].state == "shared":
-        return 0
     at_moments = int(cause.series.size_bytes[: cause.work_end + 1].max())
     in_work = (each for each in cause.holdings if _is_all_work(cause, each))
     return max(at_moments, max((each.peak_bytes for each in in_work), default=0))
@@ -144,7 +162,7 @@ def _peak_count(cause: Cause) -> int:
 
 
 def _final_bytes(cause: Cause) -> int:
-    if cause.holdings[0].state == "shared" or not cause.histories:
+    if not cause.histories:
         return 0
     view, history = cause.view, cause.histories[-1]
     # Without a shutdown call, the final releases cannot be told from the work.
@@ -155,7 +173,7 @@ def _final_bytes(cause: Cause) -> int:
 
 
 def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
-    if not cause.histories or holdings[0].state == "shared":
+    if not cause.histories:
         return 0
     history = max(cause.histories, key=lambda each: each.last - each.first)
     size_bytes = cause.view.series(holdings).size_bytes[history.first : history.last + 1]
@@ -163,12 +181,12 @@ def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
     return int(size_bytes.max() - size_bytes[0]) / seconds if seconds else 0
 
 
-def _share_of_growth(causes: Sequence[Cause], accounts: Sequence[DeviceAccount]) -> float | None:
+def _share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:
     observed = sum(account.observed_bytes for account in accounts)
-    if causes[0].key.memory != "device" or observed <= 0:
+    if cases[0].cause.key.memory != "device" or observed <= 0:
         return None
-    holdings = {cause.view: cause.holdings for cause in causes}
-    explained = sum(account.growth_of(holdings.get(account.view, ())) for account in accounts)
+    by_view = {case.cause.view: [case] for case in cases}
+    explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
     return round(explained / observed, 4)
 
 
@@ -199,7 +217,7 @@ def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
     )
 
 
-def _how_to_get_lines(view: NodeView, party: Party) -> tuple[str, ...]:
+def how_to_get_lines(view: NodeView, party: Party) -> tuple[str, ...]:
     site = party.site
     if site is None or site.line or not site.module:
         return ()

@@ -31,17 +31,26 @@ _MODULES = [
         (r"libmpi[._]", Library("MPI")),
         (r"libuc[pst][._]", Library("UCX")),
         (r"libucc", Library("UCC")),
-        (r"libfabric", Library("libfabric")),
+        (r"libfabric|lib\w+-fi\.so", Library("libfabric")),
         (r"libpsm2", Library("PSM2")),
         (r"libnccl", Library("NCCL")),
         (r"libnvshmem", Library("NVSHMEM")),
+        (r"libibverbs|libmlx[45]|libefa|libcxi|libgdrapi", _PLUMBING),
+        (r"libcufile", Library("cuFile")),
+        (r"cuda_utils\.|__triton_launcher", Library("Triton")),
         (r"lib(torch|c10)", Library("PyTorch")),
         (r"lib(cublas|cudnn|cufft|cusolver|cusparse|curand|cupti)", Library("CUDA libraries")),
     )
 ]
 _FOLDERS = {
     "/cuda/bindings/": _PLUMBING,
+    "/cuda/core/": _PLUMBING,
     "/mpi4py/": _PLUMBING,
+    "/_pytest/": _PLUMBING,
+    "/pluggy/": _PLUMBING,
+    "/triton/": Library("Triton"),
+    "/cupyx/": Library("CuPy"),
+    "/jax/": Library("JAX"),
     "/cupy/": Library("CuPy"),
     "/cupy_backends/": Library("CuPy"),
     "/torch/": Library("PyTorch"),
@@ -54,14 +63,19 @@ _COMPONENTS = {"uct_cuda_ipc_": "cuda_ipc", "mca_rcache_rgpusm_": "smcuda"}
 _RUNTIME_FUNCTION = re.compile(
     r"cuda[A-Z]|__cudart|libcudart_static|cudart::|cudaError(_t)? cuda[A-Z]"
 )
+_STANDARD_LIBRARY = re.compile(r"<frozen |<eval_with_key>|.*/lib(64)?/python3\.\d+t?/")
 _SYSTEM_SOURCE = re.compile(r"/usr/include/|.*/include/(c\+\+/|cuda_runtime|cccl/|thrust/)")
 
 
 def library_of(frame: StackFrame) -> Library | None:
     """None for the user's own code, and for libraries that gpuleak does not know."""
-    path = frame.module or ""
-    name = os.path.basename(path)
+    path = frame.module or frame.file or ""
+    name = os.path.basename(frame.module or "")
     found = next((library for pattern, library in _MODULES if pattern.match(name)), None)
+    if "/torchinductor_" in path:
+        found = Library("PyTorch")
+    elif _STANDARD_LIBRARY.match(path) and "-packages/" not in path:
+        found = _PLUMBING
     if found is None and "-packages/" in path:
         inside = path[path.rindex("-packages/") + len("-packages") :]
         found = next((each for folder, each in _FOLDERS.items() if inside.startswith(folder)), None)
@@ -72,3 +86,11 @@ def library_of(frame: StackFrame) -> Library | None:
     if (_RUNTIME_FUNCTION.match(function) and not frame.line) or function == "_start":
         return _PLUMBING
     return _PLUMBING if not path or _SYSTEM_SOURCE.match(frame.file or "") else None
+
+
+POOLING_LIBRARIES = {
+    "PyTorch": "torch.cuda.memory._record_memory_history(), then torch.cuda.memory._dump_snapshot()",
+    "CuPy": "cupy.cuda.memory_hooks.LineProfileHook",
+    "JAX": "jax.profiler.save_device_memory_profile()",
+}
+"""Those with a caching allocator, and how to see inside it."""

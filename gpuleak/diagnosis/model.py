@@ -17,6 +17,10 @@ class StackFrame(Record, frozen=True):
     module: str | None
     offset: int | None
 
+    @property
+    def is_python(self) -> bool:
+        return self.offset is None
+
 
 class ProcessName(Record, frozen=True):
     host: str
@@ -90,6 +94,10 @@ class Finding(Record, frozen=True):
     reason: str
     holder: Party
     owner: Party | None
+    holds: str = ""
+    """The kind of reference."""
+    labels: tuple[str, str] | None = None
+    """What to call the owner and the holder, where the usual words would mislead."""
     rate_bytes_per_s: float | None = None
     share_of_growth: float | None = None
     seconds_until_full: float | None = None

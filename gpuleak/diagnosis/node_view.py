@@ -1,6 +1,5 @@
 """One node of a trace, prepared for questions."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -10,9 +9,9 @@ from gpuleak.diagnosis.libraries import library_of
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.series import Figures, Series, sum_series
 from gpuleak.diagnosis.stacks import Stacks
-from gpuleak.trace.model import Holding, Node, Trace
+from gpuleak.trace.model import Holding, Node, Site, Trace
 
-_STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open")
+_STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
 
 
 class NodeView:
@@ -66,5 +65,10 @@ class NodeView:
                 return module.version
         return None
 
-    def program(self, process: int) -> str:
-        return os.path.basename(self.node.processes[process].program)
+    def owner_site(self, holding: Holding) -> tuple[Site, str | None] | None:
+        """PyTorch exports in a queue's own thread, so the allocation may be the user's only line."""
+        if holding.owner is None:
+            return None
+        if holding.made and self.stacks[holding.owner.stack].site is None:
+            return holding.made, "allocate"
+        return holding.owner, holding.owner_role

@@ -13,6 +13,11 @@ from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import Holding, Sample
 
 
+def is_claimable(holding: Holding) -> bool:
+    """It may keep memory alive, and is credited only with what NVML bears out."""
+    return not holding.counted and holding.state in ("stranded", "orphaned", "unowned", "idle")
+
+
 @dataclass
 class DeviceAccount:
     """One device over the job's working time."""
@@ -29,6 +34,7 @@ class DeviceAccount:
         ]
         self.knows_our_pids = any(sample.job_bytes for sample in self.device.samples)
         self.traced_bytes = self.bytes_of([each for each in node.holdings if each.counted])
+        self.claimable_bytes = self.bytes_of([each for each in node.holdings if is_claimable(each)])
         self.samples = self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
         # The last of equals, by when the most has been stranded and the least is in flight.
@@ -73,10 +79,24 @@ class DeviceAccount:
     def others_bytes(self, sample: Sample) -> int:
         return (sample.others_bytes or 0) if self.knows_our_pids or not self.users else 0
 
-    def residual_bytes(self, sample: Sample) -> int:
-        """What neither the ledger, nor overhead, nor other processes account for."""
+    def _surplus_bytes(self, sample: Sample) -> int:
         known = self.traced_bytes[sample.moment] + sample.overhead_bytes + self.others_bytes(sample)
         return sample.used_bytes - int(known)
+
+    def claimed_bytes(self, sample: Sample) -> int:
+        """How much more than at the baseline the claimable holdings keep alive."""
+        if self.baseline is None:
+            return 0
+        surplus = self._surplus_bytes(sample) - self._surplus_bytes(self.baseline)
+        least, most = (
+            -self.claimable_bytes[self.baseline.moment],
+            self.claimable_bytes[sample.moment],
+        )
+        return int(min(max(surplus, least), most))
+
+    def residual_bytes(self, sample: Sample) -> int:
+        """What neither the ledger, nor overhead, nor other processes account for."""
+        return self._surplus_bytes(sample) - self.claimed_bytes(sample)
 
     def own_residual_bytes(self, sample: Sample) -> int:
         """The same, but only what NVML charges to the job's own processes, where it says."""
@@ -85,18 +105,36 @@ class DeviceAccount:
             return residual
         return residual - (sample.used_bytes - sample.job_bytes - self.others_bytes(sample))
 
-    def growth_of(self, holdings: Sequence[Holding]) -> int:
-        """The part of the observed growth that these holdings explain."""
+    def growth_of(self, cases: Sequence[Case]) -> int:
+        """The part of the observed growth that these cases explain."""
+        return self._sized_growth_of(cases) + self._overhead_of(cases)
+
+    def _sized_growth_of(self, cases: Sequence[Case]) -> int:
         if self.baseline is None or self.peak is None:
             return 0
+        holdings = [holding for case in cases for holding in case.cause.holdings]
         counted = self.bytes_of([each for each in holdings if each.counted])
-        return int(counted[self.peak.moment] - counted[self.baseline.moment])
+        claimable = int(
+            self.bytes_of([each for each in holdings if is_claimable(each)])[self.peak.moment]
+        )
+        share = claimable / max(int(self.claimable_bytes[self.peak.moment]), 1)
+        claimed = round(self.claimed_bytes(self.peak) * share)
+        return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
+
+    def _overhead_of(self, cases: Sequence[Case]) -> int:
+        """Objects that pile up are a finding, and no longer the driver's overhead."""
+        if self.baseline is None or self.peak is None:
+            return 0
+        growing = (case for case in cases if case.judgement.verdict != BOUNDED)
+        holdings = (holding for case in growing for holding in case.cause.holdings)
+        measured = sum(each.overhead_bytes for each in holdings if each.device == self.index)
+        return max(min(measured, self.peak.overhead_bytes - self.baseline.overhead_bytes), 0)
 
     def growth(self) -> Growth:
         baseline, peak = self.baseline, self.peak
         if baseline is None or peak is None:
             return Growth()
-        findings = self.growth_of([h for case in self.cases for h in case.cause.holdings])
+        sized, overhead = self._sized_growth_of(self.cases), self._overhead_of(self.cases)
         traced = int(self.traced_bytes[peak.moment] - self.traced_bytes[baseline.moment])
         observed = self.observed_bytes
         unexplained = self.residual_bytes(peak) - self.residual_bytes(baseline)
@@ -104,18 +142,22 @@ class DeviceAccount:
             observed_bytes=observed,
             explained_bytes=observed - unexplained,
             unexplained_bytes=unexplained,
-            findings_bytes=findings,
-            other_allocations_bytes=traced - findings,
-            driver_overhead_bytes=peak.overhead_bytes - baseline.overhead_bytes,
+            findings_bytes=sized + overhead,
+            other_allocations_bytes=traced + self.claimed_bytes(peak) - sized,
+            driver_overhead_bytes=peak.overhead_bytes - baseline.overhead_bytes - overhead,
             other_processes_bytes=self.others_bytes(peak) - self.others_bytes(baseline),
         )
+
+    def _held_bytes(self, sample: Sample) -> int:
+        """From the calls alone: a figure taken from NVML would correlate with it by itself."""
+        return int(self.traced_bytes[sample.moment] + self.claimable_bytes[sample.moment])
 
     def seconds(self, sample: Sample) -> float:
         return int(self.view.times_ns[sample.moment]) / 1e9
 
     def report(self) -> DeviceReport:
         timeline = tuple(
-            ChartPoint(self.seconds(each), each.used_bytes, int(self.traced_bytes[each.moment]))
+            ChartPoint(self.seconds(each), each.used_bytes, self._held_bytes(each))
             for each in self.samples
         )
         return DeviceReport(

@@ -15,10 +15,11 @@ def find_remedies(
     holder: Party, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
 ) -> Iterator[Remedy]:
     """`settings` has those of each holding process."""
-    version = tuple(map(int, re.findall(r"\d{1,9}", holder.version or "")[:3]))
+    version = _version_of(holder)
     for entry in CATALOGUE:
         if (
-            (entry.library, entry.holds) == (holder.library, holds)
+            entry.library == holder.library
+            and holds in entry.holds.split()
             and entry.component in (None, holder.component)
             and _fits_version(entry, version)
             and not all(_is_in_force(entry, each) for each in settings)
@@ -34,12 +35,27 @@ def find_remedies(
             )
 
 
+def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterator[str]:
+    for entry in CATALOGUE:
+        is_at_risk = (
+            entry.library == caller.library and _version_of(caller) < entry.dangerous_before
+        )
+        if is_at_risk and _is_in_force(entry, settings):
+            yield f"{entry.variable}={entry.value} is in force. {entry.danger}"
+
+
+def _version_of(party: Party) -> Version:
+    return tuple(map(int, re.findall(r"\d{1,9}", party.version or "")[:3]))
+
+
 def _fits_version(entry: Entry, version: Version) -> bool:
     return not version or (entry.since <= version and (not entry.before or version < entry.before))
 
 
 def _is_in_force(entry: Entry, settings: Mapping[str, str]) -> bool:
-    return settings.get(entry.variable, "").lower() in (entry.value.lower(), *entry.also_in_force)
+    """Some variables hold a list of options."""
+    options = settings.get(entry.variable, "").lower().replace(" ", "").split(",")
+    return any(each in (entry.value.lower(), *entry.also_in_force) for each in options)
 
 
 def _describe_versions(entry: Entry) -> str:

@@ -8,6 +8,7 @@ from gpuleak.diagnosis.libraries import library_of
 from gpuleak.diagnosis.model import StackFrame
 from gpuleak.trace.model import Trace
 
+_INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so|$)")
 _COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?)+$| \[clone .*")
 
 
@@ -20,6 +21,10 @@ class StackReading(NamedTuple):
     is_known_library: bool
 
     @property
+    def has_python(self) -> bool:
+        return any(frame.is_python for frame in self.frames)
+
+    @property
     def place(self) -> tuple[str, str, int]:
         """Tells one line of the user's from another."""
         site = self.site
@@ -27,6 +32,15 @@ class StackReading(NamedTuple):
             return "", self.through or "", 0
         file = os.path.basename(site.file or site.module or "")
         return file, site.function or "", site.line or site.offset or 0
+
+
+def _distance_from_user(frame: StackFrame) -> tuple[bool, bool]:
+    """A line in the user's files beats one in an installed package, which beats an address."""
+    return not frame.line, "-packages/" in (frame.module or frame.file or "")
+
+
+def _is_interpreter(frame: StackFrame) -> bool:
+    return _INTERPRETER.match(os.path.basename(frame.module or "")) is not None
 
 
 class Stacks:
@@ -51,13 +65,15 @@ class Stacks:
         return self._readings[stack]
 
     def _read(self, indexes: list[int]) -> StackReading:
+        # Where Python's own frames are known, the interpreter's say nothing more.
+        if any(self._frames[index].is_python for index in indexes):
+            indexes = [index for index in indexes if not _is_interpreter(self._frames[index])]
         frames = tuple(self._frames[index] for index in indexes)
         libraries = [self._libraries[index] for index in indexes]
         own = [depth for depth, library in enumerate(libraries) if library is None]
-        site = next((depth for depth in own if frames[depth].line), own[0] if own else None)
+        site = min(own, key=lambda depth: _distance_from_user(frames[depth]), default=None)
         through = None
-        if site:
-            # Inlined functions share an address; the outermost is the one that was called.
+        if site and (frames[site - 1].is_python or not frames[site].is_python):
             through = re.sub(r"^P(?=MPI_)", "", frames[site - 1].function or "") or None
         actor = next(
             (at for at, each in enumerate(libraries) if not each or not each.is_plumbing), None
@@ -68,6 +84,6 @@ class Stacks:
             same = (each for each in libraries if each and each.name == known.name)
             name, component = known.name, next((e.component for e in same if e.component), None)
         elif actor is not None:
-            name = os.path.basename(frames[actor].module or name)
+            name = os.path.basename(frames[actor].module or frames[actor].file or name)
         own_frame = None if site is None else frames[site]
         return StackReading(frames, own_frame, through, name, component, known is not None)

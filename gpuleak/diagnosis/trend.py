@@ -3,6 +3,7 @@
 docs/diagnosis.md gives the reasons for these thresholds.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,32 @@ _SUSPECT_STEPS = 3
 _DOZENS_OF_STEPS = 24
 _BURST_NS = 50_000_000
 _SHORT_RISE_NS = 500_000_000
+_PYTHON_EXIT_NS = 1_000_000_000
 _CLOSING_NS = 2_000_000_000
 
 
 class Judgement(NamedTuple):
     verdict: str
     reason: str
+
+
+class Standard(NamedTuple):
+    """How much evidence makes a leak."""
+
+    untimed_rise_ns: float
+    """A rise shorter than this may be judged by its count of arrivals as well as by the clock."""
+    shortest_rise_ns: int = 0
+    fewest_steps: int = 0
+    suspects_few_steps: bool = True
+
+
+STRANDED = Standard(math.inf)
+KEPT = Standard(_SHORT_RISE_NS)
+"""Owners have good reasons to keep memory, so what is not stranded needs more evidence."""
+POOLED = Standard(0, shortest_rise_ns=200_000_000, suspects_few_steps=False)
+"""A caching allocator grows once for each layer in a model's first step."""
+LIBRARY_SET_UP = Standard(0, 200_000_000, fewest_steps=256, suspects_few_steps=False)
+"""Libraries fill pools of streams and buffers, and load kernels, well into a run."""
 
 
 class History(NamedTuple):
@@ -40,42 +61,64 @@ class History(NamedTuple):
     ran_after_ns: int
     was_released: bool
     """By the program's own calls, and not by its exit."""
+    is_python: bool
+
+    @property
+    def is_sweep(self) -> bool:
+        """Such as a shutdown loop, which moves old references into a new state."""
+        entered = self.series.entered
+        return bool(4 * self.work_during < entered[self.last] - entered[self.first])
+
+    @property
+    def lasting_count(self) -> float:
+        """How many each holder keeps, as against having them in flight."""
+        late = slice((self.first + self.last) // 2 + 1, self.last + 1)
+        counts = self.series.low_counts[late]
+        is_kept = self.held_after_ns > _BURST_NS or not len(counts)
+        return float(self.series.counts[self.last] if is_kept else counts.min()) / self.holder_count
 
 
-def judge_trend(history: History, is_stranded: bool) -> Judgement:
-    """Owners have good reasons to keep memory, so what is not stranded needs more evidence."""
+def judge_trend(history: History, standard: Standard) -> Judgement:
     series, window = history.series, slice(history.first, history.last + 1)
-    counts = series.counts[window]
-    steps = (counts[-1] - series.low_counts[history.first]) / history.holder_count
+    steps = (series.counts[history.last] - series.low_counts[history.first]) / history.holder_count
     rise_ns = int(history.times_ns[history.last] - history.times_ns[history.first])
-    if _has_levelled_off(history, rise_ns, steps, is_stranded):
+    if _has_levelled_off(history, rise_ns, steps, standard):
         return Judgement(BOUNDED, "It stopped growing while the job went on.")
-    if not is_stranded and history.was_released and rise_ns < _BURST_NS:
+    if history.is_sweep:
+        return Judgement(BOUNDED, "It came about in one sweep, with no new work in between.")
+    if standard is not STRANDED and history.was_released and rise_ns < _BURST_NS:
         return Judgement(BOUNDED, "It was made in one burst and released.")
+    if rise_ns < standard.shortest_rise_ns:
+        return Judgement(BOUNDED, "It grew in one burst, as a warm-up does.")
     axes = [history.times_ns[window]]
     # A short run's clock shows the scheduler more than the program.
-    if is_stranded or rise_ns < _SHORT_RISE_NS:
+    if rise_ns < standard.untimed_rise_ns:
         axes.append(series.entered[window])
-    if any(_piles_up(history, axis) for axis in axes):
+    is_rising = any(_piles_up(history, axis) for axis in axes)
+    if is_rising and steps >= standard.fewest_steps:
         return Judgement(LEAK, "Its troughs keep rising with the work.")
     has_only_risen = bool(np.all(np.diff(series.low_counts[window]) >= 0))
     arrivals = (series.entered[history.last] - series.entered[history.first]) / history.holder_count
-    if _SUSPECT_STEPS <= steps < 2 * _LEAK_STEPS and has_only_risen and arrivals < steps + 1:
+    is_young = _SUSPECT_STEPS <= steps < 2 * _LEAK_STEPS and has_only_risen and arrivals < steps + 1
+    if is_rising or (is_young and standard.suspects_few_steps):
         return Judgement(
             UNDECIDED,
             f"It grew {steps:.0f} times and had not levelled off when the run ended. "
-            "A run of some dozens of rounds would decide.",
+            f"A run in which it could grow {max(standard.fewest_steps, _DOZENS_OF_STEPS)} times "
+            "would decide.",
         )
     return Judgement(BOUNDED, "It levels off.")
 
 
-def _has_levelled_off(history: History, rise_ns: int, steps: float, is_stranded: bool) -> bool:
+def _has_levelled_off(history: History, rise_ns: int, steps: float, standard: Standard) -> bool:
     if history.work_after > max(history.work_during / 3, 4 * history.holder_count):
         return True
     # Kernels are not traced, so a calm may be the real work, or only a pause before exit.
-    patience_ns = rise_ns * (4 if is_stranded else 1.5)
-    if steps >= _DOZENS_OF_STEPS and (is_stranded or rise_ns > _BURST_NS):
-        patience_ns = max(patience_ns, _CLOSING_NS if is_stranded else 0)
+    patience_ns = rise_ns * (4 if standard is STRANDED else 1.5)
+    if standard is STRANDED and steps >= _DOZENS_OF_STEPS:
+        patience_ns = max(patience_ns, _CLOSING_NS)
+    if history.is_python and rise_ns > _SHORT_RISE_NS:
+        patience_ns += _PYTHON_EXIT_NS
     return history.held_after_ns > patience_ns or history.ran_after_ns > patience_ns + _CLOSING_NS
 
 

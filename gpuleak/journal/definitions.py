@@ -19,6 +19,12 @@ class LoadedModule(NamedTuple):
     version: str
 
 
+class PythonLine(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+
 class Address(NamedTuple):
     module: LoadedModule | None
     offset: int
@@ -32,7 +38,8 @@ class Definitions:
     call_types: dict[int, CallType] = field(default_factory=dict)
     devices: dict[int, str] = field(default_factory=dict)
     modules: dict[int, LoadedModule] = field(default_factory=dict)
-    stacks: dict[int, tuple[Address, ...]] = field(default_factory=dict)
+    python_lines: dict[int, PythonLine] = field(default_factory=dict)
+    stacks: dict[int, tuple[Address | PythonLine, ...]] = field(default_factory=dict)
     gaps: dict[tuple[str, str], None] = field(default_factory=dict)
     damaged_lines: int = 0
     _read_bytes: int = 0
@@ -63,10 +70,13 @@ class Definitions:
                 self.devices[int(ordinal)] = f"GPU-{uuid.UUID(digits)}"
             case ["module", number, path, identity, first, version]:
                 self.modules[int(number)] = LoadedModule(path, identity, int(first), version)
+            case ["python", number, function, file, line]:
+                self.python_lines[int(number)] = PythonLine(function, file, int(line) % 2**31)
             case ["stack", number, *pairs]:
                 self.stacks[int(number)] = tuple(
-                    Address(self.modules.get(int(module)), int(offset))
-                    for module, offset in zip(pairs[::2], pairs[1::2], strict=True)
+                    self.python_lines.get(int(place))
+                    or Address(self.modules.get(int(place)), int(offset))
+                    for place, offset in zip(pairs[::2], pairs[1::2], strict=True)
                 )
             case ["gap", code, detail]:
                 self.gaps[code, detail] = None

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# A record's flags, as in hook/journal.h.
+NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR = 1, 2, 4, 8
+
 
 class CallType(NamedTuple):
     name: str
@@ -16,7 +19,7 @@ class Call(NamedTuple):
     process: str
     type: CallType
     result: int
-    has_effect: bool
+    flags: int
     device: str | None
     stack: int
     enter_ns: int
@@ -25,6 +28,7 @@ class Call(NamedTuple):
     size_bytes: int
     related: int
     context: int
+    """Or, for what belongs to no context, the figure that docs/internals.md lists."""
 
     @property
     def ran_out_of_memory(self) -> bool:

@@ -9,6 +9,7 @@ from gpuleak.journal.process import ProcessJournal
 
 _HOOK_GAPS = {
     "foreign-runtime": "uses {}, which gpuleak does not trace, so that GPU memory was not seen.",
+    "call-not-wrapped": "made {} calls that the hook could not intercept.",
     "unknown-call-version": "got a version of {} that gpuleak does not know, so those calls "
     "were not seen. Try a newer gpuleak.",
 }

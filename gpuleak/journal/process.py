@@ -10,7 +10,7 @@ import numpy as np
 from gpuleak.capture.status import Identity, Status, is_being_written, read_status, report_reduced
 from gpuleak.journal.definitions import Definitions
 from gpuleak.journal.events import Call
-from gpuleak.journal.segments import FLAG_NO_EFFECT, RECORD, Records, read_records
+from gpuleak.journal.segments import RECORD, Records, read_records
 
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""
@@ -77,8 +77,7 @@ class ProcessJournal:
                 continue
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
-            has_effect = not result and not flags & FLAG_NO_EFFECT
-            head = (time_ns, name, call_type, result, has_effect, devices.get(device), stack)
+            head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
             calls.append(Call._make((*head, enter_ns, exit_ns, *rest)))
         return calls
 

@@ -22,7 +22,6 @@ RECORD = np.dtype(
         ("context", "<u8"),
     ]
 )
-FLAG_NO_EFFECT = 1
 
 Records = NDArray[np.void]
 

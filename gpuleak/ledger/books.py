@@ -4,12 +4,35 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.graph import Allocation, Graph, Reference
-from gpuleak.ledger.holdings import Ending, Site
-from gpuleak.ledger.process import ProcessState
+from gpuleak.ledger.graph import Allocation, Block, Graph, Grip, Reference
+from gpuleak.ledger.holdings import Ending, Holding, Site
+from gpuleak.ledger.process import Pool, ProcessState, table_of
+from gpuleak.ledger.samples import OVERHEAD_WEIGHTS
 
 GRANULE_BYTES = 2 << 20
 _MOST_RETIRED_EXPORTS = 16384
+
+
+def reference_for(
+    call: Call,
+    memory: str = "device",
+    allocation: Allocation | None = None,
+    grip: Grip = Grip.HOLDS,
+    state: str = "open",
+    scope: object = None,
+) -> Reference:
+    site = Site(call.process, call.stack)
+    identity = (call.type.kind, site, call.handle, call.size_bytes)
+    return Reference(*identity, memory, call.device, allocation, grip, state, scope)
+
+
+def owner_for(call: Call, block: Block, scope: object = None) -> Reference:
+    allocation = Allocation(block, Site(call.process, call.stack))
+    return reference_for(call, block.memory, allocation, Grip.OWNS, "private", scope)
+
+
+def context_of(call: Call) -> object:
+    return ("context", call.context, call.device) if call.context else None
 
 
 @dataclass
@@ -20,6 +43,8 @@ class Books:
     export_keys: dict[Allocation, list[int]] = field(default_factory=dict)
     retired: OrderedDict[Allocation, None] = field(default_factory=OrderedDict)
     """Exports that nothing references. An open that raced with the free may still need one."""
+    unsized_changes: list[tuple[Holding, int]] = field(default_factory=list)
+    """Objects made or destroyed whose cost only NVML can show."""
 
     def process(self, name: str) -> ProcessState:
         state = self.processes.get(name)
@@ -27,40 +52,51 @@ class Books:
             state = self.processes[name] = ProcessState()
         return state
 
-    def acquire(
-        self,
-        table: str,
-        call: Call,
-        memory: str,
-        allocation: Allocation | None = None,
-        is_owner: bool = False,
-    ) -> Reference:
-        site = Site(call.process, call.stack)
-        reference = Reference(
-            call.type.kind, site, call.handle, call.size_bytes, memory, call.device, call.context
-        )
-        reference.allocation, reference.is_owner = allocation, is_owner
-        if allocation:
-            self.retired.pop(allocation, None)
-        self.processes[call.process].put(table, reference)
+    def acquire(self, table: str, reference: Reference) -> Reference:
+        if reference.allocation:
+            self.retired.pop(reference.allocation, None)
+        self.processes[reference.site.process].put(table, reference)
         self.graph.add(reference)
+        if reference.kind in OVERHEAD_WEIGHTS and reference.holding:
+            self.unsized_changes.append((reference.holding, 1))
         return reference
 
     def release(self, table: str, reference: Reference, how: str, stack: int) -> None:
         process = self.processes[reference.site.process]
-        process.pop(table, reference)
+        if reference.kind in OVERHEAD_WEIGHTS and reference.holding:
+            self.unsized_changes.append((reference.holding, -1))
+        process.pop(table, reference, how, stack)
         self.graph.remove(reference, Ending(how, stack, process.shutdown_ns is not None))
+        if isinstance(reference.scope, Pool) and how != "exit":
+            self.update_pool(reference.scope, -reference.size_bytes)
         if (allocation := reference.allocation) is None:
             return
-        if reference.is_owner and not allocation.block.owned:
-            granule = (reference.handle + reference.size_bytes - 1) // GRANULE_BYTES
+        if reference.grip is Grip.OWNS and not allocation.block.owned:
+            granule = reference.handle // GRANULE_BYTES
             if process.shared_blocks.get(granule) is allocation.block:
                 del process.shared_blocks[granule]
         if not allocation.owned and not allocation.held and allocation in self.export_keys:
             self._retire(allocation)
 
-    def release_handle(self, table: str, call: Call) -> None:
+    def release_scope(self, call: Call, scope: object, how: str) -> None:
+        for table, reference in self.processes[call.process].newest_first():
+            if reference.scope == scope:
+                self.release(table, reference, how, call.stack)
+
+    def vacate(self, table: str, call: Call) -> None:
+        """The handle was given out again, so whatever had it is gone, however it went."""
+        while stale := self.processes[call.process].get(table, call.handle):
+            self.release(table, stale, "unseen", 0)
+
+    def update_pool(self, pool: Pool, used_change_bytes: int) -> None:
+        pool.used_bytes += used_change_bytes
+        if pool.idle.holding:
+            pool.idle.size_bytes = max(pool.reserved_bytes - pool.used_bytes, 0)
+            self.graph.book(pool.idle)
+
+    def release_handle(self, call: Call) -> None:
         """A handle that the ledger never saw made is no error: its call may be untraced."""
+        table = table_of(call.type)
         if reference := self.processes[call.process].get(table, call.handle):
             self.release(table, reference, "call", call.stack)
 

@@ -1,8 +1,19 @@
 """Physical memory and the references that keep it alive."""
 
+import enum
 from dataclasses import dataclass, field
 
 from gpuleak.ledger.holdings import Ending, Holding, HoldingKey, Holdings, Site
+
+_IMPORTS = ("ipc-mapping", "memory-handle", "memory-mapping")
+
+
+class Grip(enum.Enum):
+    OWNS = enum.auto()
+    HOLDS = enum.auto()
+    """It keeps the memory alive after its owner has let go."""
+    PINS = enum.auto()
+    """It may or may not, depending on a kernel module. Only NVML can say."""
 
 
 @dataclass(slots=True, eq=False)
@@ -14,8 +25,9 @@ class Block:
     size_bytes: int
     owned: dict["Reference", None] = field(default_factory=dict)
     held: dict["Reference", None] = field(default_factory=dict)
+    pinned: dict["Reference", None] = field(default_factory=dict)
     keeper: "Reference | None" = None
-    """The one reference that is charged for it: an owner's if there is one, else the oldest."""
+    """The one reference that is charged for it: the oldest of the strongest kind."""
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +43,10 @@ class Allocation:
     last_holder: Site | None = None
     owned: dict["Reference", None] = field(default_factory=dict)
     held: dict["Reference", None] = field(default_factory=dict)
+    pinned: dict["Reference", None] = field(default_factory=dict)
+    importers: dict["Reference", None] = field(default_factory=dict)
+    own_mappings: int = 0
+    was_mapped: bool = False
 
     @property
     def last_seen(self) -> tuple[Site, str]:
@@ -48,33 +64,51 @@ class Reference:
     size_bytes: int
     memory: str
     device: str | None
-    context: int
     allocation: Allocation | None = None
-    is_owner: bool = False
+    grip: Grip = Grip.HOLDS
+    state: str = "open"
+    """Its state for as long as nothing about its allocation says otherwise."""
+    scope: object = None
+    """The context, session or object that takes it along when that goes."""
+    offset: int = 0
+    """Where it starts in the memory or the multicast object that it refers to."""
     holding: Holding | None = None
     booked_bytes: int = 0
 
 
+def _owners_state(reference: Reference, allocation: Allocation) -> tuple[str, Site]:
+    if reference.kind == "memory-handle" and not allocation.own_mappings:
+        if allocation.was_mapped:
+            return "unmapped", reference.site
+        if not allocation.importers:
+            return "unused", reference.site
+    if allocation.exported is None or reference.state == "retained":
+        return reference.state, reference.site
+    if allocation.importers:
+        return "mapped", next(iter(allocation.importers)).site
+    if reference.kind != "device-memory":
+        return reference.state, reference.site
+    return "closed" if allocation.last_holder else "exported", allocation.exported
+
+
 def _classify(reference: Reference) -> HoldingKey:
-    allocation, holder = reference.allocation, reference.site
-    if allocation is None:
-        state = "unowned" if reference.kind == "ipc-mapping" else "open"
-        return HoldingKey(
-            reference.kind, state, reference.memory, reference.device, False, holder, None, None
-        )
-    if not reference.is_owner:
-        state = {"live": "shared", "freed": "stranded"}.get(allocation.fate, allocation.fate)
-    elif allocation.exported is None:
-        state = "private"
-    elif allocation.held:
-        state, holder = "mapped", next(iter(allocation.held)).site
+    allocation, kind, holder = reference.allocation, reference.kind, reference.site
+    if allocation is None or (reference.grip is Grip.PINS and allocation.fate == "live"):
+        return HoldingKey(kind, reference.state, reference.memory, reference.device, False, holder)
+    if reference.grip is Grip.OWNS:
+        state, holder = _owners_state(reference, allocation)
     else:
-        state, holder = "closed" if allocation.last_holder else "exported", allocation.exported
-    block = allocation.block
-    counted = state != "shared"
-    return HoldingKey(
-        reference.kind, state, block.memory, block.device, counted, holder, *allocation.last_seen
-    )
+        state = {"live": "shared", "freed": "stranded"}.get(allocation.fate, allocation.fate)
+    counted = state != "shared" and reference.grip is not Grip.PINS
+    block, (owner, role) = allocation.block, allocation.last_seen
+    made = allocation.made if role == "export" else None
+    return HoldingKey(kind, state, block.memory, block.device, counted, holder, owner, role, made)
+
+
+def _members(whole: Allocation | Block, grip: Grip) -> dict[Reference, None]:
+    if grip is Grip.OWNS:
+        return whole.owned
+    return whole.held if grip is Grip.HOLDS else whole.pinned
 
 
 @dataclass
@@ -85,15 +119,18 @@ class Graph:
 
     def add(self, reference: Reference) -> None:
         if allocation := reference.allocation:
-            block = allocation.block
-            if reference.is_owner:
-                allocation.owned[reference] = block.owned[reference] = None
-            else:
-                allocation.held[reference] = block.held[reference] = None
+            _members(allocation, reference.grip)[reference] = None
+            _members(allocation.block, reference.grip)[reference] = None
+            if reference.grip is Grip.HOLDS and reference.kind in _IMPORTS:
+                allocation.importers[reference] = None
                 allocation.last_holder = reference.site
-            self._choose_keeper(block)
-            self.rebook_owners(allocation)
-        self._book(reference)
+            elif reference.kind == "memory-mapping":
+                allocation.own_mappings += 1
+                allocation.was_mapped = True
+            self._choose_keeper(allocation.block)
+            if reference.state != "retained":
+                self.rebook_owners(allocation)
+        self.book(reference)
 
     def remove(self, reference: Reference, ending: Ending) -> None:
         if holding := reference.holding:
@@ -102,40 +139,40 @@ class Graph:
             reference.holding = None
         if (allocation := reference.allocation) is None:
             return
-        block = allocation.block
-        if not reference.is_owner:
-            del allocation.held[reference], block.held[reference]
-            self._choose_keeper(block)
+        del _members(allocation, reference.grip)[reference]
+        del _members(allocation.block, reference.grip)[reference]
+        allocation.importers.pop(reference, None)
+        is_owner = reference.grip is Grip.OWNS
+        allocation.own_mappings -= is_owner and reference.kind == "memory-mapping"
+        has_let_go = is_owner and not allocation.owned
+        if has_let_go and ending.how == "exit":
+            allocation.fate = "orphaned"
+        elif has_let_go:
+            allocation.fate, allocation.freed = "freed", Site(reference.site.process, ending.stack)
+        self._choose_keeper(allocation.block)
+        if has_let_go:
+            for other in (*allocation.held, *allocation.pinned):
+                self.book(other)
+        elif reference.kind != "memory-handle" or not is_owner:
             self.rebook_owners(allocation)
-            return
-        del allocation.owned[reference], block.owned[reference]
-        if not allocation.owned:
-            if ending.how == "exit":
-                allocation.fate = "orphaned"
-            else:
-                allocation.fate = "freed"
-                allocation.freed = Site(reference.site.process, ending.stack)
-        self._choose_keeper(block)
-        if not allocation.owned:
-            for holder in allocation.held:
-                self._book(holder)
 
     def rebook_owners(self, allocation: Allocation) -> None:
         for reference in allocation.owned:
-            self._book(reference)
+            self.book(reference)
 
     def _choose_keeper(self, block: Block) -> None:
-        former, block.keeper = block.keeper, next(iter(block.owned or block.held), None)
+        former = block.keeper
+        block.keeper = next(iter(block.owned or block.held or block.pinned), None)
         if former is not block.keeper:
             if former and former.holding:
-                self._book(former)
+                self.book(former)
             if block.keeper:
-                self._book(block.keeper)
+                self.book(block.keeper)
 
-    def _book(self, reference: Reference) -> None:
+    def book(self, reference: Reference) -> None:
         key = _classify(reference)
         size_bytes = reference.size_bytes
-        if key.counted and reference.allocation:
+        if key.owner and key.state != "shared" and reference.allocation:
             block = reference.allocation.block
             size_bytes = block.size_bytes if block.keeper is reference else 0
         former = reference.holding

@@ -21,8 +21,9 @@ class HoldingKey(NamedTuple):
     counted: bool
     """Whether its bytes are memory that it keeps alive, or only the size of what it refers to."""
     holder: Site
-    owner: Site | None
-    owner_role: str | None
+    owner: Site | None = None
+    owner_role: str | None = None
+    made: Site | None = None
 
 
 class Ending(NamedTuple):
@@ -52,6 +53,7 @@ class Holding:
     peak_count: int = 0
     peak_bytes: int = 0
     overhead_bytes: int = 0
+    peak_overhead_bytes: int = 0
     endings: dict[Ending, int] = field(default_factory=dict)
 
     def take_level(self) -> Level:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuleak.journal.events import Call, Event, MemoryReading, ProcessEnd
+from gpuleak.journal.events import IN_GRAPH, NO_EFFECT, Call, Event, MemoryReading, ProcessEnd
 from gpuleak.ledger.books import Books
-from gpuleak.ledger.failures import Failures
+from gpuleak.ledger.failures import Failures, explain_failure
 from gpuleak.ledger.holdings import Holdings
 from gpuleak.ledger.process import CallCount, ProcessState
-from gpuleak.ledger.rules import RULES, contexts
+from gpuleak.ledger.rules import RULES
+from gpuleak.ledger.rules.pools import record_graph_step
 from gpuleak.ledger.samples import DeviceSamples
 from gpuleak.ledger.timeline import Timeline
 
@@ -60,28 +61,43 @@ class Ledger:
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
             count.failed += 1
-            if self.failures.add(call) and call.ran_out_of_memory:
+            evidence = explain_failure(self.books, call)
+            if self.failures.add(call, evidence) and call.ran_out_of_memory:
                 self._milestone(call.time_ns)
             return
         count.succeeded += 1
-        count.in_shutdown += process.shutdown_ns is not None
         if call.type.kind == "phase":
             self._enter_phase(process, call)
-        elif call.has_effect and (rule := RULES.get(call.type[2:])):
-            context_before = process.get(contexts.TABLE, call.handle)
-            bytes_before = self.holdings.device_bytes.copy()
-            rule(self.books, call)
-            for device, size_bytes in self.holdings.device_bytes.items():
-                if device and size_bytes != bytes_before.get(device, 0):
-                    self._device(device).disturb(call.enter_ns, call.exit_ns)
-            if call.type.kind == "context":
-                self._note_context(process, call, existed=context_before is not None)
-            elif call.type.action == "acquire":
-                process.last_acquire_ns = call.time_ns
-            # A context whose making was not seen shows in the first call that uses it.
-            if call.device and call.context and call.device not in process.first_context_ns:
-                process.first_context_ns[call.device] = call.enter_ns
-            self.timeline.after_call(self.holdings, call.time_ns)
+        elif not call.flags & NO_EFFECT:
+            self._apply_rule(process, call)
+
+    def _apply_rule(self, process: ProcessState, call: Call) -> None:
+        kind, action = call.type.kind, call.type.action
+        bytes_before = self.holdings.device_bytes.copy()
+        rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
+        if rule and (evidence := rule(self.books, call)):
+            self.failures.add(call, evidence)
+        for device, size_bytes in self.holdings.device_bytes.items():
+            if device and size_bytes != bytes_before.get(device, 0):
+                self._device(device).disturb(call.enter_ns, call.exit_ns)
+        self._expect_overhead(call.enter_ns, call.exit_ns)
+        if call.device and (kind, action) == ("context", "change"):
+            self._device(call.device).disturb(call.enter_ns, call.exit_ns)
+            self._device(call.device).expect_overhead(None)
+        if action in ("acquire", "import") and kind != "context":
+            process.last_acquire_ns = call.time_ns
+        # Any call may be the first sign of a context, if its making was not seen.
+        if call.device and action != "release" and call.device not in process.first_context_ns:
+            process.first_context_ns[call.device] = call.time_ns
+            self._milestone(call.time_ns)
+        self.timeline.after_call(self.holdings, call.time_ns)
+
+    def _expect_overhead(self, from_ns: int, until_ns: int) -> None:
+        for holding, change in self.books.unsized_changes:
+            if holding.key.device:
+                self._device(holding.key.device).disturb(from_ns, until_ns)
+                self._device(holding.key.device).expect_overhead(holding, change)
+        self.books.unsized_changes.clear()
 
     def _enter_phase(self, process: ProcessState, call: Call) -> None:
         if call.type.action == "start-work" and process.work_start_ns is None:
@@ -90,23 +106,14 @@ class Ledger:
             process.shutdown_ns = call.time_ns
         self._milestone(call.time_ns)
 
-    def _note_context(self, process: ProcessState, call: Call, existed: bool) -> None:
-        context = process.get(contexts.TABLE, call.handle)
-        if call.device is None or (existed and context):
-            return
-        device = self._device(call.device)
-        device.disturb(call.enter_ns, call.exit_ns)
-        device.expect_overhead(context.holding if context else None)
-        if context and call.device not in process.first_context_ns:
-            process.first_context_ns[call.device] = call.time_ns
-            self._milestone(call.time_ns)
-
     def _end_process(self, end: ProcessEnd) -> None:
         process = self.books.process(end.process)
         process.end_ns, process.exit_ns = end.time_ns, end.exit_ns or None
         self._milestone(end.time_ns)
         for table, reference in process.newest_first():
             self.books.release(table, reference, "exit", 0)
+        self._expect_overhead(end.time_ns, end.time_ns)
+        process.released.clear()
         for uuid in process.first_context_ns:
             from_ns = end.exit_ns or end.time_ns - _DEATH_NOTICE_NS
             self._device(uuid).disturb(from_ns, end.time_ns + _DRIVER_CLEANUP_NS)

@@ -1,22 +1,66 @@
 """One process's references, by the handles that it knows them by, and its milestones."""
 
 import bisect
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gpuleak.journal.events import CallType
+from gpuleak.journal.events import Call, CallType
 from gpuleak.ledger.graph import Block, Reference
 
 ADDRESSED = "address"
 """The table of everything that has a device address and can be pointed into."""
+_MOST_RELEASED = 4096
+
+
+_ADDRESSED_KINDS = frozenset(
+    [
+        "device-memory",
+        "managed-memory",
+        "host-memory",
+        "pool-memory",
+        "pool-import",
+        "ipc-mapping",
+        "memory-mapping",
+    ]
+)
+
+
+def table_of(call: CallType) -> str:
+    """Handles are unique within a table, and one call may release anything in its table."""
+    if call.kind in _ADDRESSED_KINDS:
+        return ADDRESSED
+    if call.kind in ("registration", "upper-registration"):
+        return f"{call.library}-registration"
+    return "memory-handle" if call.kind == "multicast" else call.kind
 
 
 @dataclass(slots=True)
 class CallCount:
     succeeded: int = 0
     failed: int = 0
-    in_shutdown: int = 0
-    """How many of those that succeeded came after shutdown began."""
+
+
+@dataclass(slots=True)
+class Balance:
+    opens: int = 0
+    closes: int = 0
+    closes_in_shutdown: int = 0
+
+
+@dataclass(slots=True)
+class Pool:
+    idle: Reference
+    """Stands for the part of its reserve that is not in use."""
+    reserved_bytes: int = 0
+    used_bytes: int = 0
+
+
+class Released(NamedTuple):
+    reference: Reference
+    how: str
+    stack: int
 
 
 @dataclass
@@ -25,6 +69,13 @@ class ProcessState:
     addresses: list[int] = field(default_factory=list)
     shared_blocks: dict[int, Block] = field(default_factory=dict)
     """Blocks with room for more allocations, by the number of their last granule."""
+    registered: list[tuple[int, int, str]] = field(default_factory=list)
+    """The start, end and table of each registration, in order."""
+    pools: dict[tuple[str | None, int], Pool] = field(default_factory=dict)
+    graph_steps: dict[int, list[Call]] = field(default_factory=dict)
+    """The allocations and frees that a graph, or an executable graph, makes at each launch."""
+    released: OrderedDict[tuple[str, int], Released] = field(default_factory=OrderedDict)
+    balances: dict[str, Balance] = field(default_factory=dict)
     calls: dict[CallType, CallCount] = field(default_factory=dict)
     first_context_ns: dict[str, int] = field(default_factory=dict)
     work_start_ns: int | None = None
@@ -38,13 +89,28 @@ class ProcessState:
         if table == ADDRESSED and not siblings:
             bisect.insort(self.addresses, reference.handle)
         siblings.append(reference)
+        self.released.pop((table, reference.handle), None)
+        if reference.kind not in self.balances:
+            self.balances[reference.kind] = Balance()
+        self.balances[reference.kind].opens += 1
+        if reference.kind.endswith("registration"):
+            bisect.insort(self.registered, _extent(table, reference))
 
     def get(self, table: str, handle: int) -> Reference | None:
         """The newest reference under a handle. Repeated opens share one."""
         siblings = self.references.get((table, handle))
         return siblings[-1] if siblings else None
 
-    def pop(self, table: str, reference: Reference) -> None:
+    def pop(self, table: str, reference: Reference, how: str, stack: int) -> None:
+        if how != "exit":
+            balance = self.balances[reference.kind]
+            balance.closes += self.shutdown_ns is None
+            balance.closes_in_shutdown += self.shutdown_ns is not None
+            self.released[table, reference.handle] = Released(reference, how, stack)
+            if len(self.released) > _MOST_RELEASED:
+                self.released.popitem(last=False)
+        if reference.kind.endswith("registration"):
+            del self.registered[bisect.bisect_left(self.registered, _extent(table, reference))]
         siblings = self.references[table, reference.handle]
         if siblings[-1] is reference:
             siblings.pop()
@@ -62,8 +128,25 @@ class ProcessState:
             reference if reference and address - reference.handle < reference.size_bytes else None
         )
 
+    def starting_within(self, address: int, size_bytes: int) -> list[Reference]:
+        first, end = (
+            bisect.bisect_left(self.addresses, at) for at in (address, address + size_bytes)
+        )
+        return [each for at in self.addresses[first:end] for each in self.references[ADDRESSED, at]]
+
+    def registrations_over(self, address: int) -> Iterator[tuple[int, int, str]]:
+        """Looks only at the nearest few: caches merge the ranges that overlap."""
+        end = bisect.bisect_left(self.registered, (address + 1,))
+        return (
+            each for each in reversed(self.registered[max(end - 32, 0) : end]) if address < each[1]
+        )
+
     def newest_first(self) -> Iterator[tuple[str, Reference]]:
         """A copy, so that references can be popped on the way."""
         for (table, _), siblings in reversed(list(self.references.items())):
             for reference in siblings[::-1]:
                 yield table, reference
+
+
+def _extent(table: str, reference: Reference) -> tuple[int, int, str]:
+    return reference.offset, reference.offset + reference.size_bytes, table

@@ -8,6 +8,18 @@ from gpuleak.ledger.holdings import Holding
 
 _LONGEST_CALL_NS = 30_000_000_000
 
+OVERHEAD_WEIGHTS = {
+    "context": 500_000,
+    "array": 4000,
+    "module": 1000,
+    "stream": 500,
+    "executable-graph": 100,
+    "pool": 1,
+    "surface": 1,
+    "texture": 1,
+}
+"""Rough costs in KiB. They only share out a measured change among the calls of one interval."""
+
 
 @dataclass(slots=True, eq=False)
 class Sample:
@@ -49,8 +61,8 @@ class DeviceSamples:
                 break
             sample.is_settled = False
 
-    def expect_overhead(self, holding: Holding | None) -> None:
-        self.new_overhead_calls[holding] = self.new_overhead_calls.get(holding, 0) + 1
+    def expect_overhead(self, holding: Holding | None, change: int = 1) -> None:
+        self.new_overhead_calls[holding] = self.new_overhead_calls.get(holding, 0) + change
 
     def finish(self) -> None:
         while self.recent:
@@ -64,7 +76,7 @@ class DeviceSamples:
         if sample.is_settled:
             others_bytes = (sample.reading.others_bytes or 0) if self.knows_our_pids else 0
             residual_bytes = sample.reading.used_bytes - others_bytes - sample.ledger_bytes
-            if self.unmeasured_calls and self.last_residual_bytes is not None:
+            if any(self.unmeasured_calls.values()) and self.last_residual_bytes is not None:
                 self._share_out(residual_bytes - self.last_residual_bytes)
             self.unmeasured_calls = {}
             self.last_residual_bytes = residual_bytes
@@ -72,6 +84,15 @@ class DeviceSamples:
 
     def _share_out(self, change_bytes: int) -> None:
         self.overhead_bytes += change_bytes
-        makers = {holding: count for holding, count in self.unmeasured_calls.items() if holding}
-        for holding, count in makers.items():
-            holding.overhead_bytes += max(change_bytes, 0) * count // sum(makers.values())
+        weights = {
+            holding: abs(count) * OVERHEAD_WEIGHTS[holding.key.kind]
+            for holding, count in self.unmeasured_calls.items()
+            if holding and count * change_bytes > 0
+        }
+        # A limit that changed in the same interval may be the whole cause, unless a context is.
+        if None in self.unmeasured_calls and all(each.key.kind != "context" for each in weights):
+            return
+        total = sum(weights.values())
+        for holding, weight in weights.items():
+            holding.overhead_bytes += change_bytes * weight // total
+            holding.peak_overhead_bytes = max(holding.peak_overhead_bytes, holding.overhead_bytes)

@@ -144,7 +144,7 @@ class _TextReport:
         self._row("Growth", wording.growth(diagnosis.growth), indent=0)
         devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
         for device in devices[: None if self._verbose else 1]:
-            if len(devices) > 1:
+            if len(devices) > 1 and (self._verbose or device.growth.observed_bytes):
                 growth = wording.growth(device.growth) if self._verbose else "grew the most"
                 self._row("", f"{device.host} {device.uuid}: {growth}", indent=0)
             ascii_only = not self._console.encoding.startswith("utf")
@@ -159,7 +159,8 @@ class _TextReport:
         by_kind = defaultdict(list)
         for balance in self._diagnosis.balances:
             by_kind[balance.kind].append(balance)
-        kinds = sorted(by_kind, key=lambda kind: (kind not in _KIND_NAMES, kind != "ipc-mapping"))
+        wanted = [*(each.holds for each in self._diagnosis.findings[:1]), *_KIND_NAMES]
+        kinds = [kind for kind in dict.fromkeys([*wanted, *sorted(by_kind)]) if kind in by_kind]
         for kind in kinds[: None if self._verbose else 1]:
             balances = sorted(by_kind[kind], key=lambda e: (e.process.rank or 0, e.process.pid))
             is_folded = len(balances) > _MOST_ROWS and not self._verbose

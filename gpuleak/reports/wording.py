@@ -72,7 +72,7 @@ def library(party: Party) -> str:
 def holding(party: Party) -> str:
     """The library that holds, and the user's line that led there."""
     site = party.site
-    if site and os.path.basename(site.module or "") == party.library:
+    if site and os.path.basename(site.module or site.file or "") == party.library:
         return f"{processes(party.processes)}  {place(site)}"
     text = f"{processes(party.processes)}  {library(party)}".rstrip()
     if party.through:
@@ -96,9 +96,13 @@ def _release(release: Release) -> str:
         return "when the process ended"
     if release.how == "context":
         return "with their context"
+    if release.how == "session":
+        return "with the object that they were made in"
+    if release.how == "unseen":
+        return "by a call that was not seen"
     if release.in_shutdown:
         return f"in {short_function(release.function or 'shutdown')}"
-    return f"under {short_function(release.function)}" if release.function else "by the program"
+    return f"in {short_function(release.function)}" if release.function else "by the program"
 
 
 def releases(finding: Finding) -> str:
@@ -131,13 +135,17 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         holder.stack,
         holder.processes,
     )
+    usual = (
+        _ROLES.get(owner.role or "", "Owned by") if owner else "",
+        "Held by" if holder.stack else "In",
+    )
+    owner_label, holder_label = finding.labels or usual
     if owner and is_own:
-        yield _ROLES.get(owner.role or "", "Owned by"), holding(owner)
+        yield owner_label, holding(owner)
     elif owner:
-        label = _ROLES.get(owner.role or "", "Owned by")
-        yield label, f"{processes(owner.processes)}  {place(owner.site) or library(owner)}"
+        yield owner_label, f"{processes(owner.processes)}  {place(owner.site) or library(owner)}"
     if not is_own:
-        yield "Held by" if holder.stack else "In", holding(holder)
+        yield holder_label, holding(holder)
     if finding.releases:
         yield "Closed", releases(finding)
     if finding.failed_allocation:

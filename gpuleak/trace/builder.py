@@ -8,6 +8,7 @@ from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.process import ProcessJournal
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger import holdings
+from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace import model
 from gpuleak.trace.names import Names, intern
@@ -97,9 +98,12 @@ class _NodeBuilder:
                     printable(call.action),
                     count.succeeded,
                     count.failed,
-                    count.in_shutdown,
                 )
                 for call, count in state.calls.items()
+            ],
+            balances=[
+                model.Balance(printable(kind), each.opens, each.closes, each.closes_in_shutdown)
+                for kind, each in state.balances.items()
             ],
             first_context_ns={
                 intern(self._device_index, uuid): self._time(time_ns)
@@ -133,9 +137,10 @@ class _NodeBuilder:
             device=self._device(key.device),
             owner=self._site(key.owner) if key.owner else None,
             owner_role=key.owner_role,
+            made=self._site(key.made) if key.made else None,
             peak_count=holding.peak_count,
             peak_bytes=min(holding.peak_bytes, _LARGEST),
-            overhead_bytes=min(holding.overhead_bytes, _LARGEST),
+            overhead_bytes=min(holding.peak_overhead_bytes, _LARGEST),
             endings=[
                 model.Ending(how, self._stack(key.holder.process, stack), in_shutdown, count)
                 for (how, stack, in_shutdown), count in holding.endings.items()
@@ -153,9 +158,14 @@ class _NodeBuilder:
                 count=failure.count,
                 examples=[self._failed_call(call) for call in failure.examples],
                 out_of_memory=failure.examples[0].ran_out_of_memory,
+                evidence=self._evidence(key.evidence) if key.evidence else None,
             )
             for key, failure in self._ledger.failures.by_key.items()
         ]
+
+    def _evidence(self, evidence: Evidence) -> model.Evidence:
+        site = self._site(evidence.site)
+        return model.Evidence(evidence.situation, site, evidence.kind, evidence.memory)
 
     def _failed_call(self, call: Call) -> model.FailedCall:
         return model.FailedCall(

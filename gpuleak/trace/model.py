@@ -48,7 +48,13 @@ class CallCount(Record, frozen=True):
     action: str
     succeeded: Amount = 0
     failed: Amount = 0
-    in_shutdown: Amount = 0
+
+
+class Balance(Record, frozen=True):
+    kind: str
+    opens: Amount = 0
+    closes: Amount = 0
+    closes_in_shutdown: Amount = 0
 
 
 class Process(Record, frozen=True):
@@ -62,6 +68,7 @@ class Process(Record, frozen=True):
     settings: dict[str, str] = {}
     modules: list[Index] = []
     calls: list[CallCount] = []
+    balances: list[Balance] = []
     first_context_ns: dict[Index, TimeNs] = {}
     work_start_ns: TimeNs | None = None
     last_acquire_ns: TimeNs | None = None
@@ -113,6 +120,7 @@ class Holding(Record, frozen=True):
     device: Index | None = None
     owner: Site | None = None
     owner_role: str | None = None
+    made: Site | None = None
     peak_count: Amount = 0
     peak_bytes: Amount = 0
     overhead_bytes: Amount = 0
@@ -126,6 +134,13 @@ class FailedCall(Record, frozen=True):
     free_bytes: Amount | None = None
 
 
+class Evidence(Record, frozen=True):
+    situation: str
+    site: Site
+    kind: str
+    memory: str
+
+
 class Failure(Record, frozen=True):
     site: Site
     name: str
@@ -135,6 +150,7 @@ class Failure(Record, frozen=True):
     count: Amount
     examples: list[FailedCall]
     out_of_memory: bool = False
+    evidence: Evidence | None = None
 
 
 class Gap(Record, frozen=True):

@@ -3,8 +3,9 @@
 from typing import TypeVar
 
 from gpuleak.files import printable
-from gpuleak.journal.definitions import Address, LoadedModule
+from gpuleak.journal.definitions import Address, LoadedModule, PythonLine
 from gpuleak.journal.symbols import Symbolizer
+from gpuleak.journal.versions import package_version
 from gpuleak.trace.model import Frame, Module
 
 _Item = TypeVar("_Item")
@@ -26,16 +27,19 @@ class Names:
         module = Module(
             printable(loaded.path),
             printable(loaded.identity),
-            printable(loaded.version) or None,
+            printable(loaded.version or package_version(loaded.path)) or None,
             self._symbolizer.is_unreadable(loaded),
         )
         return intern(self.modules, module)
 
-    def add_stack(self, addresses: tuple[Address, ...]) -> int:
+    def add_stack(self, addresses: tuple[Address | PythonLine, ...]) -> int:
         frames = tuple(frame for address in addresses for frame in self._add_frames(address))
         return intern(self.stacks, frames)
 
-    def _add_frames(self, address: Address) -> list[int]:
+    def _add_frames(self, address: Address | PythonLine) -> list[int]:
+        if isinstance(address, PythonLine):
+            function, file = printable(address.function), printable(address.file)
+            return [intern(self.frames, Frame(None, None, function, file, address.line or None))]
         if address not in self._frames_by_address:
             module = self.add_module(address.module) if address.module else None
             offset = (address.offset - 1) % 2**63

@@ -33,8 +33,11 @@ def _links(trace: Trace) -> Iterator[_Links]:
 
 
 def _node_links(trace: Trace, node: Node) -> Iterator[_Links]:
-    sites = [site for each in node.holdings for site in (each.holder, each.owner) if site]
+    sites = [
+        site for each in node.holdings for site in (each.holder, each.owner, each.made) if site
+    ]
     sites += [failure.site for failure in node.failures]
+    sites += [failure.evidence.site for failure in node.failures if failure.evidence]
     yield "process", (site.process for site in sites), node.processes
     yield "stack", (site.stack for site in sites), trace.stacks
     yield "stack", (end.stack for each in node.holdings for end in each.endings), trace.stacks

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import io
 import pickle
 import sys
@@ -23,7 +24,10 @@ class _RecordsOnly(pickle.Unpickler):
         if found in (collections.OrderedDict, collections.deque) or (
             isinstance(found, type)
             and found.__module__.startswith(_STAGES)
-            and (dataclasses.is_dataclass(found) or issubclass(found, (tuple, msgspec.Struct)))
+            and (
+                dataclasses.is_dataclass(found)
+                or issubclass(found, (tuple, msgspec.Struct, enum.Enum))
+            )
         ):
             return found
         raise pickle.UnpicklingError(f"{module}.{name} is not a record")

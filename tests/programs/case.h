@@ -14,7 +14,7 @@
 
 #define MIB ((size_t)1 << 20)
 #define ROUNDS 40
-#define EACH_ROUND for (int round = 0; round < ROUNDS; round++, pause_ms(10))
+#define EACH_ROUND for (int round = 0; round < ROUNDS; round++, pause_ms(round < ROUNDS ? 10 : 60))
 
 #define EXPECT(condition)                                                                          \
     ((condition) ? (void)0                                                                         \
@@ -40,7 +40,7 @@ static inline void start_device(CUdevice device) {
 /* The pause lets the sampler see the device before the work begins. */
 static inline void start_gpu(void) {
     start_device(0);
-    pause_ms(30);
+    pause_ms(60);
 }
 
 static inline void tell(int link) {
@@ -71,7 +71,7 @@ static inline struct peer start_peer(void (*role)(int link)) {
         exit(0);
     }
     await(links[0]);
-    pause_ms(30);
+    pause_ms(60);
     return (struct peer){pid, links[0]};
 }
 

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.reports.json import as_plain_data
@@ -10,6 +12,12 @@ from gpuleak.trace.reader import read_trace
 
 GPULEAK = [sys.executable, "-m", "gpuleak"]
 MIB = 1 << 20
+
+
+class Traced(NamedTuple):
+    done: subprocess.CompletedProcess
+    path: Path
+    report: dict
 
 
 def gpuleak(*arguments, **options):

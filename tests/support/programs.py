@@ -38,7 +38,7 @@ class Programs:
 
 def line_of(name, marker):
     """The line of a test program that carries the comment /* marker */."""
-    (source,) = SOURCES.glob(f"{name}.*")
+    (source,) = (each for each in SOURCES.glob(f"{name}.*") if each.suffix != ".map")
     lines = source.read_text().splitlines()
     (number,) = (
         n

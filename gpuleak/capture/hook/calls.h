@@ -6,8 +6,10 @@
 
 enum row {
 #define CALL(name, ...) ROW_##name,
+#define UNEXPORTED(name, ...) ROW_##name,
 #include "calls.def"
 #undef CALL
+#undef UNEXPORTED
     ROW_COUNT
 };
 
@@ -22,6 +24,8 @@ typedef uint8_t source;
 #define SOURCE_INDEX 0x0f
 #define SOURCE_ARG 0x10
 #define SOURCE_OUT 0x20
+#define RETURNED 0x40   /* the call returns the handle, or NULL if it fails */
+#define PER_THREAD 0x80 /* stream 0 means the thread's own stream */
 #define ARG(index) (SOURCE_ARG | (index))
 #define OUT(index) (SOURCE_OUT | (index))
 
@@ -29,7 +33,11 @@ enum action {
     ACTION_look_up,
     ACTION_acquire,
     ACTION_release,
+    ACTION_retain,
     ACTION_export,
+    ACTION_import,
+    ACTION_change,
+    ACTION_launch,
     ACTION_start_work,
     ACTION_shut_down,
 };
@@ -40,13 +48,17 @@ struct call {
     const char *kind, *action_name;
     enum action action;
     source handle, size, related;
+    source scope;  /* what takes the reference along when it ends; by default the current context */
+    source stream; /* for calls that a graph may capture */
+    bool is_unexported, returns_nothing;
+    const bool *only_if; /* a call that is too frequent to record unless it can matter */
     uint8_t stack_words; /* how much of the arguments travels on the stack */
     /* Adds what the sources cannot express. Runs after failed calls too. */
-    void (*after)(const struct invocation *, struct record *);
+    record_detail *after;
 };
 
 extern const struct library library_cuda;
 extern const struct call calls[ROW_COUNT];
 
-/* The row with this exact name, or -1. */
+/* The exported row with this exact name, or -1. */
 int find_row(const char *name);

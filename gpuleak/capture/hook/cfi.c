@@ -109,7 +109,8 @@ static bool read_common_entry(const uint8_t *entry, struct common_entry *common)
 /* Finds the last function that starts at or before pc, in the module's sorted table. */
 static const uint8_t *find_function_entry(word pc, word *function_start) {
     struct module module;
-    const Elf64_Phdr *header = find_module_at(pc, &module) ? find_header(&module, PT_GNU_EH_FRAME) : NULL;
+    const Elf64_Phdr *header =
+        find_module_at(pc, &module) ? find_header(&module, PT_GNU_EH_FRAME) : NULL;
     if (!header)
         return NULL;
     const uint8_t *index = (const uint8_t *)(module.bias + header->p_vaddr);

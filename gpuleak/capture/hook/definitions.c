@@ -78,14 +78,6 @@ void add_hex(const void *bytes, size_t count) {
         put_hex(((const unsigned char *)bytes)[index]);
 }
 
-void define_gap(const char *code, const char *detail) {
-    begin_definitions();
-    add_line("gap");
-    add_text(code);
-    add_text(detail);
-    end_definitions();
-}
-
 void forget_definitions(void) {
     writing = 0;
     pending_length = 0;

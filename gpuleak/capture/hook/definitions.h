@@ -14,7 +14,4 @@ void add_text(const char *text);
 void add_number(uint64_t number);
 void add_hex(const void *bytes, size_t count);
 
-/* Says what this process's journal cannot show. */
-void define_gap(const char *code, const char *detail);
-
 void forget_definitions(void);

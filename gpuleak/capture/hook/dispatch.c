@@ -2,6 +2,7 @@
 #include "calls.h"
 #include "driver.h"
 #include "lookup.h"
+#include "pools.h"
 #include "process.h"
 #include "stacks.h"
 #include "system.h"
@@ -43,7 +44,7 @@ static bool is_second_entry(const struct call *call, const struct invocation *in
 }
 
 static word read_source(source from, const struct invocation *invocation, bool succeeded) {
-    if (!from)
+    if (!(from & (SOURCE_ARG | SOURCE_OUT)))
         return 0;
     word value = argument(invocation, from & SOURCE_INDEX);
     if (from & SOURCE_OUT)
@@ -63,11 +64,16 @@ static void record_call(unsigned row, const struct invocation *invocation, struc
         bool succeeded = record->result == 0;
         record->call = row + 1;
         record->thread = thread_id();
-        record->handle = read_source(call->handle, invocation, succeeded);
+        record->handle |= read_source(call->handle, invocation, succeeded);
         record->size = read_source(call->size, invocation, succeeded);
         record->related = read_source(call->related, invocation, succeeded);
         if (call->library == &library_cuda)
             note_current_context(record);
+        if (call->scope)
+            record->context = read_source(call->scope, invocation, succeeded);
+        if (call->stream && succeeded)
+            note_capture(read_source(call->stream, invocation, true), call->stream & PER_THREAD,
+                         record);
         if (call->after)
             call->after(invocation, record);
         record->stack = intern_stack(invocation->caller);
@@ -80,13 +86,14 @@ static void record_call(unsigned row, const struct invocation *invocation, struc
 }
 
 word dispatch(unsigned entry, const struct invocation *invocation) {
-    unsigned row = entry & ~EXPORTED_ENTRY;
+    unsigned row;
+    void *target = find_target(entry, invocation->caller.pc, &row);
     const struct call *call = &calls[row];
-    void *target =
-        entry & EXPORTED_ENTRY ? next_target(row, invocation->caller.pc) : real_target(row);
-    if (!target)
-        return (word)call->library->not_supported;
-    if (is_second_entry(call, invocation))
+    if (!target) {
+        errno = EOPNOTSUPP;
+        return call->handle == RETURNED ? 0 : (word)call->library->not_supported;
+    }
+    if ((call->only_if && !LOAD(*call->only_if)) || is_second_entry(call, invocation))
         return invoke(call, target, invocation);
 
     struct record record = {.enter_ns = now_ns(), .device = NO_DEVICE};
@@ -100,7 +107,12 @@ word dispatch(unsigned entry, const struct invocation *invocation) {
     word returned = invoke(call, target, invocation);
     active = outer;
     record.exit_ns = now_ns();
-    record.result = (int32_t)returned;
+    if (call->handle == RETURNED) {
+        record.handle = returned;
+        record.result = returned ? 0 : -1;
+    } else if (!call->returns_nothing) {
+        record.result = (int32_t)returned;
+    }
 
     if (call->action == ACTION_look_up)
         call->after(invocation, &record);

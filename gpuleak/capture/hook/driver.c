@@ -1,55 +1,20 @@
 #include "driver.h"
 
-#include "calls.h"
 #include "definitions.h"
-#include "modules.h"
+#include "questions.h"
 #include "system.h"
 
 #include <string.h>
-
-#define QUESTIONS(X)                                                                               \
-    X(cuCtxGetCurrent)                                                                             \
-    X(cuCtxGetDevice)                                                                              \
-    X(cuDeviceGetUuid_v2)                                                                          \
-    X(cuDevicePrimaryCtxGetState)                                                                  \
-    X(cuMemGetAddressRange_v2)                                                                     \
-    X(cuMemGetInfo_v2)
-
-#define AS_ENUM(name) QUESTION_##name,
-enum { QUESTIONS(AS_ENUM) QUESTION_COUNT };
-
-/* Calls the driver's own function, and is true if that succeeds. */
-#define ASK(name, ...)                                                                             \
-    ({                                                                                             \
-        __typeof__(name) *function = find_question(QUESTION_##name, #name);                        \
-        function && !function(__VA_ARGS__);                                                        \
-    })
-
-static void *questions[QUESTION_COUNT];
 
 static struct {
     bool defined;
     word primary_context;
 } devices[NO_DEVICE];
 
-static void *find_question(unsigned index, const char *name) {
-    void *function = LOAD(questions[index]);
-    if (!function) {
-        function = find_symbol(library_cuda.file_prefix, name);
-        STORE(questions[index], function);
-    }
-    return function;
-}
-
-void forget_driver(void) {
-    for (unsigned index = 0; index < QUESTION_COUNT; index++)
-        STORE(questions[index], NULL);
-}
-
 void forget_devices(void) { memset(devices, 0, sizeof devices); }
 
 /* Ordinals differ between processes, so each is defined by its UUID. */
-static bool note_device(CUdevice device, struct record *record) {
+bool note_device(CUdevice device, struct record *record) {
     if (device < 0 || device >= NO_DEVICE)
         return false;
     if (!LOAD(devices[device].defined)) {
@@ -81,7 +46,8 @@ void note_free_memory(const struct invocation *invocation, struct record *record
     (void)invocation;
     size_t free_bytes;
     size_t total_bytes;
-    if (record->result == CUDA_ERROR_OUT_OF_MEMORY && ASK(cuMemGetInfo_v2, &free_bytes, &total_bytes))
+    if (record->result == CUDA_ERROR_OUT_OF_MEMORY &&
+        ASK_BESIDE_CAPTURE(cuMemGetInfo_v2, &free_bytes, &total_bytes))
         record->related = free_bytes;
 }
 
@@ -93,7 +59,7 @@ void note_pitched_size(const struct invocation *invocation, struct record *recor
 }
 
 /* The handle's layout is undocumented, so all of it goes into the key. */
-static word handle_key(const void *handle) {
+word handle_key(const void *handle) {
     word parts[sizeof(CUipcMemHandle) / sizeof(word)];
     memcpy(parts, handle, sizeof parts);
     word key = 0;
@@ -107,12 +73,37 @@ void note_exported_handle(const struct invocation *invocation, struct record *re
         record->related = handle_key((const void *)argument(invocation, 0));
 }
 
-void note_opened_handle(const struct invocation *invocation, struct record *record) {
+void note_mapped_size(const struct invocation *invocation, struct record *record) {
+    (void)invocation;
     CUdeviceptr base;
     size_t size;
-    record->related = handle_key(IPC_HANDLE_ARGUMENT(invocation));
     if (!record->result && ASK(cuMemGetAddressRange_v2, &base, &size, record->handle))
         record->size = size;
+}
+
+void note_opened_handle(const struct invocation *invocation, struct record *record) {
+    record->related = handle_key(IPC_HANDLE_ARGUMENT(invocation));
+    note_mapped_size(invocation, record);
+}
+
+void note_location(const struct invocation *invocation, struct record *record) {
+    const CUmemAllocationProp *properties = (const void *)argument(invocation, 2);
+    if (record->result && record->result != CUDA_ERROR_OUT_OF_MEMORY)
+        return;
+    if (properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        note_device(properties->location.id, record);
+    else
+        record->flags |= FLAG_ON_HOST;
+    note_free_memory(invocation, record);
+}
+
+void note_unbound_device(const struct invocation *invocation, struct record *record) {
+    note_device((CUdevice)argument(invocation, 1), record);
+}
+
+void note_no_context(const struct invocation *invocation, struct record *record) {
+    (void)invocation;
+    record->context = 0;
 }
 
 void note_primary_retain(const struct invocation *invocation, struct record *record) {

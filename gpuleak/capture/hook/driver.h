@@ -7,15 +7,14 @@
 
 void note_current_context(struct record *record);
 
-void note_free_memory(const struct invocation *invocation, struct record *record);
-void note_pitched_size(const struct invocation *invocation, struct record *record);
-void note_exported_handle(const struct invocation *invocation, struct record *record);
-void note_opened_handle(const struct invocation *invocation, struct record *record);
-void note_primary_retain(const struct invocation *invocation, struct record *record);
-void note_primary_release(const struct invocation *invocation, struct record *record);
-void note_primary_reset(const struct invocation *invocation, struct record *record);
+bool note_device(CUdevice device, struct record *record);
 
-/* After a library was unloaded. */
-void forget_driver(void);
+/* A key for any 64-byte handle. */
+word handle_key(const void *handle);
+
+record_detail note_free_memory, note_pitched_size, note_location, note_mapped_size;
+record_detail note_exported_handle, note_opened_handle, note_unbound_device, note_no_context;
+record_detail note_primary_retain, note_primary_release, note_primary_reset;
+
 /* In a forked child. */
 void forget_devices(void);

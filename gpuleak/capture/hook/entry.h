@@ -6,6 +6,7 @@
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
+#define SPARE_ENTRIES 128 /* direct entries after the last row's, bound at run time */
 #define EXPORTED_ENTRY 0x4000
 
 #ifndef __ASSEMBLER__
@@ -34,11 +35,16 @@ struct route {
     void *answer, *jump_to;
 };
 
+/* How many of a call's one-word arguments travel on the stack. */
+#define STACK_WORDS(arguments) ((arguments) - REGISTER_ARGUMENTS)
+
 extern char direct_entries[];
 
 word dispatch(unsigned entry, const struct invocation *invocation);
 struct route route_dlsym(void *handle, const char *name, const char *unused, word caller);
 struct route route_dlvsym(void *handle, const char *name, const char *version, word caller);
+
+#define DIRECT_ENTRY(index) ((void *)(direct_entries + ((uint64_t)(index) * DIRECT_ENTRY_BYTES)))
 
 static inline word argument(const struct invocation *invocation, unsigned index) {
     if (index < REGISTER_ARGUMENTS)

@@ -21,11 +21,18 @@
 FUNCTION direct_entries
     .cfi_startproc
     .set row, 0
+#define UNEXPORTED CALL
 #define CALL(...) ENTER row; .set row, row + 1
 #include "calls.def"
 #undef CALL
 
+    .rept SPARE_ENTRIES
+    ENTER row; .set row, row + 1
+    .endr
+
     .set row, EXPORTED_ENTRY
+#undef UNEXPORTED
+#define UNEXPORTED(...) .set row, row + 1
 #define CALL(name, ...) FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
 #include "calls.def"
 #undef CALL

@@ -22,11 +22,18 @@
 FUNCTION direct_entries
     .cfi_startproc
     .set row, 0
+#define UNEXPORTED CALL
 #define CALL(...) .balign DIRECT_ENTRY_BYTES; ENTER row; .set row, row + 1
 #include "calls.def"
 #undef CALL
 
+    .rept SPARE_ENTRIES
+    .balign DIRECT_ENTRY_BYTES; ENTER row; .set row, row + 1
+    .endr
+
     .set row, EXPORTED_ENTRY
+#undef UNEXPORTED
+#define UNEXPORTED(...) .set row, row + 1
 #define CALL(name, ...) .balign 16; FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
 #include "calls.def"
 #undef CALL

@@ -63,7 +63,8 @@ static bool claim_blocks(int file, size_t size) {
     if (errno != EOPNOTSUPP && errno != EINTR && errno != ENOSYS)
         return false;
     for (size_t done = 0; done < size;) {
-        long written = syscall(SYS_pwrite64, file, zeros, sizeof zeros - (done % sizeof zeros), done);
+        long written =
+            syscall(SYS_pwrite64, file, zeros, sizeof zeros - (done % sizeof zeros), done);
         if (written < 0 && errno != EINTR)
             return false;
         done += written < 0 ? 0 : written;
@@ -85,7 +86,8 @@ static void *map_new_file(const char *name, size_t size, bool locked) {
         syscall(SYS_flock, file, LOCK_EX);
     void *mapped = MAP_FAILED;
     if (claim_blocks(file, size))
-        mapped = (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
+        mapped =
+            (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
     int failure = errno;
     close_file(file);
     errno = failure;

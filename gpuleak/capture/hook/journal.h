@@ -7,7 +7,10 @@
 #include <stdint.h>
 
 #define NO_DEVICE 0xff
-#define FLAG_NO_EFFECT 1 /* the call succeeded and ended or began nothing */
+#define FLAG_NO_EFFECT 1  /* the call succeeded and ended or began nothing */
+#define FLAG_IN_GRAPH 2   /* it acts when the graph in `related` is launched */
+#define FLAG_ON_HOST 4    /* its memory is the host's */
+#define FLAG_DESCRIPTOR 8 /* it names its memory by a file descriptor */
 
 struct record {
     uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */
@@ -15,9 +18,14 @@ struct record {
     int32_t result;
     uint32_t stack, thread;
     uint64_t enter_ns, exit_ns;
-    uint64_t handle, size, related, context;
+    uint64_t handle, size, related;
+    uint64_t context; /* or one more figure, for what belongs to no context */
 };
 _Static_assert(sizeof(struct record) == 64, "journal/segments.py reads this layout");
+
+/* Adds one call's details to its record. */
+struct invocation;
+typedef void record_detail(const struct invocation *invocation, struct record *record);
 
 /* Creates the journal in a new subfolder of `parent`. */
 bool create_journal(const char *parent, const char *identity);

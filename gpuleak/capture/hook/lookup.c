@@ -1,9 +1,8 @@
 #include "lookup.h"
 
-#include "definitions.h"
-#include "driver.h"
 #include "modules.h"
 #include "process.h"
+#include "questions.h"
 #include "symbols.h"
 #include "system.h"
 
@@ -16,17 +15,12 @@ typedef void *(*dlvsym_function)(void *, const char *, const char *);
 
 static void *real[ROW_COUNT], *next[ROW_COUNT];
 
-static void *direct_entry(unsigned row) {
-    return direct_entries + ((size_t)row * DIRECT_ENTRY_BYTES);
-}
+/* Each is a row in the top 16 bits and a function below, and never changes once it is set. */
+static word spares[SPARE_ENTRIES];
+#define SPARE_ROW_SHIFT 48
 
-static void *following(void **cache, const char *name) {
-    void *found = LOAD(*cache);
-    if (!found) {
-        found = symbol_after_hook(name);
-        STORE(*cache, found);
-    }
-    return found;
+bool is_direct_entry(const void *address) {
+    return address >= DIRECT_ENTRY(0) && address < DIRECT_ENTRY(ROW_COUNT + SPARE_ENTRIES);
 }
 
 static bool is_in_hook(const void *address) {
@@ -36,7 +30,23 @@ static bool is_in_hook(const void *address) {
            hook.headers == other.headers;
 }
 
-void *real_target(unsigned row) {
+void *wrap_function(unsigned row, void *function) {
+    if (!function || is_direct_entry(function))
+        return function;
+    word wanted = (word)row << SPARE_ROW_SHIFT | (word)function;
+    for (unsigned index = 0; index < SPARE_ENTRIES; index++) {
+        word found = 0;
+        if (__atomic_compare_exchange_n(&spares[index], &found, wanted, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE) ||
+            found == wanted)
+            return DIRECT_ENTRY(ROW_COUNT + index);
+    }
+    report_gap("call-not-wrapped", calls[row].name);
+    return function;
+}
+
+/* The function inside the traced library. */
+static void *real_target(unsigned row) {
     void *found = LOAD(real[row]);
     if (!found) {
         int saved_errno = errno;
@@ -53,14 +63,22 @@ static void *substitute(unsigned row, void *address) {
     if (!address)
         return NULL;
     if (address == real_target(row))
-        return direct_entry(row);
+        return DIRECT_ENTRY(row);
+    /* Another version of the symbol, or a second copy of the library. */
+    struct module module;
+    if (find_module_at((word)address, &module) &&
+        module_is_named(&module, calls[row].library->file_prefix) && !is_in_hook(address))
+        return wrap_function(row, address);
     return address;
 }
 
 static void *search_global_scope(const char *name) {
     /* volatile forbids a tail call: RTLD_NEXT must see the hook as the caller. */
     void *volatile found = ((dlsym_function)libc_symbol("dlsym"))(RTLD_NEXT, name);
-    return found;
+    /* Before glibc 2.36 RTLD_NEXT gives a symbol's oldest version, not its default one. */
+    struct module module;
+    void *newest = found && find_module_at((word)found, &module) ? symbol_in(&module, name) : NULL;
+    return newest ? newest : found;
 }
 
 /* A module loaded with RTLD_LOCAL also sees its own dependencies. */
@@ -79,7 +97,8 @@ static void *search_scope_of(word caller, const char *name) {
 
 static void clear_loader_error(void) { ((char *(*)(void))libc_symbol("dlerror"))(); }
 
-void *next_target(unsigned row, word caller) {
+/* What the caller would have been bound to without the hook. */
+static void *next_target(unsigned row, word caller) {
     void *found = LOAD(next[row]);
     if (found)
         return found;
@@ -95,10 +114,22 @@ void *next_target(unsigned row, word caller) {
         clear_loader_error();
     /* Going through the direct entry keeps the call visible to UCX, which patches that entry. */
     found = substitute(row, found);
-    if (global || found == direct_entry(row))
+    /* A process has one driver, but each Python wheel may bring its own copy of a library. */
+    if (global || (found == DIRECT_ENTRY(row) && calls[row].library == &library_cuda))
         STORE(next[row], found);
     errno = saved_errno;
     return found;
+}
+
+void *find_target(unsigned entry, word caller, unsigned *row) {
+    *row = entry & ~EXPORTED_ENTRY;
+    if (entry & EXPORTED_ENTRY)
+        return next_target(*row, caller);
+    if (entry < ROW_COUNT)
+        return real_target(entry);
+    word spare = LOAD(spares[entry - ROW_COUNT]);
+    *row = spare >> SPARE_ROW_SHIFT;
+    return (void *)(spare & (((word)1 << SPARE_ROW_SHIFT) - 1));
 }
 
 /* Answers as if the hook exported nothing: a program may probe for a library this way. */
@@ -118,7 +149,7 @@ struct route route_dlsym(void *handle, const char *name, const char *unused, wor
     if (row < 0)
         return (struct route){.jump_to = look_up};
     void *found = look_up(handle, name);
-    if (found && is_in_hook(found) && found != direct_entry(row))
+    if (found && is_in_hook(found) && !is_direct_entry(found))
         found = look_past_hook(name, caller);
     return (struct route){.answer = substitute(row, found)};
 }
@@ -154,16 +185,14 @@ void substitute_driver_entry(const struct invocation *invocation, struct record 
         if (calls[row].library != &library_cuda || !is_version_of(calls[row].name, asked))
             continue;
         traced_name = true;
-        if (*answer == real_target(row) || *answer == direct_entry(row)) {
-            *answer = direct_entry(row);
+        if (*answer == real_target(row) || *answer == DIRECT_ENTRY(row)) {
+            *answer = DIRECT_ENTRY(row);
             return;
         }
     }
     /* Versions before CUDA 3.2 have 32-bit pointers, and no 64-bit program can use them. */
-    int saved_errno = errno;
-    if (traced_name && (int)argument(invocation, 2) >= 3020 && start_journal())
-        define_gap("unknown-call-version", asked);
-    errno = saved_errno;
+    if (traced_name && (int)argument(invocation, 2) >= 3020)
+        report_gap("unknown-call-version", asked);
 }
 
 /* Unlike dlopen, dlclose means the same whoever calls it. */
@@ -176,7 +205,7 @@ __attribute__((visibility("default"))) int dlclose(void *handle) {
             STORE(real[row], NULL);
             STORE(next[row], NULL);
         }
-        forget_driver();
+        forget_questions();
     }
     errno = saved_errno;
     return result;

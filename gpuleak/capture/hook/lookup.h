@@ -3,10 +3,12 @@
 
 #include "calls.h"
 
-/* The function inside the traced library, or NULL. */
-void *real_target(unsigned row);
+/* The function that an entry stands for, or NULL, and the row that describes it. */
+void *find_target(unsigned entry, word caller, unsigned *row);
 
-/* What the caller would have been bound to without the hook, or NULL. */
-void *next_target(unsigned row, word caller);
+/* An entry that records calls to this very function. If none is left, the function itself. */
+void *wrap_function(unsigned row, void *function);
 
-void substitute_driver_entry(const struct invocation *invocation, struct record *record);
+bool is_direct_entry(const void *address);
+
+record_detail substitute_driver_entry;

@@ -49,7 +49,8 @@ static void add_fingerprint(const char *path) {
 
 static void add_identity(const struct module *module, const char *path) {
     for (unsigned index = 0; index < module->header_count; index++)
-        if (module->headers[index].p_type == PT_NOTE && add_build_id(module, &module->headers[index]))
+        if (module->headers[index].p_type == PT_NOTE &&
+            add_build_id(module, &module->headers[index]))
             return;
     add_fingerprint(path);
 }

@@ -77,6 +77,22 @@ const Elf64_Phdr *find_header(const struct module *module, unsigned type) {
     return NULL;
 }
 
+bool is_writable(word address) {
+    struct module module;
+    if (!find_module_at(address, &module))
+        return true;
+    bool writable = false;
+    for (unsigned index = 0; index < module.header_count; index++) {
+        const Elf64_Phdr *header = &module.headers[index];
+        if (address - module.bias - header->p_vaddr >= header->p_memsz)
+            continue;
+        if (header->p_type == PT_GNU_RELRO)
+            return false;
+        writable |= header->p_type == PT_LOAD && header->p_flags & PF_W;
+    }
+    return writable;
+}
+
 void *symbol_in(const struct module *module, const char *name) {
     const Elf64_Phdr *dynamic = find_header(module, PT_DYNAMIC);
     if (!dynamic)

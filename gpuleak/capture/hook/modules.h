@@ -17,6 +17,8 @@ bool find_module_at(word address, struct module *found);
 bool find_module_named(const char *file_prefix, struct module *found);
 bool module_is_named(const struct module *module, const char *file_prefix);
 const Elf64_Phdr *find_header(const struct module *module, unsigned type);
+/* False for constants, and for data that the loader made read-only. */
+bool is_writable(word address);
 void *symbol_in(const struct module *module, const char *name);
 
 /* A symbol from the first module that defines it and whose file name starts this way. */

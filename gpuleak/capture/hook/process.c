@@ -5,6 +5,7 @@
 #include "driver.h"
 #include "modules.h"
 #include "settings.h"
+#include "shared_handles.h"
 #include "stacks.h"
 #include "system.h"
 #include "unwind.h"
@@ -102,14 +103,26 @@ bool start_journal(void) {
     return journal_is_writable();
 }
 
+void report_gap(const char *code, const char *detail) {
+    int saved_errno = errno;
+    if (start_journal()) {
+        begin_definitions();
+        add_line("gap");
+        add_text(code);
+        add_text(detail);
+        end_definitions();
+    }
+    errno = saved_errno;
+}
+
 static void note_foreign_runtimes(void) {
     for (size_t index = 0; index < COUNT_OF(foreign_runtimes); index++) {
         struct module module;
-        if (foreign_noted[index] || !find_module_named(foreign_runtimes[index].file_prefix, &module))
+        if (foreign_noted[index] ||
+            !find_module_named(foreign_runtimes[index].file_prefix, &module))
             continue;
         foreign_noted[index] = true;
-        if (start_journal())
-            define_gap("foreign-runtime", foreign_runtimes[index].name);
+        report_gap("foreign-runtime", foreign_runtimes[index].name);
     }
 }
 
@@ -119,6 +132,7 @@ static void start_forked_child(void) {
     forget_definitions();
     forget_stacks();
     forget_devices();
+    forget_descriptors();
     reset_unwinder_lock();
     starting = 0;
     started = false;

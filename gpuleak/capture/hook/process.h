@@ -8,3 +8,6 @@
 bool start_journal(void);
 
 uint32_t thread_id(void);
+
+/* Says what this process's journal cannot show. */
+void report_gap(const char *code, const char *detail);

@@ -17,3 +17,13 @@ void *symbol_after_hook(const char *name);
 
 /* The C library's own definition, past any interposer. */
 void *libc_symbol(const char *name);
+
+/* symbol_after_hook, looked up once. */
+static inline void *following(void **cache, const char *name) {
+    void *found = __atomic_load_n(cache, __ATOMIC_ACQUIRE);
+    if (!found) {
+        found = symbol_after_hook(name);
+        __atomic_store_n(cache, found, __ATOMIC_RELEASE);
+    }
+    return found;
+}

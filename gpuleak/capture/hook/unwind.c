@@ -76,7 +76,7 @@ static inline bool step(struct frame *frame, union rule rule, struct extent read
     return frame->pc != 0;
 }
 
-unsigned unwind(struct frame frame, word *pcs, unsigned most) {
+unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most) {
     if (!own_stack.high)
         own_stack = find_own_stack();
     bool on_own_stack = frame.sp >= own_stack.low && frame.sp < own_stack.high;
@@ -85,6 +85,7 @@ unsigned unwind(struct frame frame, word *pcs, unsigned most) {
     unsigned count = 0;
     union rule rule;
     do {
+        sps[count] = frame.sp;
         pcs[count++] = frame.pc;
         rule.bits = map_get(&rules, frame.pc ^ generation);
         if (rule.base == BASE_UNKNOWN)

@@ -4,7 +4,7 @@
 
 #include "entry.h"
 
-/* Fills `pcs` with return addresses, innermost first, and returns how many. */
-unsigned unwind(struct frame frame, word *pcs, unsigned most);
+/* Fills in each frame's return address and lowest address, innermost first. Returns how many. */
+unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most);
 
 void reset_unwinder_lock(void);

@@ -1,6 +1,8 @@
 #include "driver.h"
 
 #define CONTEXT_BYTES (518 * MIB)
+#define LIMIT_STACK_SIZE 0
+#define RESIDENT_THREADS 270336
 #define MOST_PUSHED 16
 
 static struct CUctx_st primaries[DEVICE_COUNT];
@@ -21,7 +23,9 @@ static CUresult activate(CUcontext context, CUdevice device) {
 static void deactivate(CUcontext context) {
     remove_ranges_of(context);
     drop_block(context->overhead, true);
-    context->overhead = 0;
+    drop_block(context->stack_limit, true);
+    context->overhead = context->stack_limit = 0;
+    context->streams = context->most_streams = 0;
     context->is_active = false;
 }
 
@@ -90,8 +94,20 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return CUDA_SUCCESS;
 }
 
+/* Every thread that the device can run gets the stack, above the 1 KiB that a context has. */
+CUresult cuCtxSetLimit(int limit, size_t value) {
+    ENTER_WITH_CONTEXT();
+    if (limit != LIMIT_STACK_SIZE)
+        return CUDA_SUCCESS;
+    drop_block(context->stack_limit, true);
+    uint64_t bytes = value > 1024 ? round_up((value - 1024) * RESIDENT_THREADS, GRANULE_BYTES) : 0;
+    context->stack_limit = create_block(machine_device(context->device), bytes);
+    return context->stack_limit ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult cuCtxSynchronize(void) {
     ENTER_WITH_CONTEXT();
+    trim_pools();
     return CUDA_SUCCESS;
 }
 

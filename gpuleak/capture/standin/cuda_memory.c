@@ -1,4 +1,4 @@
-/* Device and managed allocations, and host registrations. */
+/* Device, managed and host allocations, and host registrations. */
 #include "driver.h"
 
 #include <sys/mman.h>
@@ -20,18 +20,11 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     REQUIRE(address && size, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(size <= DEVICE_BYTES, CUDA_ERROR_OUT_OF_MEMORY);
     struct span *span = size <= LARGEST_SHARING_BYTES ? find_shared_span(context, size) : NULL;
-    if (!span) {
-        uint64_t rounded = round_up(size, GRANULE_BYTES);
-        block_id block = create_block(machine_device(context->device), rounded);
-        span = block ? create_span(rounded, block, PROT_NONE) : NULL;
-        if (!span) {
-            drop_block(block, true);
-            return CUDA_ERROR_OUT_OF_MEMORY;
-        }
-    }
-    *address = span->base + span->used_bytes;
-    span->used_bytes += round_up(size, ALIGNMENT);
-    add_range(RANGE_DEVICE, *address, size, span);
+    struct range *range = span ? add_range(RANGE_DEVICE, span->base + span->used_bytes, size, span)
+                               : add_backed_range(RANGE_DEVICE, size);
+    REQUIRE(range, CUDA_ERROR_OUT_OF_MEMORY);
+    range->span->used_bytes += round_up(size, ALIGNMENT);
+    *address = range->address;
     return CUDA_SUCCESS;
 }
 
@@ -59,7 +52,34 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
         return CUDA_SUCCESS;
     struct range *range = find_range(address);
     REQUIRE(range && range->address == address, CUDA_ERROR_INVALID_VALUE);
+    if (range->kind == RANGE_POOL) {
+        return_to_pool(range);
+        return CUDA_SUCCESS;
+    }
     REQUIRE(range->kind == RANGE_DEVICE || range->kind == RANGE_MANAGED, CUDA_ERROR_INVALID_VALUE);
+    remove_range(range);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocHost_v2(void **address, size_t size) {
+    ENTER_WITH_CONTEXT();
+    REQUIRE(address && size, CUDA_ERROR_INVALID_VALUE);
+    struct span *span = create_span(round_up(size, 4096), 0, PROT_READ | PROT_WRITE);
+    REQUIRE(span, CUDA_ERROR_OUT_OF_MEMORY);
+    *address = (void *)add_range(RANGE_HOST, span->base, size, span)->address;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
+    (void)flags;
+    return cuMemAllocHost_v2(address, size);
+}
+
+CUresult cuMemFreeHost(void *address) {
+    ENTER();
+    struct range *range = find_range((CUdeviceptr)address);
+    REQUIRE(range && range->kind == RANGE_HOST && range->address == (CUdeviceptr)address,
+            CUDA_ERROR_INVALID_VALUE);
     remove_range(range);
     return CUDA_SUCCESS;
 }

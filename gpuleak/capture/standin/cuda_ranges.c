@@ -38,10 +38,28 @@ struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size
                         struct span *span) {
     static uint64_t serial;
     struct range *range = allocate_zeroed(sizeof *range);
-    *range = (struct range){ranges, kind, address, size_bytes, ++serial, current_context(), span, 1};
+    *range = (struct range){.next = ranges,
+                            .kind = kind,
+                            .address = address,
+                            .size_bytes = size_bytes,
+                            .serial = ++serial,
+                            .context = current_context(),
+                            .span = span,
+                            .opens = 1};
     if (span)
         span->users++;
     return ranges = range;
+}
+
+struct range *add_backed_range(enum range_kind kind, uint64_t size_bytes) {
+    uint64_t rounded = round_up(size_bytes, GRANULE_BYTES);
+    block_id block = rounded ? create_block(machine_device(current_context()->device), rounded) : 0;
+    struct span *span =
+        block || !rounded ? create_span(rounded ? rounded : 4096, block, PROT_NONE) : NULL;
+    if (span)
+        return add_range(kind, span->base, size_bytes ? size_bytes : 1, span);
+    drop_block(block, true);
+    return NULL;
 }
 
 struct range *find_range(CUdeviceptr address) {
@@ -68,7 +86,7 @@ void remove_range(struct range *range) {
 void remove_ranges_of(CUcontext context) {
     for (struct range *range = ranges, *next; range; range = next) {
         next = range->next;
-        if (range->context == context)
+        if (range->context == context && range->kind != RANGE_MAPPED && range->kind != RANGE_POOL)
             remove_range(range);
     }
 }
@@ -88,7 +106,7 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
 static CUresult read_attribute(void *value, int attribute, const struct range *range) {
     static const struct range unknown;
     const struct range *shown = range ? range : &unknown;
-    bool is_host = shown->kind == RANGE_REGISTERED;
+    bool is_host = shown->kind == RANGE_REGISTERED || shown->kind == RANGE_HOST;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         *(CUcontext *)value = shown->context;
@@ -110,6 +128,9 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
         *(size_t *)value = shown->size_bytes;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = shown->pool;
         break;
     default:
         return CUDA_ERROR_NOT_SUPPORTED;

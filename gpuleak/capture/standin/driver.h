@@ -11,10 +11,24 @@ struct CUctx_st {
     CUdevice device;
     bool is_active;
     unsigned retains;
-    block_id overhead;
+    block_id overhead, stack_limit;
+    unsigned streams, most_streams;
 };
 
-enum range_kind { RANGE_DEVICE, RANGE_MANAGED, RANGE_IMPORT, RANGE_REGISTERED };
+enum range_kind {
+    RANGE_DEVICE,
+    RANGE_MANAGED,
+    RANGE_IMPORT,
+    RANGE_REGISTERED,
+    RANGE_HOST,
+    RANGE_MAPPED,
+    RANGE_POOL,
+    RANGE_OBJECT, /* an array, a module or the like, whose handle is an address that it reserves */
+};
+
+struct CUstream_st {
+    CUgraph capture;
+};
 
 /* Address space with one block behind it. Small allocations share one. */
 struct span {
@@ -33,6 +47,8 @@ struct range {
     CUcontext context;
     struct span *span;
     unsigned opens;
+    struct physical *physical;
+    CUmemoryPool pool;
 };
 
 extern pthread_mutex_t driver_mutex;
@@ -78,3 +94,15 @@ struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size
 struct range *find_range(CUdeviceptr address);
 void remove_range(struct range *range);
 void remove_ranges_of(CUcontext context);
+
+/* Adds a range with a block of its own, of no memory if the size is 0. Returns NULL when full. */
+struct range *add_backed_range(enum range_kind kind, uint64_t size_bytes);
+
+block_id block_behind(const struct range *range);
+
+CUgraph capture_of(CUstream stream);
+CUmemoryPool graph_pool(CUdevice device);
+CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes);
+void return_to_pool(struct range *range);
+/* At a synchronisation, pools give back what exceeds their threshold. */
+void trim_pools(void);

@@ -20,6 +20,7 @@ struct block {
     block_id id;
     uint64_t size_bytes;
     int device, owner;
+    bool has_descriptor;
     struct {
         int process;
         unsigned count;
@@ -30,7 +31,7 @@ static struct machine {
     pthread_mutex_t mutex;
     bool is_ready;
     uint64_t serial, used_bytes[DEVICE_COUNT];
-    unsigned block_count, first_unused;
+    unsigned block_count, first_unused, descriptor_count;
     int pids[MOST_PROCESSES];
     struct block blocks[MOST_BLOCKS];
 } *machine;
@@ -98,7 +99,7 @@ static int first_holder(const struct block *block) {
 }
 
 static void free_if_unheld(struct block *block) {
-    if (!block->id || first_holder(block) != NOBODY)
+    if (!block->id || block->has_descriptor || first_holder(block) != NOBODY)
         return;
     unsigned index = block - machine->blocks;
     machine->used_bytes[block->device] -= block->size_bytes;
@@ -131,6 +132,14 @@ static void bury_the_dead(void) {
     for (int process = 0; process < MOST_PROCESSES; process++)
         if (machine->pids[process] && process != self && !is_locked("process", process))
             bury(process);
+    for (unsigned index = 0; machine->descriptor_count && index < machine->block_count; index++) {
+        struct block *block = &machine->blocks[index];
+        if (block->has_descriptor && !is_locked("block", index)) {
+            block->has_descriptor = false;
+            machine->descriptor_count--;
+            free_if_unheld(block);
+        }
+    }
 }
 
 /* A lock that a mapping keeps lasts exactly until the process exits, is killed or execs. */
@@ -180,7 +189,7 @@ block_id create_block(int device, uint64_t size_bytes) {
         index++;
     if (fits && index < MOST_BLOCKS) {
         id = ++machine->serial << BLOCK_INDEX_BITS | index;
-        machine->blocks[index] = (struct block){id, size_bytes, device, self, {{self, 1}}};
+        machine->blocks[index] = (struct block){id, size_bytes, device, self, false, {{self, 1}}};
         machine->used_bytes[device] += size_bytes;
         machine->first_unused = index + 1;
         machine->block_count += index == machine->block_count;
@@ -212,6 +221,26 @@ void drop_block(block_id id, bool as_owner) {
         free_if_unheld(block);
     }
     leave();
+}
+
+int export_block(block_id id) {
+    enter();
+    struct block *block = find_block(id);
+    int file = block ? open_in_folder("block", id % MOST_BLOCKS) : -1;
+    if (file >= 0 && !flock(file, LOCK_SH) && pwrite(file, &id, sizeof id, 0) == sizeof id) {
+        machine->descriptor_count += !block->has_descriptor;
+        block->has_descriptor = true;
+    }
+    leave();
+    return file;
+}
+
+block_id import_block(int descriptor, uint64_t *size_bytes) {
+    block_id id = 0;
+    if (pread(descriptor, &id, sizeof id, 0) != sizeof id || !hold_block(id, false))
+        return 0;
+    *size_bytes = machine->blocks[id % MOST_BLOCKS].size_bytes;
+    return id;
 }
 
 uint64_t used_bytes(int device) {

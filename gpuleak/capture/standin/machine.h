@@ -29,6 +29,11 @@ bool hold_block(block_id block, bool needs_owner);
 /* The block goes with its last hold. */
 void drop_block(block_id block, bool as_owner);
 
+/* A descriptor keeps its block alive, charged to no process, until its last copy is closed. */
+int export_block(block_id block);
+/* Adds a hold on a descriptor's block and gives its size, or returns 0. */
+block_id import_block(int descriptor, uint64_t *size_bytes);
+
 uint64_t used_bytes(int device);
 /* Fills one charge for each process with memory on the device, and returns how many. */
 unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]);

@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from gpuleak.diagnosis.causes import Case
-from gpuleak.diagnosis.kinds import dead_owner, exports, imports, pile_ups, stranded
+from gpuleak.diagnosis.kinds import (
+    dead_owner,
+    exports,
+    imports,
+    objects,
+    pile_ups,
+    pool_reserve,
+    registrations,
+    stranded,
+    stray_contexts,
+    virtual,
+)
 from gpuleak.diagnosis.node_view import NodeView
 
 KINDS: tuple[Callable[[NodeView], Iterator[Case]], ...] = (
@@ -12,4 +23,9 @@ KINDS: tuple[Callable[[NodeView], Iterator[Case]], ...] = (
     exports.find,
     imports.find,
     pile_ups.find,
+    registrations.find,
+    virtual.find,
+    objects.find,
+    pool_reserve.find,
+    stray_contexts.find,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuleak.diagnosis.causes import Case, find_causes, worst
+from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.trend import Judgement
@@ -20,13 +21,14 @@ _ADVICE = "Have the holder notice that its peer has gone, and close what it impo
 
 
 def find(view: NodeView) -> Iterator[Case]:
-    for cause in find_causes(view, "dead-owner-ipc-mapping", "ipc-mapping", "orphaned"):
-        if judgement := worst(judge_orphan(view, holding) for holding in cause.holdings):
-            summary = "{bytes} of a dead process stranded in {count} IPC mapping{s}"
-            yield Case(cause, judgement, summary, (_ADVICE,))
+    for name, (kinds, noun, _) in HOLDERS.items():
+        for cause in find_causes(view, f"dead-owner-{name}", kinds, "orphaned"):
+            if judgement := worst(_judge_orphan(view, holding) for holding in cause.holdings):
+                summary = "{bytes} of a dead process stranded in {count} " + noun
+                yield Case(cause, judgement, summary, (_ADVICE,))
 
 
-def judge_orphan(view: NodeView, holding: Holding) -> Judgement | None:
+def _judge_orphan(view: NodeView, holding: Holding) -> Judgement | None:
     """None for ordinary teardown, in which processes end in any order."""
     if holding.owner is None:
         return None

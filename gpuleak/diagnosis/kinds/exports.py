@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.kinds.pile_ups import judge_pile
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.trend import KEPT, LIBRARY_SET_UP, Standard
 
 _BY_STATE = {
     "mapped": (
@@ -28,6 +29,11 @@ _BY_STATE = {
 
 def find(view: NodeView) -> Iterator[Case]:
     for state, (kind, summary, advice) in _BY_STATE.items():
-        for cause in find_causes(view, kind, "device-memory", state):
-            if judgement := judge_pile(cause):
-                yield Case(cause, judgement, summary, (advice,))
+        for cause in find_causes(view, kind, "device-memory memory-handle", state):
+            if judgement := judge_pile(cause, _standard(cause)):
+                yield Case(cause, judgement, summary, (advice,), offers_remedies=False)
+
+
+def _standard(cause: Cause) -> Standard:
+    """Collective libraries share dozens of buffers while they connect."""
+    return LIBRARY_SET_UP if cause.key.library in ("NCCL", "NVSHMEM", "UCC") else KEPT

@@ -4,23 +4,38 @@ from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
 
-_CLOSE = "Close each mapping when it is no longer needed."
+_CLOSE = "Close each when it is no longer needed."
+_TRACE_BOTH = "Trace the exporting process in the same run to see whether it freed them."
+
+_UNOWNED = (
+    ("ipc-import-pile-up", "ipc-mapping", "{bytes} in {count} IPC mapping{s}"),
+    ("import-pile-up", "memory-mapping pool-import", "{bytes} in {count} imported mapping{s}"),
+    ("imported-handle-pile-up", "memory-handle", "{count} imported handle{s}"),
+)
+_SHARED = (("ipc-open-pile-up", "ipc-mapping"), ("import-reference-pile-up", "memory-handle"))
 
 
 def find(view: NodeView) -> Iterator[Case]:
-    for cause in find_causes(view, "ipc-import-pile-up", "ipc-mapping", "unowned"):
+    for kind, references, noun in _UNOWNED:
+        for cause in find_causes(view, kind, references, "unowned"):
+            if judgement := judge_pile(cause):
+                yield Case(
+                    cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH)
+                )
+    for kind, references in _SHARED:
+        for cause in find_causes(view, kind, references, "shared"):
+            judgement = judge_pile(cause)
+            if judgement and judgement.verdict == LEAK and _outnumbers_exports(cause):
+                summary = "{count} open{s} of memory that its owner still has, never closed"
+                yield Case(cause, judgement, summary, (_CLOSE,), "none")
+    for cause in find_causes(view, "descriptor-pile-up", "descriptor", "shared open"):
         if judgement := judge_pile(cause):
-            summary = "{bytes} in {count} IPC mapping{s} whose owner is unknown"
-            advice = "Trace the exporting process in the same run to see whether it freed them."
-            yield Case(cause, judgement, summary, (_CLOSE, advice))
-    for cause in find_causes(view, "ipc-open-pile-up", "ipc-mapping", "shared"):
-        judgement = judge_pile(cause)
-        if judgement and judgement.verdict == LEAK and _outnumbers_exports(cause):
-            summary = "{count} open{s} of memory that its owner still has, never closed"
-            yield Case(cause, judgement, summary, (_CLOSE,))
+            summary = "{count} open descriptor{s} of GPU memory"
+            yield Case(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
 
 
 def _outnumbers_exports(cause: Cause) -> bool:

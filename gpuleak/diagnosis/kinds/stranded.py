@@ -4,26 +4,47 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.failed_allocations import starved_by
 from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import Judgement
+from gpuleak.diagnosis.trend import STRANDED, Judgement
 from gpuleak.trace.model import Holding
 
 _TEARDOWN_NS = 100_000_000
-_ADVICE = "Have the holder close each mapping before its owner frees the buffer, or reuse buffers."
+
+HOLDERS = {
+    "ipc-mapping": (
+        "ipc-mapping",
+        "IPC mapping{s}",
+        "Have the holder close each mapping before its owner frees the buffer, or reuse buffers.",
+    ),
+    "import": (
+        "memory-handle memory-mapping",
+        "imported handle{s} and mapping{s}",
+        "Have the importer call both cuMemUnmap and cuMemRelease when it is done with a block.",
+    ),
+    "descriptor": (
+        "descriptor",
+        "open descriptor{s}, which NVML charges to no process",
+        "Close each descriptor once it has been sent, imported or registered.",
+    ),
+}
+"""For each end of a finding's kind: the references, their name, and the advice."""
 
 
 def find(view: NodeView) -> Iterator[Case]:
-    for cause in find_causes(view, "stranded-ipc-mapping", "ipc-mapping", "stranded"):
-        judgement = cause.judge_by_trend(is_stranded=True)
-        if starved_by(cause) and not (judgement and judgement.verdict == LEAK):
-            judgement = Judgement(LEAK, "It would have satisfied an allocation that failed.")
-        elif all(_is_teardown(view, holding) for holding in cause.holdings):
-            continue
-        if judgement:
-            yield Case(cause, judgement, "{bytes} stranded in {count} IPC mapping{s}", (_ADVICE,))
+    for name, (kinds, noun, advice) in HOLDERS.items():
+        for cause in find_causes(view, f"stranded-{name}", kinds, "stranded"):
+            if judgement := judge_stranded(cause):
+                yield Case(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
+
+
+def judge_stranded(cause: Cause) -> Judgement | None:
+    judgement = cause.judge_by_trend(STRANDED)
+    if starved_by(cause) and not (judgement and judgement.verdict == LEAK):
+        return Judgement(LEAK, "It would have satisfied an allocation that failed.")
+    return None if all(_is_teardown(cause.view, each) for each in cause.holdings) else judgement
 
 
 def _is_teardown(view: NodeView, holding: Holding) -> bool:

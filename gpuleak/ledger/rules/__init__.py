@@ -4,17 +4,50 @@ from collections.abc import Callable
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.books import Books
-from gpuleak.ledger.rules import allocations, contexts, ipc, registrations
+from gpuleak.ledger.failures import Evidence
+from gpuleak.ledger.rules import allocations, ipc, objects, pools, registrations, virtual
 
-RULES: dict[tuple[str, str], Callable[[Books, Call], None]] = {
+_OBJECTS = ("array", "event", "module", "stream", "surface", "texture")
+_RELEASED_BY_HANDLE = (
+    *_OBJECTS,
+    *("device-memory", "host-memory", "pool-memory", "ipc-mapping", "address-range", "descriptor"),
+    *("host-registration", "registration", "upper-registration"),
+)
+
+RULES: dict[tuple[str, str], Callable[[Books, Call], Evidence | None]] = {
+    **{(kind, "release"): Books.release_handle for kind in _RELEASED_BY_HANDLE},
+    **{(kind, "acquire"): objects.create for kind in _OBJECTS},
+    ("context", "acquire"): objects.create_context,
+    ("context", "release"): objects.destroy_context,
     ("device-memory", "acquire"): allocations.allocate_device,
     ("managed-memory", "acquire"): allocations.allocate_managed,
-    ("device-memory", "release"): allocations.free,
+    ("host-memory", "acquire"): allocations.allocate_host,
     ("ipc-mapping", "export"): ipc.export,
     ("ipc-mapping", "acquire"): ipc.open_mapping,
-    ("ipc-mapping", "release"): allocations.free,
     ("host-registration", "acquire"): registrations.register_host,
-    ("host-registration", "release"): registrations.unregister,
-    ("context", "acquire"): contexts.create,
-    ("context", "release"): contexts.destroy,
+    ("registration", "acquire"): registrations.register,
+    ("registration", "change"): registrations.register_again,
+    ("upper-registration", "acquire"): registrations.register,
+    ("registration-scope", "release"): registrations.close_session,
+    ("address-range", "acquire"): virtual.reserve,
+    ("memory-handle", "acquire"): virtual.create,
+    ("memory-handle", "retain"): virtual.retain,
+    ("memory-handle", "export"): virtual.export,
+    ("memory-handle", "import"): virtual.import_handle,
+    ("memory-handle", "release"): virtual.release,
+    ("memory-mapping", "acquire"): virtual.map_range,
+    ("memory-mapping", "release"): virtual.unmap,
+    ("descriptor", "acquire"): virtual.describe_range,
+    ("multicast", "acquire"): virtual.create_multicast,
+    ("multicast-binding", "acquire"): virtual.bind,
+    ("multicast-binding", "release"): virtual.unbind,
+    ("pool", "acquire"): pools.create,
+    ("pool", "change"): pools.trim,
+    ("pool", "release"): pools.destroy,
+    ("pool-memory", "acquire"): pools.allocate,
+    ("pool-import", "acquire"): pools.import_pointer,
+    ("graph", "release"): pools.destroy_graph,
+    ("executable-graph", "acquire"): pools.instantiate,
+    ("executable-graph", "launch"): pools.launch,
+    ("executable-graph", "release"): pools.destroy_executable,
 }

@@ -18,8 +18,6 @@ static void import(int link) {
 int main(int argc, char **argv) {
     healthy = is_healthy(argc, argv);
     struct peer peer = start_peer(import);
-    EACH_ROUND {
-        CHECK(cuMemFree_v2(share_new_buffer(peer.link, (round % 2 ? 256 : 4) * MIB)));
-    }
+    EACH_ROUND { CHECK(cuMemFree_v2(share_new_buffer(peer.link, (round % 2 ? 256 : 4) * MIB))); }
     return finish(peer);
 }

@@ -1,0 +1,83 @@
+#include "pools.h"
+
+#include "driver.h"
+#include "questions.h"
+#include "system.h"
+
+bool has_graph_memory;
+
+void note_graph_node(const struct invocation *invocation, struct record *record) {
+    (void)invocation;
+    record->flags |= FLAG_IN_GRAPH;
+    STORE(has_graph_memory, true);
+}
+
+void note_capture(word stream, bool is_per_thread, struct record *record) {
+    int status = 0;
+    CUgraph graph = NULL;
+    CUstream asked = !stream && is_per_thread ? CU_STREAM_PER_THREAD : (CUstream)stream;
+    /* The legacy stream cannot be captured. */
+    if (asked && ASK(cuStreamGetCaptureInfo_v2, asked, &status, NULL, &graph, NULL, NULL) &&
+        status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        record->related = (word)graph;
+        note_graph_node(NULL, record);
+    }
+}
+
+static word reserve_of(CUmemoryPool pool) {
+    word bytes = 0;
+    (void)ASK_BESIDE_CAPTURE(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+                             &bytes);
+    return bytes;
+}
+
+void note_pool(const struct invocation *invocation, struct record *record) {
+    note_free_memory(invocation, record);
+    record->context = 0;
+    if (record->result || record->flags & FLAG_IN_GRAPH)
+        return;
+    CUmemoryPool pool = NULL;
+    CUdevice device = -1;
+    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *values[] = {(void *)&pool, &device};
+    if (ASK(cuPointerGetAttributes, 2, attributes, values, record->handle) && pool) {
+        record->related = (word)pool;
+        record->context = reserve_of(pool);
+        note_device(device, record);
+    }
+}
+
+void note_pool_location(const struct invocation *invocation, struct record *record) {
+    const CUmemPoolProps *properties = (const void *)argument(invocation, 1);
+    record->context = 0;
+    if (!record->result && properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        record->flags |= FLAG_ON_HOST;
+}
+
+void note_trimmed_pool(const struct invocation *invocation, struct record *record) {
+    (void)invocation;
+    record->context = record->result ? 0 : reserve_of((CUmemoryPool)record->handle);
+}
+
+void note_allocation_node(const struct invocation *invocation, struct record *record) {
+    const CUDA_MEM_ALLOC_NODE_PARAMS *parameters = (const void *)argument(invocation, 4);
+    if (record->result)
+        return;
+    record->handle = parameters->address;
+    record->size = parameters->size;
+    note_device(parameters->pool.location.id, record);
+    note_graph_node(invocation, record);
+}
+
+void note_graph_reserve(const struct invocation *invocation, struct record *record) {
+    (void)invocation;
+    word bytes = 0;
+    (void)ASK_BESIDE_CAPTURE(cuDeviceGetGraphMemAttribute, record->device,
+                             CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
+    record->context = bytes;
+}
+
+void note_trimmed_graphs(const struct invocation *invocation, struct record *record) {
+    note_device((CUdevice)argument(invocation, 0), record);
+    note_graph_reserve(invocation, record);
+}

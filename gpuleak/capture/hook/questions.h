@@ -1,0 +1,45 @@
+/* Asks the driver's own functions. The questions change nothing. */
+#pragma once
+
+#include "cuda_abi.h"
+
+#include <stdbool.h>
+
+#define QUESTIONS(X)                                                                               \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuDeviceGetGraphMemAttribute)                                                                \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuDevicePrimaryCtxGetState)                                                                  \
+    X(cuMemGetAddressRange_v2)                                                                     \
+    X(cuMemGetInfo_v2)                                                                             \
+    X(cuMemPoolGetAttribute)                                                                       \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamGetCaptureInfo_v2)                                                                   \
+    X(cuThreadExchangeStreamCaptureMode)
+
+#define AS_ENUM(name) QUESTION_##name,
+enum { QUESTIONS(AS_ENUM) QUESTION_COUNT };
+
+/* True if the driver has the function and it succeeds. */
+#define ASK(name, ...)                                                                             \
+    ({                                                                                             \
+        __typeof__(name) *function = find_question(QUESTION_##name, #name);                        \
+        function && !function(__VA_ARGS__);                                                        \
+    })
+
+/* In the default mode, a call that the driver thinks unsafe would spoil any graph capture. */
+#define ASK_BESIDE_CAPTURE(name, ...)                                                              \
+    ({                                                                                             \
+        int mode = CU_STREAM_CAPTURE_MODE_RELAXED;                                                 \
+        bool is_relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode);                           \
+        bool is_answered = ASK(name, __VA_ARGS__);                                                 \
+        if (is_relaxed)                                                                            \
+            (void)ASK(cuThreadExchangeStreamCaptureMode, &mode);                                   \
+        is_answered;                                                                               \
+    })
+
+void *find_question(unsigned index, const char *name);
+
+/* After a library was unloaded. */
+void forget_questions(void);

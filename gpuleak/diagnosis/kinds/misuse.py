@@ -1,0 +1,170 @@
+"""Wrong calls, from a closed list. Running out of memory and a library's probing are not on it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuleak.diagnosis.causes import CauseKey
+from gpuleak.diagnosis.findings import finding_id, how_to_get_lines, make_party
+from gpuleak.diagnosis.model import MISUSE, Finding, Variant
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.remedies import find_dangers_in_force
+from gpuleak.trace.model import Failure
+from gpuleak.units import format_bytes
+
+
+class _Wrong(NamedTuple):
+    kind: str
+    summary: str
+    reason: str
+    label: str = "Made by"
+    role: str = "allocate"
+    leaves_target: bool = False
+
+
+_BY_SITUATION = {
+    "released-before": _Wrong(
+        "second-release",
+        "of something that was already released",
+        "Had the address been given out again, this would have released another's memory.",
+        "First by",
+        "free",
+    ),
+    "not-exportable": _Wrong("wrong-export", "of memory that CUDA IPC cannot share", ""),
+    "owner-freed": _Wrong(
+        "late-open",
+        "of a handle whose owner had freed it",
+        "A handle is valid only until its owner's free. Have the owner wait for the open.",
+        "Freed by",
+        "free",
+    ),
+    "owner-orphaned": _Wrong(
+        "late-open",
+        "of a handle whose owner had died",
+        "A handle is valid only while its owner lives. Have the owner wait for the open.",
+        "Exported by",
+        "export",
+    ),
+    "inside": _Wrong(
+        "inner-release",
+        "of an address inside a block",
+        "Only the block's first address releases it, so the call failed and the block stayed.",
+        leaves_target=True,
+    ),
+    "other-address": _Wrong(
+        "failed-release",
+        "of an address that was not registered",
+        "The call failed, and the registration that was made last stayed.",
+        leaves_target=True,
+    ),
+    "still-open": _Wrong(
+        "failed-release",
+        "that failed and released nothing",
+        "It was the wrong call or size for that memory, or the memory was still mapped or in use.",
+        leaves_target=True,
+    ),
+}
+_UNKNOWN_TARGET = _Wrong(
+    "failed-release", "that failed and released nothing", "No traced call had made what it named."
+)
+_WHY_NOT_EXPORTABLE = {
+    "managed-memory": "A managed pointer reports its memory type as DEVICE, but has no IPC handle. "
+    "Test CU_POINTER_ATTRIBUTE_IS_MANAGED first, or use cuMemAlloc.",
+    "pool-memory": "Pool memory is shared with cuMemPoolExportPointer, and has no IPC handle.",
+    "memory-mapping": "Virtual memory is shared with cuMemExportToShareableHandle, and has no IPC "
+    "handle. PyTorch's expandable_segments allocates it.",
+}
+# The driver is shutting down, or the context is gone or broken: no fault of this call's.
+_NOT_THE_CALLS_FAULT = {3, 4, 201, *range(700, 712), *range(714, 1000)}
+
+
+def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
+    is_cuda = failure.name.startswith("cu") and not failure.name.startswith("cuFile")
+    if failure.out_of_memory or (is_cuda and failure.result in _NOT_THE_CALLS_FAULT):
+        return None
+    is_library = view.stacks[failure.site.stack].is_known_library
+    if failure.evidence is None:
+        is_release = failure.action == "release" and failure.kind not in ("context", "phase")
+        return _UNKNOWN_TARGET if is_release and not is_library and not view.node.gaps else None
+    situation = failure.evidence.situation
+    # Libraries try an export and fall back, or release to be sure. It counts if the job then failed.
+    is_probe = situation in ("not-exportable", "other-address") or not failure.result
+    if is_library and is_probe and not view.trace.exit_status:
+        return None
+    return _BY_SITUATION.get(situation)
+
+
+def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]:
+    """Adds the misuses. One that keeps something from being released replaces that pile-up."""
+    groups: dict[tuple[CauseKey, _Wrong], list[tuple[NodeView, Failure]]] = defaultdict(list)
+    for view in views:
+        for failure in view.node.failures:
+            if wrong := _classify(view, failure):
+                stack = view.stacks[failure.site.stack]
+                memory = failure.evidence.memory if failure.evidence else "device"
+                key = CauseKey(wrong.kind, memory, stack.library, stack.component, stack.place)
+                groups[key, wrong].append((view, failure))
+    misuses = []
+    for (key, wrong), failures in sorted(groups.items(), key=lambda item: item[0][0].place):
+        misuses.append(misuse := _describe(key, wrong, failures))
+        if wrong.leaves_target and misuse.owner:
+            left = misuse.owner.stack
+            findings = [
+                each
+                for each in findings
+                if each.holder.stack != left or each.count > misuse.count + 1
+            ]
+    return findings + misuses
+
+
+def _describe(key: CauseKey, wrong: _Wrong, failures: list[tuple[NodeView, Failure]]) -> Finding:
+    view, example = max(failures, key=lambda pair: pair[1].count)
+    caller = make_party(view, example.site, [(each, failure.site) for each, failure in failures])
+    earlier = [(each, failure.evidence.site) for each, failure in failures if failure.evidence]
+    owner, reason = None, wrong.reason
+    if example.evidence:
+        owner = make_party(view, example.evidence.site, earlier, wrong.role)
+        reason = reason or _WHY_NOT_EXPORTABLE.get(
+            example.evidence.kind, "Only memory from cuMemAlloc has an IPC handle."
+        )
+    count = sum(failure.count for _, failure in failures)
+    size_bytes = _bytes_left(failures) if wrong.leaves_target else 0
+    summary = f"{count:,} call{'s' * (count > 1)} to {example.name} {wrong.summary}"
+    if size_bytes:
+        summary += f", leaving {format_bytes(size_bytes)} of {key.memory} memory"
+    settings = view.node.processes[example.site.process].settings
+    return Finding(
+        id=finding_id(key),
+        kind=key.kind,
+        verdict=MISUSE,
+        memory=key.memory,
+        size_bytes=size_bytes,
+        final_bytes=size_bytes,
+        count=count,
+        summary=summary,
+        reason=reason,
+        holder=caller,
+        owner=owner,
+        holds=example.kind,
+        labels=(wrong.label, "Called by"),
+        variants=(Variant(1, caller.stack, owner.stack if owner else ()),),
+        advice=(*find_dangers_in_force(caller, settings), *how_to_get_lines(view, caller)),
+    )
+
+
+def _bytes_left(failures: list[tuple[NodeView, Failure]]) -> int:
+    """At their peak, of the things that the calls failed to release."""
+    total = 0
+    for view in {view for view, _ in failures}:
+        targets = {
+            (f.evidence.site, f.evidence.kind)
+            for each, f in failures
+            if each is view and f.evidence
+        }
+        holdings = (each for each in view.node.holdings if (each.holder, each.kind) in targets)
+        total += int(
+            view.series(
+                each for each in holdings if each.memory != "address-space"
+            ).size_bytes.max()
+        )
+    return total

@@ -1,0 +1,40 @@
+"""What a stream-ordered pool keeps beyond what is in use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.model import BOUNDED
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.trend import Judgement
+from gpuleak.units import MIB
+
+_CHUNK_BYTES = 32 * MIB
+_RESERVE = Judgement(BOUNDED, "A pool keeps freed memory up to its release threshold, for reuse.")
+_ADVICE = "To get it back, lower the pool's release threshold or call cuMemPoolTrimTo."
+
+
+def find(view: NodeView) -> Iterator[Case]:
+    for cause in find_causes(view, "pool-reserve", "pool-reserve", "idle"):
+        if cause.series.size_bytes.max() >= _CHUNK_BYTES and _outlasts_synchronisation(cause):
+            summary = "{bytes} reserved and unused in {count} memory pool{s}"
+            yield Case(cause, _RESERVE, summary, (_ADVICE,), labels=("First used", "First used"))
+
+
+def _outlasts_synchronisation(cause: Cause) -> bool:
+    """Synchronisations are not traced, so only NVML shows whether the pool gave it back."""
+    view = cause.view
+    for index in {holding.device for holding in cause.holdings}:
+        if index is None or not view.node.devices[index].samples:
+            return True
+        counted = (
+            h for h in view.node.holdings if h.counted and (h.device, h.memory) == (index, "device")
+        )
+        traced = view.series(counted).size_bytes
+        samples = [each for each in view.node.devices[index].samples if each.is_settled]
+        surplus = np.array([e.used_bytes - e.overhead_bytes - traced[e.moment] for e in samples])
+        idle = cause.series.size_bytes[[each.moment for each in samples]]
+        if (idle > 0).any() and np.median((surplus - surplus[0])[idle > 0]) >= _CHUNK_BYTES / 2:
+            return True
+    return False

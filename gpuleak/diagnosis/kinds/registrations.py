@@ -1,0 +1,68 @@
+"""Registrations that pile up, and those that outlive their memory."""
+
+from collections.abc import Iterator
+
+from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.kinds.stranded import judge_stranded
+from gpuleak.diagnosis.model import BOUNDED, LEAK
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.trend import KEPT
+
+_REGISTRATIONS = "registration upper-registration host-registration"
+_DEREGISTER = "Deregister each buffer before it is freed."
+_IN_CACHE = "The layer below the program's call keeps it. Limit that cache, or reuse buffers."
+
+
+def find(view: NodeView) -> Iterator[Case]:
+    never_closed = {
+        cause.key.place: Case(
+            cause, judgement, "{count} registration{s}, never closed", (_DEREGISTER,), "none"
+        )
+        for cause in find_causes(
+            view, "registration-handle-pile-up", "upper-registration", "delegated"
+        )
+        if (judgement := judge_pile(cause, KEPT)) and judgement.verdict == LEAK
+    }
+    delegating = {
+        view.stacks[each.holder.stack].place
+        for each in view.holdings_of("upper-registration", "delegated")
+    }
+    unmatched = dict(never_closed)
+    for case in _lowest_layer(view):
+        place = case.cause.stack.place
+        # If the program keeps its own handles open, no cache below is to blame.
+        if place in never_closed or case.cause.holdings[0].kind == "upper-registration":
+            case = case._replace(offers_remedies=False)
+            if case.judgement.verdict == LEAK:
+                unmatched.pop(place, None)
+        elif place in delegating:
+            case = case._replace(advice=(_IN_CACHE,))
+        yield case
+    yield from unmatched.values()
+
+
+def _lowest_layer(view: NodeView) -> Iterator[Case]:
+    for cause in find_causes(view, "registration-pile-up", _REGISTRATIONS, "open"):
+        # What a library registers for itself while it connects is set-up; the user's calls are not.
+        is_users_call = cause.holdings[0].kind == "upper-registration"
+        if judgement := judge_pile(cause, KEPT if is_users_call else None):
+            summary = f"{{bytes}} of {cause.key.memory} memory in {{count}} registration{{s}}"
+            yield Case(cause, judgement, summary, (_DEREGISTER,))
+    for kind, references, noun, advice in (
+        ("stranded-registration", _REGISTRATIONS, "registration", _DEREGISTER),
+        ("stranded-multicast-binding", "multicast-binding", "multicast binding", "Unbind each."),
+    ):
+        for cause in find_causes(view, kind, references, "stranded"):
+            judgement = judge_stranded(cause)
+            if judgement and not (judgement.verdict == BOUNDED and _is_replaced_on_reuse(cause)):
+                summary = (
+                    f"{{bytes}} of freed {cause.key.memory} memory still in {{count}} {noun}{{s}}"
+                )
+                yield Case(cause, judgement, summary, (advice,))
+
+
+def _is_replaced_on_reuse(cause: Cause) -> bool:
+    """A cache that finds out about a free when the address comes back, and so keeps one or two."""
+    most = int(cause.series.counts.max())
+    return most <= 2 * len(cause.by_holder) and int(cause.series.entered[-1]) >= 3 * most

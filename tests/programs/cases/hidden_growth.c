@@ -1,0 +1,49 @@
+/* Memory grows where the hook cannot see: in this process, or with "neighbour" in another. */
+#include "case.h"
+
+#include <dlfcn.h>
+
+static void grow(bool healthy) {
+    /* libc's own dlsym gives the driver's own function. */
+    void *(*look_up)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+    __typeof__(cuMemAlloc_v2) *allocate =
+        look_up(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAlloc_v2");
+    for (int round = 0; round < ROUNDS; round++, pause_ms(20)) {
+        CUdeviceptr buffer;
+        CHECK(cuMemAlloc_v2(&buffer, 2 * MIB));
+        CHECK(cuMemFree_v2(buffer));
+        if (!healthy || !round)
+            CHECK(allocate(&buffer, 8 * MIB));
+    }
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && !strcmp(argv[1], "neighbour")) {
+        int links[2];
+        CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links));
+        /* Forked twice, so that it is no part of the job. */
+        if (!fork()) {
+            if (fork())
+                _exit(0);
+            dup2(links[1], 0);
+            unsetenv("LD_PRELOAD");
+            execl(argv[0], argv[0], "noise", NULL);
+        }
+        await(links[0]);
+        start_gpu();
+        tell(links[0]);
+        work();
+        await(links[0]);
+        work();
+        return 0;
+    }
+    bool is_noise = argc > 1 && !strcmp(argv[1], "noise");
+    start_gpu();
+    if (is_noise)
+        tell(0), await(0);
+    grow(is_healthy(argc, argv));
+    char nothing;
+    if (is_noise)
+        tell(0), (void)RECEIVE(0, nothing);
+    return 0;
+}
