@@ -23,6 +23,8 @@ def python(request, trace, on_gpu):
         if on_gpu:
             return trace(*launcher, sys.executable, *arguments, env={**environment, **settings})
         path = RECORDED / f"{request.node.name}.json.gz"
+        if not path.exists():
+            pytest.skip("not recorded: tests/gpu/run records it")
         return Traced(None, path, report_of(path))
 
     return run

@@ -186,3 +186,14 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
         "close",
         *re.findall(r"^CALL\((\w+)", table, re.M),
     }
+
+
+@pytest.mark.skipif("GPULEAK_TEST_OLD_GLIBC" not in os.environ, reason="no glibc 2.28 named")
+def test_hook_records_under_glibc_2_28(programs, trace):
+    root = os.environ["GPULEAK_TEST_OLD_GLIBC"]
+    old = (f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", f"-L{root}/lib64")
+    nccl = programs.library("mocks/others", *old, output="libnccl.so.2", link_driver=False)
+    loader = f"-Wl,--dynamic-linker={root}/lib64/ld-2.28.so,--disable-new-dtags,-rpath,{root}/lib64"
+    traced = trace(programs.build("hazards/registers_once", *old, loader, link_driver=False), nccl)
+    assert traced.done.stdout == "2.28\n"
+    assert calls_in(traced.path) == {"ncclCommRegister": 1}

@@ -49,6 +49,8 @@ def ring(request, on_gpu, tmp_path_factory):
             if keep := request.config.getoption("--keep-traces"):
                 keep_anonymous(path, keep / path.name)
                 (keep / output.name).write_text(output.read_text())
+        if not path.exists():
+            pytest.skip("not recorded: tests/gpu/run records it")
         return RingRun(path, output.read_text(), report_of(path))
 
     return run

@@ -49,6 +49,9 @@ def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str
     environment = _users_environment()
     if simulated:
         _prepend(environment, "LD_LIBRARY_PATH", _loadable(standin_folder(), folder))
+        # The real machine's choice of GPUs, often none, says nothing about the simulated ones.
+        if environment.get("CUDA_VISIBLE_DEVICES", "0") not in ("0", "1", "0,1", "1,0"):
+            del environment["CUDA_VISIBLE_DEVICES"]
         environment["GPULEAK_SIMULATED_MACHINE"] = str(folder.simulated_machine)
     return environment
 

@@ -89,7 +89,7 @@ def library_of(frame: StackFrame) -> Library | None:
 
 
 POOLING_LIBRARIES = {
-    "PyTorch": "torch.cuda.memory._record_memory_history(), then torch.cuda.memory._dump_snapshot()",
+    "PyTorch": "torch.cuda.memory._record_memory_history() and _dump_snapshot()",
     "CuPy": "cupy.cuda.memory_hooks.LineProfileHook",
     "JAX": "jax.profiler.save_device_memory_profile()",
 }

@@ -66,7 +66,7 @@ class NodeView:
         return None
 
     def owner_site(self, holding: Holding) -> tuple[Site, str | None] | None:
-        """PyTorch exports in a queue's own thread, so the allocation may be the user's only line."""
+        """PyTorch exports in a queue's own thread, so the user's only line may be the making."""
         if holding.owner is None:
             return None
         if holding.made and self.stacks[holding.owner.stack].site is None:

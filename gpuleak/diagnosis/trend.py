@@ -124,17 +124,36 @@ def _has_levelled_off(history: History, rise_ns: int, steps: float, standard: St
 
 def _piles_up(history: History, axis: Figures) -> bool:
     series, window = history.series, slice(history.first, history.last + 1)
-    counts = slice_troughs(axis, series.low_counts[window])
-    sizes = slice_troughs(axis, series.low_bytes[window])
-    arrivals = series.entered[history.last] - series.entered[history.first]
-    # A few blocks that are replaced by ever larger ones.
-    if arrivals >= 2 * _SLICES * history.holder_count and np.all(np.diff(sizes) > 0):
-        return bool(sizes[-1] >= 1.5 * sizes[3] or keeps_rising(counts, 0))
-    half = history.first + int(np.searchsorted(axis, (axis[0] + axis[-1]) / 2))
-    late = slice(half, history.last + 1)
-    swing = int(np.max(np.maximum.accumulate(series.low_counts[late]) - series.low_counts[late]))
-    is_enough = counts[-1] - counts[0] >= _LEAK_STEPS * history.holder_count
-    return bool(is_enough and keeps_rising(counts, swing))
+    low_counts, holders = series.low_counts[window], history.holder_count
+    counts, sizes = slice_troughs(axis, low_counts), slice_troughs(axis, series.low_bytes[window])
+    if counts[-1] - counts[1] <= holders:
+        # Perhaps a few blocks that are replaced by ever larger ones.
+        arrivals = series.entered[history.last] - series.entered[history.first]
+        is_steady = arrivals >= 2 * _SLICES * holders and np.all(np.diff(sizes) > 0)
+        return bool(is_steady and sizes[-1] >= 1.5 * sizes[3] and _is_replaced_by_larger(history))
+    late = low_counts[np.searchsorted(axis, (axis[0] + axis[-1]) / 2) :]
+    swing = int(np.max(np.maximum.accumulate(late) - late))
+    # A cache that limits bytes wanders in count, and one that limits entries wanders in bytes.
+    is_sized = np.count_nonzero(np.diff(sizes)) >= 2
+    return bool(
+        counts[-1] - counts[0] >= _LEAK_STEPS * holders
+        and keeps_rising(counts, swing)
+        and _sets_new_highs(axis, series.counts[window], counts)
+        and (not is_sized or _sets_new_highs(axis, series.size_bytes[window], sizes))
+    )
+
+
+def _is_replaced_by_larger(history: History) -> bool:
+    """Random sizes would also fall as often as they rise."""
+    lows = history.series.low_bytes[history.first : history.last + 1]
+    parts = [part.max() for part in np.array_split(lows, _SLICES) if len(part)]
+    return bool(np.all(np.diff(parts) > 0))
+
+
+def _sets_new_highs(axis: Figures, levels: Figures, troughs: Figures) -> bool:
+    split = max(int(np.searchsorted(axis, axis[0] + (axis[-1] - axis[0]) * 2 / 3)), 1)
+    gain = levels[split:].max(initial=0) - levels[:split].max()
+    return bool(gain > (troughs[-1] - troughs[1]) / 10)
 
 
 def slice_troughs(axis: Figures, lows: Figures) -> Figures:

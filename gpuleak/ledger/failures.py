@@ -62,9 +62,9 @@ def explain_failure(books: Books, call: Call) -> Evidence | None:
         return (
             _about("not-exportable", target) if target and target.kind != "device-memory" else None
         )
-    if (kind, action) == ("ipc-mapping", "acquire") and (source := books.exports.get(call.related)):
-        if source.fate != "live":
-            return Evidence(f"owner-{source.fate}", source.last_seen[0], "device-memory", "device")
+    source = books.exports.get(call.related)
+    if (kind, action) == ("ipc-mapping", "acquire") and source and source.fate != "live":
+        return Evidence(f"owner-{source.fate}", source.last_seen[0], "device-memory", "device")
     return None
 
 

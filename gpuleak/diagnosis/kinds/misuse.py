@@ -87,7 +87,7 @@ def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
         is_release = failure.action == "release" and failure.kind not in ("context", "phase")
         return _UNKNOWN_TARGET if is_release and not is_library and not view.node.gaps else None
     situation = failure.evidence.situation
-    # Libraries try an export and fall back, or release to be sure. It counts if the job then failed.
+    # Libraries try an export and fall back, or release to be sure. That counts if the job fails.
     is_probe = situation in ("not-exportable", "other-address") or not failure.result
     if is_library and is_probe and not view.trace.exit_status:
         return None

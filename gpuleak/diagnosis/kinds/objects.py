@@ -1,4 +1,4 @@
-"""Streams, modules and other objects that pile up. Their bytes are what NVML showed them to cost."""
+"""Streams, modules and other objects that pile up. Their bytes are their measured cost."""
 
 from collections.abc import Iterator
 

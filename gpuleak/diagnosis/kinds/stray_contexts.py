@@ -10,7 +10,7 @@ from gpuleak.diagnosis.trend import Judgement
 from gpuleak.trace.model import Holding
 
 _ONCE = Judgement(BOUNDED, "Each process pays it once, on a GPU where it allocates nothing.")
-_ADVICE = "Choose the rank's device before any other CUDA call, or set CUDA_VISIBLE_DEVICES for each rank."
+_ADVICE = "Choose each rank's device before any other CUDA call, or set its CUDA_VISIBLE_DEVICES."
 
 
 def find(view: NodeView) -> Iterator[Case]:

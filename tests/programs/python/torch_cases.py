@@ -44,7 +44,7 @@ def share(exports_each):
         time.sleep(0.05)
         weights = megabytes(64)
         batch = [reduce_tensor(weights)]  # export
-        exports.put(batch + [reduce_tensor(weights)] if exports_each else batch * 2)
+        exports.put([*batch, reduce_tensor(weights)] if exports_each else batch * 2)
         acks.get()
         del weights
         torch.cuda.ipc_collect()

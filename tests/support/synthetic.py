@@ -1,0 +1,89 @@
+"""Writes journals as the hook would, for histories that would take too long to run."""
+
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from gpuleak.capture.folder import JournalFolder
+from gpuleak.journal.segments import RECORD
+from gpuleak.workflows.reducer import Reducer
+
+TABLE = Path(__file__).parents[2] / "gpuleak/capture/hook/calls.def"
+ROWS = re.findall(r"^(?:CALL|UNEXPORTED)\((\w+), +(\w+), (\w+), (\w+)", TABLE.read_text(), re.M)
+NUMBERS = {row[0]: number for number, row in enumerate(ROWS, 1)}
+SEGMENT_RECORDS = 1 << 16
+
+
+class Job:
+    def __init__(self, parent):
+        self.folder = JournalFolder.create(["synthetic"], True, parent)
+        self.run = self.folder.read_run()
+        self.now_ns = self.run.start_ns
+        self.processes = []
+
+    def start(self, rank=None):
+        self.processes.append(Process(self, 1000 + len(self.processes), rank))
+        return self.processes[-1]
+
+    def wait(self, seconds):
+        self.now_ns += round(seconds * 1e9)
+
+    def write(self):
+        for process in self.processes:
+            process.write()
+
+    def trace(self):
+        self.write()
+        return Reducer.start(self.folder, self.run).finish(self.run)
+
+
+class Process:
+    def __init__(self, job, pid, rank):
+        self._job = job
+        self._start_ns, self._exit_ns = job.now_ns, 0
+        self.folder = job.folder.processes / f"1-{pid}-1-0"
+        self.folder.mkdir()
+        self._lines = ["program\t/app", f"device\t0\t{'0' * 32}"]
+        self._lines += ["\t".join(("call", str(NUMBERS[row[0]]), *row)) for row in ROWS]
+        self._lines += [] if rank is None else [f"setting\tPMI_RANK={rank}"]
+        self._stacks, self._records, self._segment_count = {}, [], 0
+
+    def stack(self, function):
+        """Of one Python frame, which needs no binary to be named."""
+        if function not in self._stacks:
+            number = self._stacks[function] = len(self._stacks) + 1
+            self._lines += [
+                f"python\t{number}\t{function}\t/app.py\t1",
+                f"stack\t{number}\t{number}\t0",
+            ]
+        return self._stacks[function]
+
+    def call(
+        self, name, handle=0, size=0, related=0, context=1, result=0, flags=0, at=None, took_s=1e-5
+    ):
+        enter_ns = self._job.now_ns + 1000
+        self._job.now_ns = enter_ns + round(took_s * 1e9)
+        head = (NUMBERS[name], 0, flags, result, self.stack(at or name), 1)
+        self._records.append((*head, enter_ns, self._job.now_ns, handle, size, related, context))
+
+    def exit(self):
+        self._job.wait(0.001)
+        self._exit_ns = self._job.now_ns
+
+    def write_records(self, records):
+        for first in range(0, len(records), SEGMENT_RECORDS):
+            self._segment_count += 1
+            records[first : first + SEGMENT_RECORDS].tofile(
+                self.folder / f"{self._segment_count:08}.calls"
+            )
+
+    def write(self):
+        self.write_records(np.array(self._records, RECORD))
+        self._records = []
+        (self.folder / "definitions").write_text("".join(f"{line}\n" for line in self._lines))
+        status = struct.pack(
+            "<8sQQQQQqQ", b"gpuleak1", 0, self._start_ns, self._exit_ns, 0, 0, 0, 1
+        )
+        (self.folder / "status").write_bytes(status)

@@ -1,0 +1,47 @@
+"""The rules of the tree."""
+
+import ast
+import re
+from pathlib import Path
+
+from support.synthetic import ROWS
+
+ROOT = Path(__file__).parents[1]
+STAGES = ["capture", "journal", "ledger", "trace", "diagnosis", "reports", "workflows", "cli"]
+
+
+def imported_stages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom | ast.Import):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            parts = ((prefix + alias.name).split(".") for alias in node.names)
+            yield from (
+                each[1]
+                for each in parts
+                if each[0] == "gpuleak" and each[1:2] and each[1] in STAGES
+            )
+
+
+def test_each_stage_imports_only_earlier_ones():
+    backwards = [
+        (str(path.relative_to(ROOT)), other)
+        for position, stage in enumerate(STAGES)
+        for path in (ROOT / "gpuleak" / stage).rglob("*.py")
+        for other in imported_stages(path)
+        if STAGES.index(other) > position
+    ]
+    assert backwards == []
+
+
+def test_documented_calls_are_the_tables():
+    rows = [
+        line for line in (ROOT / "docs/calls.md").read_text().splitlines() if line.startswith("| ")
+    ]
+    documented = [name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[-2])]
+    assert sorted(documented) == sorted(row[0] for row in ROWS if row[3] != "look_up")
+
+
+def test_links_between_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)

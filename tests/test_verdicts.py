@@ -1,0 +1,142 @@
+"""Verdicts on generated histories: many seeds of each shape, and runs too long to make for real."""
+
+import random
+from collections import deque
+
+import pytest
+from msgspec.structs import replace
+from support.commands import MIB
+from support.synthetic import Job
+
+from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.diagnosis.gate import rule
+from gpuleak.trace.writer import encode_trace
+
+GIB = 1 << 30
+
+
+def ring(folder, seed, rounds, evict, ranks=2):
+    """`evict(cache, generator)` returns the mappings to close after each open."""
+    generator, job = random.Random(seed), Job(folder)
+    processes = [job.start(rank) for rank in range(ranks)]
+    caches = [deque() for _ in processes]
+    for process in processes:
+        process.call("MPI_Init")
+    for number in range(rounds):
+        for rank, owner in enumerate(processes):
+            peer, size, key = (
+                (rank + 1) % ranks,
+                generator.randint(1, 128) * MIB,
+                number * ranks + rank + 1,
+            )
+            owner.call("cuMemAlloc_v2", GIB, size)
+            owner.call("cuIpcGetMemHandle", GIB, related=key)
+            processes[peer].call("cuIpcOpenMemHandle_v2", (key + 1) * GIB, size, key)
+            caches[peer].append(((key + 1) * GIB, size))
+            for address, _ in evict(caches[peer], generator):
+                processes[peer].call("cuIpcCloseMemHandle", address)
+            owner.call("cuMemFree_v2", GIB)
+        job.wait(generator.uniform(0.01, 0.03))
+    for process, cache in zip(processes, caches, strict=True):
+        process.call("MPI_Finalize")
+        for address, _ in cache:
+            process.call("cuIpcCloseMemHandle", address)
+        process.exit()
+    return job.trace()
+
+
+def oldest_while(is_over):
+    def evict(cache, _):
+        while is_over(cache):
+            yield cache.popleft()
+
+    return evict
+
+
+def sometimes(chance):
+    return lambda cache, generator: [cache.pop()] if generator.random() < chance else []
+
+
+def flushed_at(count):
+    return lambda cache, _: [cache.pop() for _ in range(count)] if len(cache) == count else []
+
+
+SHAPES = {
+    "4 entries": (oldest_while(lambda cache: len(cache) > 4), "bounded"),
+    "36 entries": (oldest_while(lambda cache: len(cache) > 36), "bounded"),
+    "256 MiB": (oldest_while(lambda cache: sum(size for _, size in cache) > 256 * MIB), "bounded"),
+    "1 GiB": (oldest_while(lambda cache: sum(size for _, size in cache) > GIB), "bounded"),
+    "flushed": (flushed_at(16), "bounded"),
+    "never closed": (sometimes(0), "leak"),
+    "half closed": (sometimes(0.5), "leak"),
+}
+
+
+def verdicts(trace):
+    return [each.verdict for each in diagnose(trace).findings]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_caches_are_bounded_and_piles_leak_whatever_the_sizes(tmp_path, shape):
+    evict, verdict = SHAPES[shape]
+    assert [verdicts(ring(tmp_path, seed, 60, evict)) for seed in range(25)] == [[verdict]] * 25
+
+
+@pytest.mark.parametrize(("evict", "verdict"), [SHAPES["1 GiB"], (sometimes(0.99), "leak")])
+def test_long_run_keeps_its_verdict_its_counts_and_a_small_trace(tmp_path, evict, verdict):
+    trace = ring(tmp_path, 0, 8000, evict)
+    diagnosis = diagnose(trace)
+    assert [each.verdict for each in diagnosis.findings] == [verdict]
+    assert diagnosis.call_count == 8000 * 2 * 5
+    assert len(encode_trace(trace)) < 500_000
+
+
+def test_short_run_is_undecided_says_what_would_decide_and_does_not_pass(tmp_path):
+    diagnosis = diagnose(ring(tmp_path, 1, 5, sometimes(0)))
+    assert [each.verdict for each in diagnosis.findings] == ["undecided"]
+    assert "would decide" in diagnosis.findings[0].reason
+    assert rule(replace(diagnosis, gaps=())).exit_status == 3
+
+
+def test_ranks_with_one_cause_are_one_finding(tmp_path):
+    (finding,) = diagnose(ring(tmp_path, 0, 30, sometimes(0), ranks=16)).findings
+    assert ([each.rank for each in finding.holder.processes], finding.count) == (
+        list(range(16)),
+        480,
+    )
+
+
+def test_processes_that_run_one_after_another_do_not_add_up(tmp_path):
+    job = Job(tmp_path)
+    for _ in range(30):
+        process = job.start()
+        for number in range(1, 3):
+            process.call("cuMemAlloc_v2", number * GIB, 64 * MIB)
+        job.wait(0.1)
+        process.exit()
+    assert verdicts(job.trace()) == []
+
+
+def test_buffers_made_in_a_loop_before_untraced_work_are_bounded(tmp_path):
+    job = Job(tmp_path)
+    process = job.start()
+    for number in range(1, 100):
+        process.call("cuMemAlloc_v2", number * GIB, 64 * MIB)
+    job.wait(0.5)
+    process.exit()
+    assert verdicts(job.trace()) == ["bounded"]
+
+
+def test_owner_that_frees_everything_in_its_shutdown_loop_does_not_leak(tmp_path):
+    job = Job(tmp_path)
+    owner, holder = job.start(), job.start()
+    for key in range(1, 41):
+        owner.call("cuMemAlloc_v2", key * GIB, 8 * MIB)
+        owner.call("cuIpcGetMemHandle", key * GIB, related=key)
+        holder.call("cuIpcOpenMemHandle_v2", key * GIB, 8 * MIB, key)
+    job.wait(5)
+    for key in range(1, 41):
+        owner.call("cuMemFree_v2", key * GIB, took_s=0.01)
+    owner.exit()
+    holder.exit()
+    assert set(verdicts(job.trace())) == {"bounded"}
