@@ -46,15 +46,15 @@ struct call {
     const char *name;
     const struct library *library;
     const char *kind, *action_name;
+    const bool *only_if; /* a call that is too frequent to record unless it can matter */
+    /* Adds what the sources cannot express. Runs after failed calls too. */
+    record_detail *after;
     enum action action;
     source handle, size, related;
     source scope;  /* what takes the reference along when it ends; by default the current context */
     source stream; /* for calls that a graph may capture */
-    bool is_unexported, returns_nothing;
-    const bool *only_if; /* a call that is too frequent to record unless it can matter */
     uint8_t stack_words; /* how much of the arguments travels on the stack */
-    /* Adds what the sources cannot express. Runs after failed calls too. */
-    record_detail *after;
+    bool is_unexported, returns_nothing;
 };
 
 extern const struct library library_cuda;

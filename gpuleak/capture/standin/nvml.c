@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { SUCCESS, INVALID_ARGUMENT = 2, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9 };
 
 struct memory {
     uint64_t total, free, used;
@@ -27,6 +27,7 @@ static int copy_text(char *into, unsigned size, const char *text) {
 }
 
 #pragma GCC visibility push(default)
+/* NOLINTBEGIN(misc-use-internal-linkage): callers find these by dlsym */
 
 int nvmlInitWithFlags(unsigned flags) {
     (void)flags;
@@ -94,3 +95,4 @@ int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count,
         processes[index] = (struct process){charges[index].pid, charges[index].bytes, ~0U, ~0U};
     return SUCCESS;
 }
+/* NOLINTEND(misc-use-internal-linkage) */
