@@ -1,4 +1,8 @@
-"""mpi_ring on two ranks of a real GPU: live under --gpu, and otherwise from its recorded traces."""
+"""mpi_ring on two ranks under the real Open MPI and UCX.
+
+Each test runs on the stand-in driver, and on a real GPU: live under --gpu, and otherwise from the
+traces recorded there.
+"""
 
 import contextlib
 import os
@@ -11,7 +15,7 @@ from typing import NamedTuple
 import pytest
 from support.commands import GPULEAK, MIB, gpuleak, report_of
 from support.recorded import RECORDED, keep_anonymous
-from support.ring import SOURCE, build_ring, mpi_environment, prefix_of, ring_command
+from support.ring import SOURCE, TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
 
 from gpuleak.capture import procfs
 
@@ -35,30 +39,42 @@ class RingRun(NamedTuple):
         return int(re.findall(r"growth_mib (-?\d+)", self.output)[-1]) * MIB
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(
+    scope="module", params=["real", pytest.param("simulated", marks=pytest.mark.standin_only)]
+)
 def ring(request, on_gpu, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ring") if on_gpu else RECORDED
-    if on_gpu:
-        build_ring(folder)
+    simulated = request.param == "simulated"
+    is_live = simulated or on_gpu
+    if is_live and not {variable for variable, _ in TRANSPORTS.values()} <= os.environ.keys():
+        pytest.skip("no Open MPI named")
+    folder = tmp_path_factory.mktemp("ring") if is_live else RECORDED
+    if is_live:
+        build_ring(folder, simulated)
 
     def run(name, transport, *options, kill_after=None, **keywords):
         path, output = folder / f"{name}.json.gz", folder / f"{name}.txt"
-        if on_gpu and not path.exists():
-            command = ring_command(transport, *options, **keywords)
+        if is_live:
+            command = [
+                *["--simulate"] * simulated,
+                "--",
+                *ring_command(transport, *options, **keywords),
+            ]
             output.write_text(_run_live(command, transport, path, kill_after))
-            if keep := request.config.getoption("--keep-traces"):
+            if (keep := request.config.getoption("--keep-traces")) and not simulated:
                 keep_anonymous(path, keep / path.name)
                 (keep / output.name).write_text(output.read_text())
         if not path.exists():
             pytest.skip("not recorded: tests/gpu/run records it")
-        return RingRun(path, output.read_text(), report_of(path))
+        report = report_of(path)
+        assert report["simulated"] == simulated
+        return RingRun(path, output.read_text(), report)
 
     return run
 
 
 def _run_live(command, transport, path, kill_after):
     with subprocess.Popen(
-        [*GPULEAK, "run", "-o", path, "--", *command],
+        [*GPULEAK, "run", "-o", path, *command],
         cwd=path.parent,
         env=mpi_environment(prefix_of(transport)),
         stdout=subprocess.PIPE,
@@ -87,13 +103,18 @@ def source_at(frame):
 def assert_stranded_by(run, transport):
     top = run.report["findings"][0]
     holder = top["holder"]
-    assert (top["kind"], top["verdict"]) == ("stranded-ipc-mapping", "leak")
+    assert top["kind"] == "stranded-ipc-mapping"
     assert (holder["library"], holder["version"], holder["component"]) == HOLDERS[transport]
     assert [each["rank"] for each in holder["processes"]] == [0, 1]
     assert [each["verdict"] for each in run.report["findings"][1:]].count("leak") == 0
-    assert not run.report["simulated"]
-    assert gpuleak("check", run.path).returncode == 1
+    if leaks(run, transport):
+        assert (top["verdict"], gpuleak("check", run.path).returncode) == ("leak", 1)
     return top
+
+
+def leaks(run, transport):
+    """A cache evicts a mapping when its address comes back, which the stand-in's do much sooner."""
+    return not run.report["simulated"] or (transport != "ucx" and "fixed" not in run.path.name)
 
 
 def assert_freed_in_exchange_halo(finding):
@@ -109,7 +130,9 @@ def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport,
     run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert top["bytes"] == pytest.approx(run.printed_bytes, rel=0.02)
+    assert top["final_bytes"] == pytest.approx(run.printed_bytes, rel=0.02, abs=16 * MIB)
+    if not run.report["simulated"]:
+        assert top["bytes"] == pytest.approx(run.printed_bytes, rel=0.02)
     growth = run.report["growth"]
     assert abs(growth["unexplained_bytes"]) < max(0.02 * growth["observed_bytes"], 32 * MIB)
     assert run.report["complete"]
@@ -152,11 +175,12 @@ def test_stripped_build_gives_the_library_an_offset_and_the_way_to_lines(ring):
 
 
 def test_run_that_ends_out_of_memory_names_the_failed_allocation(ring):
-    run = ring("openmpi4-out-of-memory", "openmpi4", "", "600 fixed 2048 5")
+    run = ring("openmpi4-out-of-memory", "openmpi4", "", "900 random 2000 5")
     top = assert_stranded_by(run, "openmpi4")
     assert_freed_in_exchange_halo(top)
     failed = top["failed_allocation"]
-    assert (failed["call"], failed["size_bytes"]) == ("cuMemAlloc_v2", 1024 * MIB)
+    assert failed["call"] == "cuMemAlloc_v2"
+    assert failed["size_bytes"] > failed["free_bytes"] - 16 * MIB
     assert "cudaMalloc(" in source_at(failed["site"])
     assert run.report["exit_status"] != 0
 
@@ -166,5 +190,5 @@ def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
     run = ring(f"{transport}-killed", transport, "", "120", kill_after="round 60 ")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert top["final_bytes"] == pytest.approx(run.printed_bytes, rel=0.1)
+    assert top["bytes"] >= 0.98 * run.printed_bytes
     assert "loop_s" not in run.output

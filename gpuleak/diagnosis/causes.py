@@ -147,6 +147,9 @@ def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) ->
             holder = view.stacks[holding.holder.stack]
             site, _ = view.owner_site(holding) or (holding.holder, None)
             place = view.stacks[site.stack].place
+            # A library's one cache takes in every buffer of a function, whichever line frees it.
+            if holder.is_known_library and holding.state == "stranded":
+                place = (*place[:2], 0)
             key = CauseKey(kind, holding.memory, holder.library, holder.component, place)
             groups[key].append(holding)
     return (Cause(key, view, holdings) for key, holdings in groups.items())

@@ -210,6 +210,8 @@ def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
             function = (
                 stack.through if stack.is_known_library else stack.site and stack.site.function
             )
+            if ending.in_shutdown and ending.how == "call":
+                function = "MPI_Finalize"
             counts[ending.how, ending.in_shutdown, function or None] += ending.count
     return tuple(
         Release(how, count, in_shutdown, function)

@@ -20,7 +20,7 @@ _PLUMBING = Library("system", is_plumbing=True)
 _MODULES = [
     (re.compile(pattern), library)
     for pattern, library in (
-        (r"libgpuleak_hook|libcuda\.so|libcudart|libucm", _PLUMBING),
+        (r"libcuda\.so|libcudart|libucm", _PLUMBING),
         (r"lib(c|dl|pthread|stdc\+\+|gcc_s|gomp|ffi|asan|tsan)[.-]|ld-linux", _PLUMBING),
         (r"(lib)?python[\d.]*t?(\.so|$)|_ctypes\.", _PLUMBING),
         (r"mca_(rcache_r?gpusm|btl_smcuda)", Library("Open MPI", "smcuda")),

@@ -74,7 +74,29 @@ class DeviceAccount:
         start_ns, end_ns = self._start_up_end_ns(), max(map(self.view.work_end_ns, self.users))
         working = [each for each in samples if start_ns <= times_ns[each.moment] <= end_ns]
         settled = [each for each in working if each.is_settled]
-        return settled if len(settled) >= 2 else working
+        return self._from_true_start(settled, start_ns) if len(settled) >= 2 else working
+
+    def _from_true_start(self, working: list[Sample], start_ns: int) -> list[Sample]:
+        """If the work began before the next sample, one from the last moments of start-up is better."""
+        times_ns, start = self.view.times_ns, self.view.moment_at(start_ns)
+        opened_ns = (
+            self.view.node.processes[user].first_context_ns[self.index] for user in self.users
+        )
+        since_ns = max(each for each in opened_ns if each <= start_ns)
+        earlier = [
+            each
+            for each in self.device.samples
+            if each.is_settled and since_ns < times_ns[each.moment] < start_ns
+        ]
+        at_start = self.traced_bytes[start]
+        if (
+            earlier
+            and self.traced_bytes[earlier[-1].moment]
+            == at_start
+            != self.traced_bytes[working[0].moment]
+        ):
+            return [earlier[-1], *working]
+        return working
 
     def others_bytes(self, sample: Sample) -> int:
         return (sample.others_bytes or 0) if self.knows_our_pids or not self.users else 0

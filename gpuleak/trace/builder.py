@@ -11,7 +11,7 @@ from gpuleak.ledger import holdings
 from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace import model
-from gpuleak.trace.names import Names, intern
+from gpuleak.trace.names import Names, intern, is_hook
 from gpuleak.trace.ranks import find_rank
 
 _LARGEST = 2**53
@@ -90,7 +90,13 @@ class _NodeBuilder:
             image=journal.identity.image,
             rank=find_rank(definitions.settings),
             settings={printable(k): printable(v) for k, v in sorted(definitions.settings.items())},
-            modules=sorted({self._names.add_module(each) for each in definitions.modules.values()}),
+            modules=sorted(
+                {
+                    self._names.add_module(each)
+                    for each in definitions.modules.values()
+                    if not is_hook(each)
+                }
+            ),
             calls=[
                 model.CallCount(
                     printable(call.name),

@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from gpuleak.capture.native import HOOK_NAME
 from gpuleak.files import printable
 from gpuleak.journal.definitions import Address, LoadedModule, PythonLine
 from gpuleak.journal.symbols import Symbolizer
@@ -13,6 +14,15 @@ _Item = TypeVar("_Item")
 
 def intern(table: dict[_Item, int], item: _Item) -> int:
     return table.setdefault(item, len(table))
+
+
+def is_hook(module: LoadedModule | None) -> bool:
+    return module is not None and module.path.endswith(HOOK_NAME)
+
+
+def _is_hooks(address: Address | PythonLine) -> bool:
+    """A call made inside another traced call has the hook's frames in the middle of its stack."""
+    return isinstance(address, Address) and is_hook(address.module)
 
 
 class Names:
@@ -33,7 +43,12 @@ class Names:
         return intern(self.modules, module)
 
     def add_stack(self, addresses: tuple[Address | PythonLine, ...]) -> int:
-        frames = tuple(frame for address in addresses for frame in self._add_frames(address))
+        frames = tuple(
+            frame
+            for address in addresses
+            if not _is_hooks(address)
+            for frame in self._add_frames(address)
+        )
         return intern(self.stacks, frames)
 
     def _add_frames(self, address: Address | PythonLine) -> list[int]:

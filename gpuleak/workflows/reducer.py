@@ -13,6 +13,7 @@ from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace.builder import build_trace
 from gpuleak.trace.model import Trace
+from gpuleak.trace.names import is_hook
 from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows import checkpoint
 
@@ -40,7 +41,8 @@ class Reducer:
             # Now, while the files are sure to be the ones that the job loaded.
             for journal in self.journals.processes.values():
                 for module in journal.definitions.modules.values():
-                    self._symbolizer.is_unreadable(module)
+                    if not is_hook(module):
+                        self._symbolizer.is_unreadable(module)
 
     def reduce(self, now_ns: int | None) -> None:
         for events in self.journals.read(self._folder, now_ns):

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from support.programs import INCLUDE, SOURCES
+
 SOURCE = Path(__file__).parents[1] / "workloads/mpi_ring.c"
 
 _SMCUDA = "--mca opal_cuda_support 1 --mca pml ob1 --mca btl self,smcuda"
@@ -24,7 +26,7 @@ def prefix_of(transport):
 
 
 def mpi_environment(prefix):
-    libraries = filter(None, (str(prefix / "lib"), os.environ.get("LD_LIBRARY_PATH")))
+    libraries = filter(None, (str(prefix / "lib"), ".", os.environ.get("LD_LIBRARY_PATH")))
     return {
         **os.environ,
         "LD_LIBRARY_PATH": ":".join(libraries),
@@ -33,16 +35,40 @@ def mpi_environment(prefix):
     }
 
 
-def build_ring(folder):
+def build_ring(folder, simulated=False):
     """Makes mpi_ring and mpi_ring_stripped. What is built against Open MPI 4 runs under 5."""
     prefix = prefix_of("openmpi4")
     shutil.copy(SOURCE, folder)
-    link = [f"-L{prefix}/lib", "-lmpi", "-Xlinker", "--allow-shlib-undefined"]
-    build = ["nvcc", SOURCE.name, "-g", f"-I{prefix}/include", *link, "-o", "mpi_ring"]
-    subprocess.run(build, cwd=folder, check=True)
-    subprocess.run(["strip", "mpi_ring", "-o", "mpi_ring_stripped"], cwd=folder, check=True)
+    common = [
+        SOURCE.name,
+        "-g",
+        f"-I{prefix}/include",
+        f"-L{prefix}/lib",
+        "-lmpi",
+        "-o",
+        "mpi_ring",
+    ]
+    common += ["-Xlinker", "--allow-shlib-undefined"]
+    steps = [["nvcc", *common]]
+    if simulated:
+        runtime = SOURCES / "mocks/runtime"
+        Path(folder, "versions").write_text("libcudart.so.13 { global: *; };")
+        steps = [
+            ["cc", "-c", "-fPIC", f"-I{INCLUDE}", runtime / "runtime.c"],
+            [
+                "cc",
+                "-shared",
+                "runtime.o",
+                "-Wl,--version-script=versions",
+                "-o",
+                "libcudart.so.13",
+            ],
+            ["cc", f"-I{runtime}", "runtime.o", *common, "-ldl"],
+        ]
+    for step in (*steps, ["strip", "mpi_ring", "-o", "mpi_ring_stripped"]):
+        subprocess.run(step, cwd=folder, check=True)
 
 
 def ring_command(transport, setting="", arguments="", program="mpi_ring"):
-    options = f"-n 2 {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
+    options = f"-n 2 --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
     return [str(prefix_of(transport) / "bin/mpirun"), *options.split()]

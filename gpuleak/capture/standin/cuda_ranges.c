@@ -129,6 +129,15 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
         *(size_t *)value = shown->size_bytes;
         break;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(unsigned *)value = range != NULL;
+        break;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *(uint64_t *)value = shown->serial;
+        break;
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        *(uint64_t *)value = 0;
+        break;
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         *(CUmemoryPool *)value = shown->pool;
         break;
