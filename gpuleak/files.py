@@ -1,12 +1,18 @@
-"""Writing files so that a crash leaves either the old content or the new."""
+"""Reading and writing files."""
 
+import codecs
 import os
+import re
 import tempfile
 from pathlib import Path
 
+from gpuleak.errors import GpuleakError
+
+_MOST_TEXT_BYTES = 4 << 20
+
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """The file is private to the user."""
+    """A crash leaves the old content or the new. The file is private to the user."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".gpuleak-", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
@@ -27,3 +33,18 @@ def printable(name: str) -> str:
 def is_stream(path: Path) -> bool:
     """Such as /dev/null or a pipe, which must be written to and never replaced."""
     return path.is_char_device() or path.is_fifo()
+
+
+def read_text(path: Path) -> str:
+    """A small file that a person wrote, in any editor."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MOST_TEXT_BYTES + 1)
+        if len(content) > _MOST_TEXT_BYTES:
+            raise GpuleakError(f"{path} is over {_MOST_TEXT_BYTES >> 20} MiB. Name the right file.")
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return re.sub("\r\n?", "\n", content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise GpuleakError(f"{path} cannot be read: {error.strerror}. Check its path.") from None
+    except UnicodeError:
+        raise GpuleakError(f"{path} is not UTF-8 text. Save it as that.") from None

@@ -58,3 +58,18 @@ def test_doctor_tries_tracing_and_says_what_to_do_about_the_rest(on_gpu):
     assert "ok Tracing found a deliberate leak" in text
     assert ("limited Driver" in text) == ("`run --simulate` works here" in text)
     assert not on_gpu or "ok NVML" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("re", {"recover", "redact", "report"}),
+        ("report --format m", {"markdown"}),
+        ("check --max-r", {"--max-rate"}),
+    ],
+)
+def test_shell_completion(monkeypatch, words, offered):
+    monkeypatch.setenv("_GPULEAK_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"gpuleak {words}")
+    monkeypatch.setenv("COMP_CWORD", str(len(words.split())))
+    assert {line.partition(",")[2] for line in gpuleak().stdout.splitlines()} == offered

@@ -35,7 +35,9 @@ def test_each_stage_imports_only_earlier_ones():
 
 def test_documented_calls_are_the_tables():
     rows = [
-        line for line in (ROOT / "docs/calls.md").read_text().splitlines() if line.startswith("| ")
+        line
+        for line in (ROOT / "docs/calls.md").read_text().partition("\n## ")[0].splitlines()
+        if line.startswith("| ")
     ]
     documented = [name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[-2])]
     assert sorted(documented) == sorted(row[0] for row in ROWS if row[3] != "look_up")

@@ -239,3 +239,18 @@ def test_trace_is_private_and_holds_only_allowed_variables(programs, trace):
     assert "s3cret" not in traced.path.read_text()
     assert '"UCX_TLS":"self"' in traced.path.read_text()
     assert traced.path.stat().st_mode & 0o077 == 0
+
+
+def test_watch_and_report_follow_a_running_job_and_it_does_not_pass_check(leaking_job):
+    leak_rounds(leaking_job, 30)
+    shown = wait_for(
+        lambda: "240 MiB stranded" in (text := gpuleak("watch", "--once").stdout) and text
+    )
+    assert "Running: 2 processes" in shown
+    assert "of 80 GiB used" in shown
+    assert "The job was still running." in gpuleak("report").stdout
+    assert gpuleak("check", "trace.json", "--max-bytes", "1G").returncode == 3
+    with subprocess.Popen([*GPULEAK, "watch"], stdout=subprocess.PIPE, text=True) as watcher:
+        leaking_job.stdin.close()
+        last = watcher.stdout.read().split("Ended:")[1]
+    assert (watcher.returncode, "240 MiB stranded" in last) == (0, True)

@@ -1,48 +1,13 @@
 """Verdicts on generated histories: many seeds of each shape, and runs too long to make for real."""
 
-import random
-from collections import deque
-
 import pytest
 from msgspec.structs import replace
 from support.commands import MIB
-from support.synthetic import Job
+from support.synthetic import GIB, Job, ring_trace, sometimes
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import rule
 from gpuleak.trace.writer import encode_trace
-
-GIB = 1 << 30
-
-
-def ring(folder, seed, rounds, evict, ranks=2):
-    """`evict(cache, generator)` returns the mappings to close after each open."""
-    generator, job = random.Random(seed), Job(folder)
-    processes = [job.start(rank) for rank in range(ranks)]
-    caches = [deque() for _ in processes]
-    for process in processes:
-        process.call("MPI_Init")
-    for number in range(rounds):
-        for rank, owner in enumerate(processes):
-            peer, size, key = (
-                (rank + 1) % ranks,
-                generator.randint(1, 128) * MIB,
-                number * ranks + rank + 1,
-            )
-            owner.call("cuMemAlloc_v2", GIB, size)
-            owner.call("cuIpcGetMemHandle", GIB, related=key)
-            processes[peer].call("cuIpcOpenMemHandle_v2", (key + 1) * GIB, size, key)
-            caches[peer].append(((key + 1) * GIB, size))
-            for address, _ in evict(caches[peer], generator):
-                processes[peer].call("cuIpcCloseMemHandle", address)
-            owner.call("cuMemFree_v2", GIB)
-        job.wait(generator.uniform(0.01, 0.03))
-    for process, cache in zip(processes, caches, strict=True):
-        process.call("MPI_Finalize")
-        for address, _ in cache:
-            process.call("cuIpcCloseMemHandle", address)
-        process.exit()
-    return job.trace()
 
 
 def oldest_while(is_over):
@@ -51,10 +16,6 @@ def oldest_while(is_over):
             yield cache.popleft()
 
     return evict
-
-
-def sometimes(chance):
-    return lambda cache, generator: [cache.pop()] if generator.random() < chance else []
 
 
 def flushed_at(count):
@@ -79,12 +40,14 @@ def verdicts(trace):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_caches_are_bounded_and_piles_leak_whatever_the_sizes(tmp_path, shape):
     evict, verdict = SHAPES[shape]
-    assert [verdicts(ring(tmp_path, seed, 60, evict)) for seed in range(25)] == [[verdict]] * 25
+    assert [verdicts(ring_trace(tmp_path, seed, 60, evict)) for seed in range(25)] == [
+        [verdict]
+    ] * 25
 
 
 @pytest.mark.parametrize(("evict", "verdict"), [SHAPES["1 GiB"], (sometimes(0.99), "leak")])
 def test_long_run_keeps_its_verdict_its_counts_and_a_small_trace(tmp_path, evict, verdict):
-    trace = ring(tmp_path, 0, 8000, evict)
+    trace = ring_trace(tmp_path, 0, 8000, evict)
     diagnosis = diagnose(trace)
     assert [each.verdict for each in diagnosis.findings] == [verdict]
     assert diagnosis.call_count == 8000 * 2 * 5
@@ -92,14 +55,14 @@ def test_long_run_keeps_its_verdict_its_counts_and_a_small_trace(tmp_path, evict
 
 
 def test_short_run_is_undecided_says_what_would_decide_and_does_not_pass(tmp_path):
-    diagnosis = diagnose(ring(tmp_path, 1, 5, sometimes(0)))
+    diagnosis = diagnose(ring_trace(tmp_path, 1, 5, sometimes(0)))
     assert [each.verdict for each in diagnosis.findings] == ["undecided"]
     assert "would decide" in diagnosis.findings[0].reason
     assert rule(replace(diagnosis, gaps=())).exit_status == 3
 
 
 def test_ranks_with_one_cause_are_one_finding(tmp_path):
-    (finding,) = diagnose(ring(tmp_path, 0, 30, sometimes(0), ranks=16)).findings
+    (finding,) = diagnose(ring_trace(tmp_path, 0, 30, sometimes(0), ranks=16)).findings
     assert ([each.rank for each in finding.holder.processes], finding.count) == (
         list(range(16)),
         480,

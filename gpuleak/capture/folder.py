@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from gpuleak import __version__
-from gpuleak.capture.procfs import boot_id, pid_namespace
+from gpuleak.capture.procfs import boot_id, pid_namespace, read_stat
 from gpuleak.errors import GpuleakError
 from gpuleak.files import printable, write_atomically
 
@@ -30,6 +30,8 @@ class Run(msgspec.Struct, frozen=True):
     start_ns: int
     start_unix_ns: int
     exit_status: int | None = None
+    recorder: tuple[int, int] = (0, 0)
+    """The pid and start time of the gpuleak that runs the job."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class JournalFolder:
                     pid_namespace=pid_namespace(),
                     start_ns=time.monotonic_ns(),
                     start_unix_ns=time.time_ns(),
+                    recorder=(
+                        os.getpid(),
+                        stat.start_ticks if (stat := read_stat(os.getpid())) else 0,
+                    ),
                 )
             )
         except OSError as error:

@@ -8,16 +8,19 @@ signal kills the witness, the job has it too.
 
 import contextlib
 import errno
+import math
 import os
 import resource
 import select
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
+from gpuleak.capture import procfs
 from gpuleak.errors import GpuleakError
 
 _PASSED_ON = (
@@ -30,6 +33,7 @@ _PASSED_ON = (
     signal.SIGALRM,
 )
 _WITNESS_WAIT_S = 0.1
+_GRACE_S = 5
 
 
 class Supervisor:
@@ -38,6 +42,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._previous_handlers: dict[int, Any] = {}
         self.was_signalled = False
+        self.timed_out = False
 
     def __enter__(self) -> "Supervisor":
         self._arrivals, self._wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -63,28 +68,41 @@ class Supervisor:
         os.close(self._wakeup)
 
     def start(
-        self, command: Sequence[str], environment: Mapping[str, str]
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        output: IO[bytes] | None = None,
     ) -> "subprocess.Popen[bytes]":
+        """With `output`, the job prints there and has no input."""
         if early := self._take_arrivals():
             raise GpuleakError("Interrupted before the job started.", 128 + early[0])
+        stdin = subprocess.DEVNULL if output else None
         try:
             # Launchers hand descriptors down to their ranks.
-            return subprocess.Popen(command, env=environment, close_fds=False)
+            return subprocess.Popen(
+                command, env=environment, close_fds=False, stdin=stdin, stdout=output, stderr=output
+            )
         except OSError as error:
             if error.errno == errno.ENOEXEC and _is_text(command[0]):
-                return self.start(["/bin/sh", "-c", 'exec "$0" "$@"', *command], environment)
+                return self.start(
+                    ["/bin/sh", "-c", 'exec "$0" "$@"', *command], environment, output
+                )
             raise GpuleakError(
                 f"{command[0]} cannot be started: {error.strerror}. "
                 "Check that it, and any interpreter that it names, runs on this machine.",
                 127 if error.errno == errno.ENOENT else 126,
             ) from None
 
-    def wait(self, job: "subprocess.Popen[bytes]") -> int:
+    def wait(self, job: "subprocess.Popen[bytes]", limit_s: float | None = None) -> int:
         """Returns the exit status, or minus the signal that ended the job."""
+        deadline = time.monotonic() + (math.inf if limit_s is None else limit_s)
         while job.poll() is None:
-            select.select([self._arrivals], [], [], 1)
+            select.select([self._arrivals], [], [], min(max(deadline - time.monotonic(), 0), 1))
             if arrivals := self._take_arrivals():
                 self._pass_on(arrivals, job)
+            if time.monotonic() >= deadline and job.poll() is None:
+                self.timed_out = True
+                _end_with_children(job)
         self.was_signalled |= bool(self._take_arrivals())
         return job.returncode
 
@@ -112,6 +130,21 @@ class Supervisor:
     def _dismiss_witness(self) -> None:
         self._witness.kill()
         self._witness.communicate()
+
+
+def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
+    """A launcher gets the chance to end its ranks. What it leaves would spoil the next run."""
+    members = {
+        pid: stat.start_ticks for pid in procfs.family(job.pid) if (stat := procfs.read_stat(pid))
+    }
+    job.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        job.wait(_GRACE_S)
+    for pid, start_ticks in members.items():
+        if procfs.is_running(pid, start_ticks):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+    job.wait()
 
 
 def _start_witness() -> "subprocess.Popen[bytes]":

@@ -1,10 +1,16 @@
+import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
+
+if TYPE_CHECKING:
+    from gpuleak.diagnosis.gate import Ruling
+    from gpuleak.diagnosis.model import Diagnosis
 
 _VERDICTS = {0: "passed", 1: "failed", 3: "is inconclusive"}
 
@@ -22,50 +28,102 @@ class _SplitAtDashes(click.Command):
 @click.command(cls=_SplitAtDashes)
 @click.argument("path", type=common.PATH, required=False, metavar="TRACE | -- COMMAND...")
 @click.option("-o", "--output", type=common.PATH, metavar="TRACE", help="Keep a command's trace.")
+@click.option("--max-bytes", metavar="SIZE", help="Let leaks pass up to this, such as 64MiB.")
+@click.option("--max-count", metavar="N", help="Let leaks pass up to this many references.")
+@click.option("--max-rate", metavar="RATE", help="Let leaks pass up to this, such as 1GiB/h.")
+@click.option("--max-unexplained", metavar="SIZE", help="Fail on more unexplained growth.")
+@click.option("--max-undecided", metavar="SIZE", help="Exit 3 on more.  [default: 64MiB]")
+@click.option("--baseline", type=common.PATH, metavar="TRACE", help="Pass what is no worse there.")
+@click.option("--suppressions", type=common.PATH, multiple=True, help="Lines such as leak:PATTERN.")
+@click.option(
+    "--generate-suppressions",
+    "generated",
+    type=common.PATH,
+    help="Append a suppression for each failing finding to this file.",
+)
+@click.option("--config", type=common.PATH, help="[default: gpuleak.toml or pyproject.toml]")
+@click.option("--junit", type=common.PATH, help="Write JUnit XML here.")
+@click.option("--github", is_flag=True, help="Print GitHub Actions annotations.")
 @common.simulate_option
 @common.journal_option
 @common.verbose_option
 @click.pass_context
 def check(
     context: click.Context,
+    /,
     path: Path | None,
     output: Path | None,
+    generated: Path | None,
+    config: Path | None,
+    junit: Path | None,
+    github: bool,
     simulate: bool,
     journal_dir: Path | None,
     verbose: bool,
+    **settings: object,
 ) -> int:
     """Pass or fail a trace or a command, for CI.
 
     \b
     0  clean
-    1  a leak or misuse
+    1  a leak or misuse, or a budget is exceeded
     2  bad usage or input
-    3  the command failed, too little was seen, or over 64 MiB is undecided
+    3  the command failed, or too little was seen to judge
     """
-    from gpuleak.trace.reader import read_trace
+    from gpuleak.diagnosis.gate import rule
+    from gpuleak.diagnosis.suppressions import suppressions_for
+    from gpuleak.reports.github import annotations
+    from gpuleak.reports.junit import junit_xml
+    from gpuleak.workflows.live import read_current
     from gpuleak.workflows.run import run_job
+    from gpuleak.workflows.saving import append_lines, require_replaceable, save_report
+    from gpuleak.workflows.settings import load_policy
 
-    command = context.meta.get("command")
+    command = context.meta.get("command") or ()
     if bool(command) == (path is not None):
         raise click.UsageError("Name either a trace, or a command after --.")
-    if path is not None:
-        if output or simulate or journal_dir:
-            raise click.UsageError("-o, --simulate and --journal-dir go with a command after --.")
-        trace = read_trace(path)
-    else:
-        try:
-            outcome = run_job(
-                command or (), output, simulate=simulate, journal_parent=journal_dir, say=common.say
-            )
-        except GpuleakError as error:
-            raise GpuleakError(str(error), 2) from None
-        if outcome.trace is None:
-            return 3
-        trace = outcome.trace
-
-    from gpuleak.diagnosis.gate import rule
+    if path and (output or simulate or journal_dir):
+        raise click.UsageError("-o, --simulate and --journal-dir go with a command after --.")
+    policy = load_policy(settings, config)
+    for file in filter(None, (junit, generated)):
+        require_replaceable(file)
+    try:
+        trace = (
+            read_current(path)
+            if path
+            else run_job(
+                command, output, simulate=simulate, journal_parent=journal_dir, say=common.say
+            ).trace
+        )
+    except GpuleakError as error:
+        raise GpuleakError(str(error), 2) from None
+    if trace is None:
+        return 3
 
     # A command's own output keeps stdout to itself.
-    ruling = rule(common.show_diagnosis(trace, sys.stderr if command else sys.stdout, verbose))
-    common.say(f"check {_VERDICTS[ruling.exit_status]}: {ruling.reason}")
+    diagnosis = common.show_diagnosis(trace, sys.stderr if command else sys.stdout, verbose)
+    ruling = rule(diagnosis, policy)
+    if junit:
+        save_report(junit_xml(diagnosis, ruling), junit)
+    if generated:
+        append_lines(suppressions_for(ruling.failing), generated)
+    if github:
+        with common.unless_closed(sys.stdout):
+            for line in annotations(
+                diagnosis, ruling, os.environ.get("GITHUB_WORKSPACE", os.getcwd())
+            ):
+                sys.stdout.buffer.write(f"{line}\n".encode())
+    _explain(diagnosis, ruling)
     return ruling.exit_status
+
+
+def _explain(diagnosis: "Diagnosis", ruling: "Ruling") -> None:
+    for finding in diagnosis.findings:
+        if excuse := ruling.excused.get(finding.id):
+            common.say(f"{excuse}: {finding.summary}")
+    for suppression, count in ruling.uses.items():
+        use = f"used for {count} finding(s)" if count else "unused"
+        common.say(
+            f"suppression {use}: {suppression.type}:{suppression.pattern} ({suppression.origin})"
+        )
+    common.say(f"check {_VERDICTS[ruling.exit_status]}: {ruling.reason}")

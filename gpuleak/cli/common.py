@@ -3,13 +3,13 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from gpuleak.units import inert
+from gpuleak.units import log_safe
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis
@@ -35,6 +35,9 @@ journal_option = click.option(
     metavar="FOLDER",
     help="A local folder for the journals while the job runs.  [default: $TMPDIR]",
 )
+source_option = click.option(
+    "--source", is_flag=True, help="Keep the source line of each frame in the trace."
+)
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
 )
@@ -54,7 +57,7 @@ def unless_closed(stream: TextIO) -> Iterator[None]:
 def say(message: str) -> None:
     if sys.stderr:
         with contextlib.suppress(OSError), unless_closed(sys.stderr):
-            print(f"gpuleak: {inert(message)}", file=sys.stderr)
+            print(log_safe(f"gpuleak: {message}"), file=sys.stderr)
 
 
 def show_diagnosis(trace: "Trace", stream: TextIO | None, verbose: bool = False) -> "Diagnosis":
@@ -66,3 +69,10 @@ def show_diagnosis(trace: "Trace", stream: TextIO | None, verbose: bool = False)
         with unless_closed(stream):
             write_text(diagnosis, stream, verbose)
     return diagnosis
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding
+    with unless_closed(sys.stdout):
+        for line in lines:
+            print(log_safe(line).encode(encoding, "backslashreplace").decode(encoding))

@@ -11,15 +11,19 @@ from gpuleak import __version__
 from gpuleak.cli.check import check
 from gpuleak.cli.common import say
 from gpuleak.cli.demo import demo
+from gpuleak.cli.diff import diff
 from gpuleak.cli.doctor import doctor
+from gpuleak.cli.fix import fix
 from gpuleak.cli.recover import recover
+from gpuleak.cli.redact import redact
 from gpuleak.cli.report import report
 from gpuleak.cli.run import run
+from gpuleak.cli.watch import watch
 from gpuleak.errors import GpuleakError
 
 
 @click.group(
-    commands=[run, report, check, recover, demo, doctor],
+    commands=[run, report, check, fix, diff, watch, redact, recover, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuleak")

@@ -1,13 +1,15 @@
 import io
-import os
 import sys
 from pathlib import Path
-from typing import TextIO
 
 import click
 
 from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
+from gpuleak.units import parse_ranges
+
+_FORMATS = ("text", "json", "html", "markdown", "csv", "perfetto")
+_ENDINGS = {".json": "json", ".html": "html", ".md": "markdown", ".csv": "csv"}
 
 
 @click.command()
@@ -15,50 +17,62 @@ from gpuleak.errors import GpuleakError
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    default="text",
-    show_default=True,
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="[default: by the output's ending, else text]",
 )
 @click.option("-o", "--output", type=common.PATH, metavar="FILE", help="Write it here.")
+@click.option("--from", "start", metavar="WHEN", help="A time such as 90s, or a mark: step:10.")
+@click.option("--to", "end", metavar="WHEN", help="Likewise.")
+@click.option("--rank", "ranks", multiple=True, metavar="RANKS", help="Such as 0-3,7.")
+@click.option("--device", "devices", multiple=True, metavar="DEVICE", help="A position or a UUID.")
+@click.option("--redact", is_flag=True, help="Leave out host names, user names and paths.")
 @common.verbose_option
-def report(trace: Path, form: str, output: Path | None, verbose: bool) -> None:
+def report(
+    trace: Path,
+    form: str | None,
+    output: Path | None,
+    start: str | None,
+    end: str | None,
+    ranks: tuple[str, ...],
+    devices: tuple[str, ...],
+    redact: bool,
+    verbose: bool,
+) -> None:
     """Say who holds the memory in a trace, and what stops it.
 
-    Needs no GPU and none of the job's files.
+    Needs no GPU and none of the job's files. If the job still runs, reports on it so far.
     """
     from gpuleak.diagnosis.diagnose import diagnose
-    from gpuleak.reports.json import write_json
+    from gpuleak.diagnosis.selection import Selection
+    from gpuleak.reports.formats import WRITERS
     from gpuleak.reports.text import write_text
-    from gpuleak.trace.reader import read_trace
+    from gpuleak.trace import redaction
+    from gpuleak.workflows.live import read_current
+    from gpuleak.workflows.progress import progress
+    from gpuleak.workflows.saving import save_report
 
-    diagnosis = diagnose(read_trace(trace))
+    numbers = parse_ranges(",".join(ranks)) if ranks else frozenset()
+    if numbers is None:
+        raise GpuleakError(f"--rank `{','.join(ranks)}` is not a list of ranks. Write 0-3,7.")
+    names = frozenset(name.strip() for each in devices for name in each.split(","))
+    with progress(f"reading {trace}", common.say):
+        recorded = read_current(trace)
+        recorded = redaction.redact(recorded) if redact else recorded
+        diagnosis = diagnose(recorded, Selection(start, end, numbers, names))
 
-    def write(stream: TextIO) -> None:
-        if form == "json":
-            write_json(diagnosis, stream)
-        else:
-            write_text(diagnosis, stream, verbose)
-
-    if output is None or str(output) == "-":
+    output = None if str(output) == "-" else output
+    form = form or _ENDINGS.get(output.suffix.lower() if output else "", "text")
+    if form == "text" and output is None:
         with common.unless_closed(sys.stdout):
-            write(sys.stdout)
+            write_text(diagnosis, sys.stdout, verbose)
+        return
+    text = io.StringIO()
+    if form == "text":
+        write_text(diagnosis, text, verbose)
     else:
-        write(text := io.StringIO())
-        _save(text.getvalue().encode(), output)
-
-
-def _save(content: bytes, output: Path) -> None:
-    from gpuleak.files import is_stream, write_atomically
-    from gpuleak.trace.reader import is_trace
-
-    if is_trace(output):
-        raise GpuleakError(f"{output} is a trace and would be lost. Name another file with -o.")
-    try:
-        if is_stream(output):
-            output.write_bytes(content)
-        else:
-            write_atomically(Path(os.path.realpath(output)), content)
-    except OSError as error:
-        raise GpuleakError(
-            f"Cannot write {output}: {error.strerror}. Name a file in a writable folder with -o."
-        ) from None
+        WRITERS[form](diagnosis, text)
+    if output:
+        save_report(text.getvalue().encode(), output)
+    else:
+        with common.unless_closed(sys.stdout):
+            sys.stdout.buffer.write(text.getvalue().encode())

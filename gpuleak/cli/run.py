@@ -10,10 +10,16 @@ from gpuleak.cli import common
 @common.trace_output_option
 @common.simulate_option
 @common.journal_option
+@common.source_option
 @common.verbose_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def run(
-    output: Path, simulate: bool, journal_dir: Path | None, verbose: bool, command: tuple[str, ...]
+    output: Path,
+    simulate: bool,
+    journal_dir: Path | None,
+    source: bool,
+    verbose: bool,
+    command: tuple[str, ...],
 ) -> None:
     """Run a job and find what holds its GPU memory.
 
@@ -23,7 +29,12 @@ def run(
     from gpuleak.workflows.run import run_job
 
     outcome = run_job(
-        command, output, simulate=simulate, journal_parent=journal_dir, say=common.say
+        command,
+        output,
+        simulate=simulate,
+        journal_parent=journal_dir,
+        say=common.say,
+        with_source=source,
     )
     try:
         if outcome.trace:

@@ -73,9 +73,12 @@ class Cause:
     def _span(self, process: int) -> "_Span | None":
         view, series = self.view, self.view.series(self.by_holder[process])
         work_end = view.moment_at(view.work_end_ns(process))
-        work_start = view.moment_at(view.node.processes[process].work_start_ns or 0)
+        work_start = view.moment_at(view.work_start_ns(process))
         arrivals = np.flatnonzero(np.diff(series.entered[: work_end + 1], prepend=0))
-        if not len(arrivals):
+        is_before_window = (
+            view.selection.start and not (arrivals > view.moment_at(view.from_ns)).any()
+        )
+        if not len(arrivals) or is_before_window:
             return None
         last = int(arrivals[-1])
         first = int(arrivals[min(int(np.searchsorted(arrivals, work_start)), len(arrivals) - 1)])
@@ -107,6 +110,7 @@ class Cause:
             held_after_ns=held_until_ns - int(view.times_ns[last]),
             ran_after_ns=end_ns - int(view.times_ns[last]),
             was_released=bool(endings) and all(ending.how == "call" for ending in endings),
+            iterations=view.iterations[: work_end + 1],
             is_python=view.stacks[holdings[0].holder.stack].has_python,
         )
 

@@ -13,27 +13,36 @@ from gpuleak.diagnosis.kinds import KINDS, misuse, unexplained
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
+from gpuleak.diagnosis.selection import Selection
+from gpuleak.diagnosis.setup import find_settings, find_versions
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Trace
 
+_EVERYTHING = Selection()
 
-def diagnose(trace: Trace) -> Diagnosis:
+
+def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
+    selection.require_in(trace)
     stacks = Stacks(trace)
-    views = [NodeView(trace, node, stacks) for node in trace.nodes]
+    views = [NodeView(trace, node, stacks, selection) for node in trace.nodes]
     cases: dict[CauseKey, list[Case]] = defaultdict(list)
     accounts: list[DeviceAccount] = []
     for view in views:
         on_node = [case for find in KINDS for case in find(view)]
-        accounts += (DeviceAccount(view, index, on_node) for index in range(len(view.node.devices)))
+        indexes = (
+            at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
+        )
+        accounts += (DeviceAccount(view, index, on_node) for index in indexes)
         for case in on_node:
             cases[case.cause.key].append(case)
     # In the order of their lines, so that ids stay apart and stay the same from run to run.
     in_order = sorted(cases, key=lambda key: key.place)
-    findings = [make_finding(cases[key], accounts) for key in in_order]
+    findings = _with_distinct_ids([make_finding(cases[key], accounts) for key in in_order])
+    ids = {key: finding.id for key, finding in zip(in_order, findings, strict=True)}
     findings = _with_distinct_ids(misuse.fold_in(views, findings))
     findings += unexplained.find(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
-    devices = tuple(account.report() for account in accounts)
+    devices = tuple(account.report(ids) for account in accounts)
     return Diagnosis(
         simulated=trace.simulated,
         command=tuple(trace.command),
@@ -48,6 +57,9 @@ def diagnose(trace: Trace) -> Diagnosis:
         findings=tuple(findings),
         balances=tuple(balance for view in views for balance in _balances(view)),
         failed_allocations=tuple(each for view in views for each in failed_allocations(view)),
+        versions=find_versions(trace),
+        settings=find_settings(trace),
+        selection=selection.describe(),
     )
 
 
@@ -63,7 +75,7 @@ def _with_distinct_ids(findings: list[Finding]) -> list[Finding]:
 
 def _balances(view: NodeView) -> Iterator[Balance]:
     for index, process in enumerate(view.node.processes):
-        for each in process.balances:
+        for each in process.balances if view.selection.has_process(view.node, index) else ():
             yield Balance(
                 view.name(index), each.kind, each.opens, each.closes, each.closes_in_shutdown
             )

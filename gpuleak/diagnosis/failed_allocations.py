@@ -9,7 +9,7 @@ from gpuleak.trace.model import FailedCall, Failure
 
 
 def _in_order(view: NodeView) -> list[tuple[Failure, FailedCall]]:
-    failures = (failure for failure in view.node.failures if failure.out_of_memory)
+    failures = (failure for failure in view.failures if failure.out_of_memory)
     calls = [(failure, call) for failure in failures for call in failure.examples]
     return sorted(calls, key=lambda pair: pair[1].time_ns)
 
@@ -51,7 +51,7 @@ def left_by_error_path(cause: Cause) -> FailedAllocation | None:
     """A failed allocation in the function that made the cause's references, which all stayed."""
     view, counts = cause.view, cause.series.counts
     is_unused = cause.holdings[0].state == "unused"
-    for failure in view.node.failures:
+    for failure in view.failures:
         is_nearby = view.stacks[failure.site.stack].place[:2] == cause.key.place[:2]
         if not (failure.out_of_memory and failure.examples and is_nearby and cause.stack.site):
             continue

@@ -12,6 +12,7 @@ from gpuleak.diagnosis.model import (
     BOUNDED,
     SEVERITY,
     Finding,
+    Link,
     Party,
     ProcessName,
     Release,
@@ -21,6 +22,7 @@ from gpuleak.diagnosis.model import (
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.remedies import find_remedies
+from gpuleak.diagnosis.series import Figures
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Holding, Site
 from gpuleak.units import format_bytes
@@ -80,11 +82,14 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         holds=example.kind,
         labels=lead.labels,
         rate_bytes_per_s=rate or None,
+        bytes_per_iteration=sum(map(_per_iteration, causes)) or None if rate else None,
+        iteration_mark=view.mark.state if view.mark else None,
         share_of_growth=share,
         seconds_until_full=_seconds_until_full(causes, accounts) if fills_device else None,
         releases=_releases(causes),
         failed_allocation=lead.failed_allocation or starved,
         variants=_describe_variants(variants, view.stacks),
+        links=_links(causes),
         remedies=remedies,
         advice=(
             *(() if remedies and not lead.labels else lead.advice),
@@ -147,6 +152,8 @@ def _describe_variants(
 
 def _peak_bytes(cause: Cause) -> int:
     """A thinned timeline may miss the very peak, which each holding remembers for itself."""
+    if cause.view.selection.start:
+        return _gain_in_window(cause, cause.series.size_bytes)
     at_moments = int(cause.series.size_bytes[: cause.work_end + 1].max())
     in_work = (each for each in cause.holdings if _is_all_work(cause, each))
     return max(at_moments, max((each.peak_bytes for each in in_work), default=0))
@@ -158,7 +165,14 @@ def _is_all_work(cause: Cause, holding: Holding) -> bool:
 
 
 def _peak_count(cause: Cause) -> int:
+    if cause.view.selection.start:
+        return max(_gain_in_window(cause, cause.series.counts), 1)
     return max(int(cause.series.counts[: cause.work_end + 1].max()), 1)
+
+
+def _gain_in_window(cause: Cause, figures: Figures) -> int:
+    start = cause.view.moment_at(cause.view.from_ns)
+    return int(figures[start : max(cause.work_end, start) + 1].max() - figures[start])
 
 
 def _final_bytes(cause: Cause) -> int:
@@ -179,6 +193,29 @@ def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
     size_bytes = cause.view.series(holdings).size_bytes[history.first : history.last + 1]
     seconds = int(history.times_ns[history.last] - history.times_ns[history.first]) / 1e9
     return int(size_bytes.max() - size_bytes[0]) / seconds if seconds else 0
+
+
+def _per_iteration(cause: Cause) -> float:
+    """Between the marks themselves, where no iteration's buffers are in flight."""
+    history = max(cause.histories, key=lambda each: each.iterations_during, default=None)
+    if history is None or history.iterations_during < 2:
+        return 0
+    counts = history.iterations
+    first, last = (
+        int(counts.searchsorted(counts[at] + step))
+        for at, step in ((history.first, 1), (history.last, 0))
+    )
+    sizes = cause.series.size_bytes
+    return int(sizes[last] - sizes[first]) / max(int(counts[last] - counts[first]), 1)
+
+
+def _links(causes: Sequence[Cause]) -> tuple[Link, ...]:
+    sizes: Counter[tuple[ProcessName, ProcessName]] = Counter()
+    for cause in causes:
+        for holding in cause.holdings:
+            holder, owner = holding.holder.process, (holding.owner or holding.holder).process
+            sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
+    return tuple(Link(*pair, size_bytes) for pair, size_bytes in sizes.most_common() if size_bytes)
 
 
 def _share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:

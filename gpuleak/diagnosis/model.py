@@ -1,6 +1,6 @@
 """What a diagnosis says. Reports are made from these records alone."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
 SEVERITY = (LEAK, MISUSE, UNDECIDED, BOUNDED)
@@ -16,6 +16,7 @@ class StackFrame(Record, frozen=True):
     line: int | None
     module: str | None
     offset: int | None
+    source: str | None = None
 
     @property
     def is_python(self) -> bool:
@@ -48,6 +49,14 @@ class Variant(Record, frozen=True):
     share: float
     holder_stack: tuple[StackFrame, ...]
     owner_stack: tuple[StackFrame, ...]
+
+
+class Link(Record, frozen=True):
+    """How much of one process's memory another holds, at most."""
+
+    holder: ProcessName
+    owner: ProcessName
+    size_bytes: int
 
 
 class Release(Record, frozen=True):
@@ -99,11 +108,14 @@ class Finding(Record, frozen=True):
     labels: tuple[str, str] | None = None
     """What to call the owner and the holder, where the usual words would mislead."""
     rate_bytes_per_s: float | None = None
+    bytes_per_iteration: float | None = None
+    iteration_mark: str | None = None
     share_of_growth: float | None = None
     seconds_until_full: float | None = None
     releases: tuple[Release, ...] = ()
     failed_allocation: FailedAllocation | None = None
     variants: tuple[Variant, ...] = ()
+    links: tuple[Link, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     advice: tuple[str, ...] = ()
 
@@ -138,6 +150,8 @@ class DeviceReport(Record, frozen=True):
     correlation: float | None = None
     timeline: tuple[ChartPoint, ...] = ()
     """From the baseline to the end of the work."""
+    bytes_by_finding: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each finding's id, its part of `held_bytes` at each point of the timeline."""
 
 
 class Balance(Record, frozen=True):
@@ -164,6 +178,10 @@ class Diagnosis(Record, frozen=True):
     findings: tuple[Finding, ...]
     balances: tuple[Balance, ...]
     failed_allocations: tuple[FailedAllocation, ...]
+    versions: dict[str, str]
+    settings: dict[str, str]
+    selection: str
+    """Empty for the whole trace."""
 
     @property
     def failing(self) -> list[Finding]:

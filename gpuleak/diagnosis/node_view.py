@@ -7,25 +7,33 @@ import numpy as np
 
 from gpuleak.diagnosis.libraries import library_of
 from gpuleak.diagnosis.model import ProcessName, StackFrame
+from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import Figures, Series, sum_series
 from gpuleak.diagnosis.stacks import Stacks
-from gpuleak.trace.model import Holding, Node, Site, Trace
+from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
 
 
 class NodeView:
-    def __init__(self, trace: Trace, node: Node, stacks: Stacks) -> None:
+    def __init__(self, trace: Trace, node: Node, stacks: Stacks, selection: Selection) -> None:
         self.trace = trace
         self.node = node
         self.stacks = stacks
         self.times_ns = np.array(node.moments_ns, dtype=np.int64)
+        self.selection = selection
+        self.from_ns, self.to_ns = selection.window_ns(node)
+        self.mark = iteration_mark(node)
+        self.iterations = self.series([self.mark] if self.mark else []).counts
+        # The first iteration is warm-up.
+        self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
         self._activity: dict[int, Figures] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         for holding in node.holdings:
-            self._by_state[holding.kind, holding.state].append(holding)
-            if holding.state in _STATES_ON_ARRIVAL:
+            if selection.has_holding(node, holding):
+                self._by_state[holding.kind, holding.state].append(holding)
+            if holding.state in _STATES_ON_ARRIVAL and holding.kind != "mark":
                 self._arrivals[holding.holder.process].append(holding)
 
     def holdings_of(self, kind: str, state: str) -> list[Holding]:
@@ -38,11 +46,30 @@ class NodeView:
         """The last moment at or before a time."""
         return max(int(np.searchsorted(self.times_ns, time_ns, "right")) - 1, 0)
 
+    def work_start_ns(self, process: int) -> int:
+        started_ns = self.node.processes[process].work_start_ns or 0
+        return max(started_ns, self.from_ns if self.selection.start else self._warm_ns)
+
+    def is_selected(self, failure: Failure) -> bool:
+        calls = (
+            each for each in failure.examples if self.selection.has_device(self.node, each.device)
+        )
+        # Only the first few times are kept, so the rest may lie anywhere after them.
+        has_more = failure.count > len(failure.examples)
+        return self.selection.has_process(self.node, failure.site.process) and any(
+            each.time_ns <= self.to_ns and (has_more or each.time_ns >= self.from_ns)
+            for each in calls
+        )
+
+    @property
+    def failures(self) -> list[Failure]:
+        return list(filter(self.is_selected, self.node.failures))
+
     def work_end_ns(self, process: int) -> int:
         """Just before shutdown, exit or death, or before the hook stopped seeing its calls."""
         each = self.node.processes[process]
         ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
-        return min((end - 1 for end in ends if end is not None), default=int(self.times_ns[-1]))
+        return min([self.to_ns, *(end - 1 for end in ends if end is not None)])
 
     def activity(self, processes: Iterable[int]) -> Figures:
         """How many references these processes have made so far: the measure of their work."""

@@ -1,12 +1,12 @@
 """Sets each device's growth, as NVML saw it, against what the ledger can account for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import astuple
 
-from gpuleak.diagnosis.causes import Case
+from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures
@@ -51,8 +51,8 @@ class DeviceAccount:
     def _start_up_end_ns(self) -> int:
         """When the contexts exist. A process that joins after the growth began is overhead."""
         ready_ns = sorted(
-            max(process.first_context_ns[self.index], process.work_start_ns or 0)
-            for process in (self.view.node.processes[user] for user in self.users)
+            max(process.first_context_ns[self.index], self.view.work_start_ns(user))
+            for user, process in ((user, self.view.node.processes[user]) for user in self.users)
         )
         growing = [
             h
@@ -70,14 +70,18 @@ class DeviceAccount:
     def _working_samples(self) -> list[Sample]:
         times_ns, samples = self.view.times_ns, self.device.samples
         if not self.users:
-            return samples
+            return [
+                each
+                for each in samples
+                if self.view.from_ns <= times_ns[each.moment] <= self.view.to_ns
+            ]
         start_ns, end_ns = self._start_up_end_ns(), max(map(self.view.work_end_ns, self.users))
         working = [each for each in samples if start_ns <= times_ns[each.moment] <= end_ns]
         settled = [each for each in working if each.is_settled]
         return self._from_true_start(settled, start_ns) if len(settled) >= 2 else working
 
     def _from_true_start(self, working: list[Sample], start_ns: int) -> list[Sample]:
-        """If the work began before the next sample, one from the last moments of start-up is better."""
+        """If the work began before the next sample, the last one of start-up is better."""
         times_ns, start = self.view.times_ns, self.view.moment_at(start_ns)
         opened_ns = (
             self.view.node.processes[user].first_context_ns[self.index] for user in self.users
@@ -174,10 +178,17 @@ class DeviceAccount:
         """From the calls alone: a figure taken from NVML would correlate with it by itself."""
         return int(self.traced_bytes[sample.moment] + self.claimable_bytes[sample.moment])
 
+    def _bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
+        moments = [each.moment for each in self.samples]
+        for case in self.cases:
+            held = [each for each in case.cause.holdings if each.counted or is_claimable(each)]
+            if (sizes := self.bytes_of(held)[moments]).any():
+                yield case.cause.key, tuple(sizes.tolist())
+
     def seconds(self, sample: Sample) -> float:
         return int(self.view.times_ns[sample.moment]) / 1e9
 
-    def report(self) -> DeviceReport:
+    def report(self, ids: Mapping[CauseKey, str]) -> DeviceReport:
         timeline = tuple(
             ChartPoint(self.seconds(each), each.used_bytes, self._held_bytes(each))
             for each in self.samples
@@ -193,6 +204,9 @@ class DeviceAccount:
             peak_used_bytes=self.peak.used_bytes if self.peak else None,
             correlation=_correlation(timeline),
             timeline=timeline,
+            bytes_by_finding={
+                ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
+            },
         )
 
 

@@ -2,12 +2,13 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpuleak.diagnosis.catalogue import CATALOGUE, Entry, Version
 from gpuleak.diagnosis.model import Party, Remedy
 
-_MCA_PREFIX = "OMPI_MCA_"
+MCA_PREFIX = "OMPI_MCA_"
 _MPI_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\..*)?")
 
 
@@ -67,14 +68,19 @@ def _describe_versions(entry: Entry) -> str:
     return f"{entry.library} {' '.join(limits) or 'in any release'}"
 
 
+def is_mpi_launcher(word: str) -> bool:
+    return _MPI_LAUNCHER.fullmatch(os.path.basename(word)) is not None
+
+
 def launcher_form(
     variable: str, value: str, command: Sequence[str], settings: Mapping[str, str]
 ) -> str:
     """srun, torchrun and shells pass the environment on; mpirun needs telling."""
-    if any(_MPI_LAUNCHER.fullmatch(os.path.basename(word)) for word in command):
+    value = shlex.quote(value)
+    if any(map(is_mpi_launcher, command)):
         if "OMPI_COMM_WORLD_RANK" in settings:
-            if variable.startswith(_MCA_PREFIX):
-                return f"--mca {variable.removeprefix(_MCA_PREFIX)} {value}"
+            if variable.startswith(MCA_PREFIX):
+                return f"--mca {variable.removeprefix(MCA_PREFIX)} {value}"
             return f"-x {variable}={value}"
         if "PMI_RANK" in settings:
             return f"-genv {variable} {value}"

@@ -54,6 +54,7 @@ class Stacks:
                 frame.line,
                 None if frame.module is None else trace.modules[frame.module].path,
                 frame.offset,
+                frame.source,
             )
             for frame in trace.frames
         ]

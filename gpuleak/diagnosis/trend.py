@@ -61,7 +61,13 @@ class History(NamedTuple):
     ran_after_ns: int
     was_released: bool
     """By the program's own calls, and not by its exit."""
+    iterations: Figures
+    """How many marks the program has set, up to the end of the work."""
     is_python: bool
+
+    @property
+    def iterations_during(self) -> int:
+        return int(self.iterations[self.last] - self.iterations[self.first])
 
     @property
     def is_sweep(self) -> bool:
@@ -82,6 +88,16 @@ def judge_trend(history: History, standard: Standard) -> Judgement:
     series, window = history.series, slice(history.first, history.last + 1)
     steps = (series.counts[history.last] - series.low_counts[history.first]) / history.holder_count
     rise_ns = int(history.times_ns[history.last] - history.times_ns[history.first])
+    iterations_after = int(history.iterations[-1] - history.iterations[history.last])
+    if iterations_after > max(history.iterations_during / 3, 2):
+        return Judgement(BOUNDED, f"It did not grow in the last {iterations_after} iterations.")
+    # Marks say what the work is, which leaves nothing to guess from the clock.
+    if (
+        history.iterations_during >= _SLICES
+        and steps >= standard.fewest_steps
+        and _piles_up(history, history.iterations[window])
+    ):
+        return Judgement(LEAK, "Its troughs keep rising from iteration to iteration.")
     if _has_levelled_off(history, rise_ns, steps, standard):
         return Judgement(BOUNDED, "It stopped growing while the job went on.")
     if history.is_sweep:
@@ -114,7 +130,7 @@ def _has_levelled_off(history: History, rise_ns: int, steps: float, standard: St
     if history.work_after > max(history.work_during / 3, 4 * history.holder_count):
         return True
     # Kernels are not traced, so a calm may be the real work, or only a pause before exit.
-    patience_ns = rise_ns * (4 if standard is STRANDED else 1.5)
+    patience_ns = max(rise_ns * (4 if standard is STRANDED else 1.5), _BURST_NS)
     if standard is STRANDED and steps >= _DOZENS_OF_STEPS:
         patience_ns = max(patience_ns, _CLOSING_NS)
     if history.is_python and rise_ns > _SHORT_RISE_NS:

@@ -36,6 +36,7 @@ class Definitions:
     program: str = ""
     settings: dict[str, str] = field(default_factory=dict)
     call_types: dict[int, CallType] = field(default_factory=dict)
+    marks: dict[int, CallType] = field(default_factory=dict)
     devices: dict[int, str] = field(default_factory=dict)
     modules: dict[int, LoadedModule] = field(default_factory=dict)
     python_lines: dict[int, PythonLine] = field(default_factory=dict)
@@ -66,6 +67,8 @@ class Definitions:
             case ["call", number, name, library, kind, action]:
                 words = (word.replace("_", "-") for word in (kind, action))
                 self.call_types[int(number)] = CallType(name, library, *words)
+            case ["mark", number, name]:
+                self.marks[int(number)] = CallType(name, "gpuleak", "mark", "set")
             case ["device", ordinal, digits]:
                 self.devices[int(ordinal)] = f"GPU-{uuid.UUID(digits)}"
             case ["module", number, path, identity, first, version]:

@@ -75,6 +75,8 @@ class ProcessJournal:
             if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
                 self.unreadable_records += 1
                 continue
+            if call_type.kind == "mark":
+                call_type = self.definitions.marks.get(rest[0], call_type)
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)

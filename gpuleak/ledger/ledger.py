@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gpuleak.journal.events import IN_GRAPH, NO_EFFECT, Call, Event, MemoryReading, ProcessEnd
 from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Failures, explain_failure
-from gpuleak.ledger.holdings import Holdings
+from gpuleak.ledger.holdings import HoldingKey, Holdings, Site
 from gpuleak.ledger.process import CallCount, ProcessState
 from gpuleak.ledger.rules import RULES
 from gpuleak.ledger.rules.pools import record_graph_step
@@ -58,6 +58,9 @@ class Ledger:
 
     def _apply_call(self, call: Call) -> None:
         process = self.books.process(call.process)
+        if call.type.kind == "mark":
+            self._count_mark(call)
+            return
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
             count.failed += 1
@@ -98,6 +101,25 @@ class Ledger:
                 self._device(holding.key.device).disturb(from_ns, until_ns)
                 self._device(holding.key.device).expect_overhead(holding, change)
         self.books.unsized_changes.clear()
+
+    def _count_mark(self, call: Call) -> None:
+        """As a holding that only grows, so that it shares the timeline and its thinning."""
+        key = HoldingKey("mark", call.type.name, "none", None, False, Site(call.process, 0))
+        holding = self.holdings.find(key)
+        self.holdings.adjust(holding, 1, 0)
+        if holding.count == 2:
+            self._milestone(call.time_ns)
+        self.timeline.after_call(self.holdings, call.time_ns)
+
+    def forget_history(self, now_ns: int) -> None:
+        """Starts a new timeline from what is held now."""
+        self.timeline, self.failures = Timeline(), Failures()
+        for holding in self.holdings.by_key.values():
+            holding.peak_count, holding.peak_bytes = holding.count, holding.size_bytes
+            holding.endings.clear()
+            holding.take_level()
+        self.holdings.changed = {each: None for each in self.holdings.by_key.values() if each.count}
+        self._milestone(now_ns)
 
     def _enter_phase(self, process: ProcessState, call: Call) -> None:
         if call.type.action == "start-work" and process.work_start_ns is None:

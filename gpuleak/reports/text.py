@@ -11,7 +11,7 @@ from rich.text import Text
 from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, ProcessName, StackFrame
 from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
-from gpuleak.units import inert
+from gpuleak.units import inert, log_safe
 
 _Item = TypeVar("_Item")
 
@@ -58,6 +58,8 @@ class _TextReport:
             self._balances()
         for note in diagnosis.notes:
             self._row("Note", note, indent=0)
+        if diagnosis.selection:
+            self._row("Only", diagnosis.selection, indent=0)
         if self._verbose:
             self._row("Command", shlex.join(diagnosis.command), indent=0, wrap=False)
         self._row("Run", wording.run_summary(diagnosis), indent=0)
@@ -71,6 +73,8 @@ class _TextReport:
 
     def _line(self, text: Text) -> None:
         text.rstrip()
+        if (safe := log_safe(text.plain)) != text.plain:
+            text = Text(safe)
         self._console.print(text, soft_wrap=True)
 
     def _hanging(self, head: Text, body: str, style: str = "", wrap: bool = True) -> None:
@@ -119,6 +123,8 @@ class _TextReport:
             self._line(Text(f"  {title}", "dim"))
         for frame in frames:
             self._hanging(Text("    "), wording.stack_line(frame), wrap=False)
+            if frame.source:
+                self._hanging(Text("        "), frame.source, "dim", wrap=False)
 
     def _bounded(self, findings: list[Finding]) -> None:
         # Stranded memory is always shown, however little it is.

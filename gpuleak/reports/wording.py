@@ -84,7 +84,11 @@ def holding(party: Party) -> str:
 
 def headline(finding: Finding) -> str:
     text = finding.summary
-    if finding.rate_bytes_per_s:
+    if finding.bytes_per_iteration:
+        text += (
+            f", growing {format_bytes(finding.bytes_per_iteration)} per {finding.iteration_mark}"
+        )
+    elif finding.rate_bytes_per_s:
         text += f", growing {format_bytes(finding.rate_bytes_per_s)}/s"
     if finding.share_of_growth is not None and finding.share_of_growth >= 0.005:
         text += f" ({finding.share_of_growth:.0%} of growth)"
@@ -169,6 +173,8 @@ def all_clear(diagnosis: Diagnosis) -> tuple[str, str] | None:
         )
     if any(each.verdict == UNDECIDED for each in diagnosis.findings):
         return "UNDECIDED", "this run cannot tell whether its growth would stop"
+    if diagnosis.selection:
+        return "NO LEAK", f"nothing piles up in this part: {diagnosis.selection}"
     return "NO LEAK", f"nothing piles up in {diagnosis.call_count:,} traced calls"
 
 
@@ -197,3 +203,10 @@ def run_summary(diagnosis: Diagnosis) -> str:
     if diagnosis.exit_status:
         parts.append(f"the command {format_exit(diagnosis.exit_status)}")
     return ", ".join(parts)
+
+
+def details(finding: Finding) -> list[str]:
+    """A finding in a few lines, for where there is no layout."""
+    rows = [*facts(finding), ("Why", finding.reason)]
+    rows += (("Fix", f"{each.setting} ({remedy(each)})") for each in finding.remedies[:1])
+    return [f"{label}: {text}" for label, text in (*rows, *(("Next", e) for e in finding.advice))]

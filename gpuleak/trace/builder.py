@@ -135,7 +135,7 @@ class _NodeBuilder:
         key = holding.key
         return model.Holding(
             kind=key.kind,
-            state=key.state,
+            state=printable(key.state),
             memory=key.memory,
             counted=key.counted,
             holder=self._site(key.holder),

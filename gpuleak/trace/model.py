@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 FORMAT = "gpuleak-trace"
 VERSION = 1
+UNFINISHED = "The job was still running."
 
 Index = Annotated[int, Meta(ge=0, lt=2**31)]
 Amount = Annotated[int, Meta(ge=0, le=2**53)]
@@ -35,6 +36,7 @@ class Frame(Record, frozen=True):
     function: str | None = None
     file: str | None = None
     line: Index | None = None
+    source: str | None = None
 
 
 class Site(Record, frozen=True, array_like=True):

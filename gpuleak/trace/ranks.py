@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 # Launchers nest and outer variables are inherited, so the usual innermost comes first.
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 
 
 def find_rank(settings: Mapping[str, str]) -> int | None:
-    for name in _RANK_VARIABLES:
+    for name in RANK_VARIABLES:
         value = settings.get(name, "")
         # RANK alone is too common a name to trust.
         if value.isdecimal() and len(value) < 10 and (name != "RANK" or "WORLD_SIZE" in settings):

@@ -24,9 +24,7 @@ def require_writable(path: Path) -> None:
     """Fails now what would fail after the job."""
     try:
         if path.is_dir():
-            raise GpuleakError(
-                f"{path} is a folder. Name a file, such as -o {path / 'trace.json'}."
-            )
+            raise GpuleakError(f"{path} is a folder. Name a file, such as {path / 'trace.json'}.")
         if not is_stream(path):
             with tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent, buffering=0) as f:
                 f.write(b"\n")
@@ -34,7 +32,7 @@ def require_writable(path: Path) -> None:
                 path.stat()
     except OSError as error:
         raise GpuleakError(
-            f"Cannot write {path}: {error.strerror}. Name a file in a writable folder with -o."
+            f"Cannot write {path}: {error.strerror}. Name a file in a writable folder."
         ) from None
 
 

@@ -12,6 +12,7 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows import checkpoint
+from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducer import Reducer
 from gpuleak.workflows.run import save_trace
 
@@ -23,7 +24,8 @@ def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
     require_writable(output)
     # A sampler whose job has just ended needs a moment to say so.
     time.sleep(0.1)
-    trace = _resume(folder, run, say)
+    with progress("reading the journals", say):
+        trace = _resume(folder, run, say)
     save_trace(trace, output, say)
     return trace
 

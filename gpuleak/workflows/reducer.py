@@ -12,13 +12,13 @@ from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace.builder import build_trace
-from gpuleak.trace.model import Trace
+from gpuleak.trace.model import UNFINISHED, Trace
 from gpuleak.trace.names import is_hook
 from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows import checkpoint
 
 _POLL_S = 0.25
-_CHECKPOINT_S = 5.0
+_CHECKPOINT_S = 2.0
 _CHECKPOINT_CALLS = 500_000
 
 
@@ -26,7 +26,7 @@ class Reducer:
     def __init__(self, folder: JournalFolder, journals: NodeJournals, ledger: Ledger) -> None:
         self._folder = folder
         self.journals = journals
-        self._ledger = ledger
+        self.ledger = ledger
         self._symbolizer = Symbolizer()
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
         self._unsaved_events = 0
@@ -46,7 +46,7 @@ class Reducer:
 
     def reduce(self, now_ns: int | None) -> None:
         for events in self.journals.read(self._folder, now_ns):
-            self._ledger.apply(events)
+            self.ledger.apply(events)
             self._unsaved_events += len(events)
             is_due = time.monotonic() > self._next_checkpoint
             if now_ns is not None and (is_due or self._unsaved_events > _CHECKPOINT_CALLS):
@@ -54,27 +54,33 @@ class Reducer:
 
     def save_checkpoint(self) -> None:
         began = time.monotonic()
-        saved = checkpoint.encode(self.journals, self._ledger)
+        saved = checkpoint.encode(self.journals, self.ledger)
         # If the disk is full the segments stay, and the hook reports what it then cannot write.
         with contextlib.suppress(OSError):
             write_atomically(self._folder.checkpoint, saved)
             self.journals.discard_read_segments(self._folder)
-            journals, ledger = checkpoint.decode(saved)
-            ledger.finish()
-            gaps = [("unfinished", "The job was still running."), *find_gaps(journals, False)]
-            latest = build_trace(journals, ledger, self._symbolizer, gaps)
+            latest = self._trace_of(saved, [("unfinished", UNFINISHED)])
             write_atomically(self._folder.latest_trace, encode_trace(latest))
         self._unsaved_events = 0
         ended = time.monotonic()
         self._next_checkpoint = ended + max(_CHECKPOINT_S, 20 * (ended - began))
 
+    def trace_so_far(self) -> Trace:
+        return self._trace_of(checkpoint.encode(self.journals, self.ledger), [])
+
+    def _trace_of(self, saved: bytes, gaps: list[tuple[str, str]]) -> Trace:
+        """From a copy, because finishing a ledger ends it."""
+        journals, ledger = checkpoint.decode(saved)
+        ledger.finish()
+        return build_trace(journals, ledger, self._symbolizer, [*gaps, *find_gaps(journals, False)])
+
     def finish(self, run: Run, obstacles: Sequence[str] = ()) -> Trace:
         """`obstacles` are reasons why nothing may have been seen."""
         self.reduce(None)
-        self._ledger.finish()
+        self.ledger.finish()
         self.journals.run = run
         gaps = list(find_gaps(self.journals, has_ended=True))
-        processes = self._ledger.books.processes.values()
+        processes = self.ledger.books.processes.values()
         if not any(call.kind != "phase" for process in processes for call in process.calls):
             gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]
-        return build_trace(self.journals, self._ledger, self._symbolizer, gaps)
+        return build_trace(self.journals, self.ledger, self._symbolizer, gaps)

@@ -1,13 +1,15 @@
 """Runs a job under the hook and the sampler, and writes its trace."""
 
 import contextlib
+import shlex
+import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import msgspec
 
@@ -19,7 +21,10 @@ from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import any_being_written
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace
+from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable, write_trace
+from gpuleak.workflows.live import signpost
+from gpuleak.workflows.progress import progress
 
 if TYPE_CHECKING:
     from gpuleak.workflows.reducer import Reducer
@@ -33,6 +38,33 @@ class Outcome:
     """Minus the signal's number if one ended the job."""
     trace: Trace | None
     """None if it could not be made."""
+    seconds: float = 0
+    timed_out: bool = False
+    was_interrupted: bool = False
+
+
+@contextlib.contextmanager
+def captured_job(
+    supervisor: Supervisor,
+    folder: JournalFolder,
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    job_output: IO[bytes] | None = None,
+) -> "Iterator[subprocess.Popen[bytes]]":
+    """Starts a job with the hook in it and the sampler beside it."""
+    simulated = folder.read_run().simulated
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as unless_started:
+        unless_started.callback(folder.remove)
+        environment = job_environment(folder, simulated) | dict(variables)
+        sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
+        stack.callback(sampler.stop)
+        # A real context takes longer to make than the sampler to start; a simulated one not.
+        sampler.wait_until_ready(30 if simulated else 0.15)
+        job = supervisor.start(command, environment, job_output)
+        unless_started.pop_all()
+        sampler.follow(job.pid)
+        yield job
+        _wait_for_stragglers(folder)
 
 
 def run_job(
@@ -42,46 +74,48 @@ def run_job(
     simulate: bool = False,
     journal_parent: Path | None = None,
     say: Callable[[str], None] = lambda _: None,
+    with_source: bool = False,
+    variables: Mapping[str, str] | None = None,
+    limit_s: float | None = None,
+    job_output: IO[bytes] | None = None,
 ) -> Outcome:
     """Raises GpuleakError only before the job starts. `say` gets lines for the user."""
     require_runnable(command[0])
     if output:
         require_writable(output)
-    with Supervisor() as supervisor, ThreadPoolExecutor(1) as background:
+    stop = threading.Event()
+    with (
+        Supervisor() as supervisor,
+        ThreadPoolExecutor(1) as background,
+        contextlib.ExitStack() as stack,
+    ):
+        stack.callback(stop.set)
         folder = JournalFolder.create(list(command), simulate, journal_parent)
         run = folder.read_run()
-        with contextlib.ExitStack() as unless_started:
-            unless_started.callback(folder.remove)
-            environment = job_environment(folder, simulate)
-            sampler = SamplerProcess(folder, sampler_environment(folder, simulate))
-            unless_started.callback(sampler.stop)
-            # A real context takes longer to make than the sampler to start; a simulated one not.
-            sampler.wait_until_ready(30 if simulate else 0.15)
-            say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
-            job = supervisor.start(command, environment)
-            unless_started.pop_all()
-        sampler.follow(job.pid)
-        stop = threading.Event()
-        following = background.submit(_follow, folder, run, stop)
-        with _signpost(output, folder):
-            try:
-                exit_status = supervisor.wait(job)
-                run = msgspec.structs.replace(run, exit_status=exit_status)
-                with contextlib.suppress(OSError):
-                    folder.write_run(run)
-                _wait_for_stragglers(folder)
-            finally:
-                sampler.stop()
-                stop.set()
-            try:
-                trace = following.result().finish(run, preload_obstacles(command))
-                save_trace(trace, output, say)
-            # Whatever went wrong here, the job's status must still reach the caller.
-            except Exception as error:
-                say(f"no trace was written: {error} Try `gpuleak recover {folder.root}`.")
-                return Outcome(exit_status, None)
-        folder.remove()
-    return Outcome(exit_status, trace)
+        say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
+        with captured_job(supervisor, folder, command, variables or {}, job_output) as job:
+            began = time.monotonic()
+            following = background.submit(_follow, folder, run, stop)
+            stack.enter_context(signpost(output, folder))
+            exit_status = supervisor.wait(job, limit_s)
+            seconds = time.monotonic() - began
+            run = msgspec.structs.replace(run, exit_status=exit_status)
+            with contextlib.suppress(OSError):
+                folder.write_run(run)
+        stop.set()
+        trace = None
+        try:
+            with progress("making the trace", say):
+                finished = following.result().finish(run, preload_obstacles(command))
+            finished = with_source_lines(finished) if with_source else finished
+            save_trace(finished, output, say)
+            trace = finished
+            folder.remove()
+        # Whatever went wrong here, the job's status must still reach the caller.
+        except Exception as error:
+            command_line = shlex.join(["gpuleak", "recover", str(folder.root)])
+            say(f"no trace was written: {error} Try `{command_line}`.")
+    return Outcome(exit_status, trace, seconds, supervisor.timed_out, supervisor.was_signalled)
 
 
 def _follow(folder: JournalFolder, run: Run, stop: threading.Event) -> "Reducer":
@@ -108,23 +142,3 @@ def save_trace(trace: Trace, output: Path | None, say: Callable[[str], None]) ->
     except OSError as error:
         raise GpuleakError(f"Cannot write {output}: {error.strerror}.") from None
     say(f"wrote {output}" + (f" (the earlier one is now {earlier})" if earlier else ""))
-
-
-def signpost_path(output: Path) -> Path:
-    return output.with_name(f"{output.name}.journals")
-
-
-@contextlib.contextmanager
-def _signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
-    """A link beside the output, which shows the way to the journals if gpuleak is killed."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            if output and not output.is_char_device():
-                signpost_path(output).symlink_to(folder.root)
-                stack.callback(_remove_quietly, signpost_path(output))
-        yield
-
-
-def _remove_quietly(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        path.unlink()

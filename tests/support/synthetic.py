@@ -1,7 +1,9 @@
 """Writes journals as the hook would, for histories that would take too long to run."""
 
+import random
 import re
 import struct
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from gpuleak.workflows.reducer import Reducer
 TABLE = Path(__file__).parents[2] / "gpuleak/capture/hook/calls.def"
 ROWS = re.findall(r"^(?:CALL|UNEXPORTED)\((\w+), +(\w+), (\w+), (\w+)", TABLE.read_text(), re.M)
 NUMBERS = {row[0]: number for number, row in enumerate(ROWS, 1)}
+MIB, GIB = 1 << 20, 1 << 30
 SEGMENT_RECORDS = 1 << 16
 
 
@@ -87,3 +90,37 @@ class Process:
             "<8sQQQQQqQ", b"gpuleak1", 0, self._start_ns, self._exit_ns, 0, 0, 0, 1
         )
         (self.folder / "status").write_bytes(status)
+
+
+def ring_trace(folder, seed, rounds, evict, ranks=2):
+    """`evict(cache, generator)` returns the mappings to close after each open."""
+    generator, job = random.Random(seed), Job(folder)
+    processes = [job.start(rank) for rank in range(ranks)]
+    caches = [deque() for _ in processes]
+    for process in processes:
+        process.call("MPI_Init")
+    for number in range(rounds):
+        for rank, owner in enumerate(processes):
+            peer, size, key = (
+                (rank + 1) % ranks,
+                generator.randint(1, 128) * MIB,
+                number * ranks + rank + 1,
+            )
+            owner.call("cuMemAlloc_v2", GIB, size)
+            owner.call("cuIpcGetMemHandle", GIB, related=key)
+            processes[peer].call("cuIpcOpenMemHandle_v2", (key + 1) * GIB, size, key)
+            caches[peer].append(((key + 1) * GIB, size))
+            for address, _ in evict(caches[peer], generator):
+                processes[peer].call("cuIpcCloseMemHandle", address)
+            owner.call("cuMemFree_v2", GIB)
+        job.wait(generator.uniform(0.01, 0.03))
+    for process, cache in zip(processes, caches, strict=True):
+        process.call("MPI_Finalize")
+        for address, _ in cache:
+            process.call("cuIpcCloseMemHandle", address)
+        process.exit()
+    return job.trace()
+
+
+def sometimes(chance):
+    return lambda cache, generator: [cache.pop()] if generator.random() < chance else []

@@ -2,6 +2,7 @@
 
 #include "driver.h"
 #include "lookup.h"
+#include "marks.h"
 #include "pools.h"
 #include "registrations.h"
 #include "shared_handles.h"
@@ -13,6 +14,7 @@ const struct library library_cuda = {"cuda", "libcuda.so", CUDA_ERROR_NOT_SUPPOR
 static const struct library library_cufile = {"cufile", "libcufile", 5001};
 static const struct library library_cxi = {"cxi", "libcxi", -ENOSYS};
 static const struct library library_gdrcopy = {"gdrcopy", "libgdrapi", ENOSYS};
+static const struct library library_gpuleak = {"gpuleak", "libgpuleak", 0};
 static const struct library library_libc = {"libc", "libc.so", -1};
 static const struct library library_libfabric = {"libfabric", "libfabric", -ENOSYS};
 static const struct library library_mlx5 = {"mlx5", "libmlx5", EOPNOTSUPP};

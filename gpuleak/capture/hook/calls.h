@@ -38,6 +38,7 @@ enum action {
     ACTION_import,
     ACTION_change,
     ACTION_launch,
+    ACTION_set,
     ACTION_start_work,
     ACTION_shut_down,
 };

@@ -3,6 +3,7 @@
 #include "calls.h"
 #include "definitions.h"
 #include "driver.h"
+#include "marks.h"
 #include "modules.h"
 #include "settings.h"
 #include "shared_handles.h"
@@ -132,6 +133,7 @@ static void start_forked_child(void) {
     forget_definitions();
     forget_stacks();
     forget_devices();
+    forget_marks();
     forget_descriptors();
     reset_unwinder_lock();
     starting = 0;

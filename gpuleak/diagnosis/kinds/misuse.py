@@ -98,7 +98,7 @@ def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]
     """Adds the misuses. One that keeps something from being released replaces that pile-up."""
     groups: dict[tuple[CauseKey, _Wrong], list[tuple[NodeView, Failure]]] = defaultdict(list)
     for view in views:
-        for failure in view.node.failures:
+        for failure in view.failures:
             if wrong := _classify(view, failure):
                 stack = view.stacks[failure.site.stack]
                 memory = failure.evidence.memory if failure.evidence else "device"

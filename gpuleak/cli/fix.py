@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import click
+
+from gpuleak.cli import common
+from gpuleak.errors import GpuleakError
+from gpuleak.units import parse_seconds
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--try",
+    "own",
+    multiple=True,
+    metavar="SETTING",
+    help="Also try this: NAME=VALUE or '--mca NAME VALUE'.",
+)
+@click.option("--timeout", metavar="TIME", help="End each run after this long, such as 10min.")
+@click.option(
+    "--max-remedies",
+    type=click.IntRange(0),
+    default=4,
+    show_default=True,
+    metavar="N",
+    help="How many of gpuleak's own to try.",
+)
+@common.simulate_option
+@common.journal_option
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def fix(
+    own: tuple[str, ...],
+    timeout: str | None,
+    max_remedies: int,
+    simulate: bool,
+    journal_dir: Path | None,
+    command: tuple[str, ...],
+) -> int:
+    """Run a job under each remedy, and say which one to use.
+
+    The job runs several times, without input and with its output hidden. gpuleak writes no file.
+
+    \b
+    0  a setting stops the leak, or there is none
+    1  none stops it
+    3  the job failed, or too little was seen
+    """
+    from gpuleak.capture.program import require_runnable
+    from gpuleak.diagnosis.gate import rule
+    from gpuleak.diagnosis.trials import best
+    from gpuleak.reports.trials import trial_lines
+    from gpuleak.workflows.fix import Fixer, parse_candidate
+
+    limit_s = None if timeout is None else parse_seconds(timeout)
+    if timeout is not None and not limit_s:
+        raise GpuleakError(f"--timeout `{timeout}` is not a length of time. Write 90s or 10min.")
+    candidates = [parse_candidate(each) for each in own]
+    require_runnable(command[0])
+    trials = []
+    try:
+        for trial in Fixer(command, simulate, limit_s, journal_dir, common.say).trials(
+            candidates, max_remedies
+        ):
+            trials.append(trial)
+    finally:
+        # What was learnt before a Ctrl-C is still worth showing.
+        if trials:
+            common.print_lines(trial_lines(trials))
+    if best(trials):
+        return 0
+    return rule(trials[0].diagnosis).exit_status if trials[0].diagnosis else 3

@@ -1,0 +1,116 @@
+"""The part of a trace that is asked about."""
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpuleak.errors import GpuleakError
+from gpuleak.trace.model import Holding, Node, Trace
+from gpuleak.units import format_ranges, parse_seconds
+
+_FEWEST_ITERATIONS = 4
+
+
+class Selection(NamedTuple):
+    """`start` and `end` are times such as "90s", or marks such as "step:10"."""
+
+    start: str | None = None
+    end: str | None = None
+    ranks: frozenset[int] = frozenset()
+    devices: frozenset[str] = frozenset()
+    """Positions in the report's list for each node, or the beginnings of UUIDs."""
+
+    def describe(self) -> str:
+        parts = (
+            self.start and f"from {self.start}",
+            self.end and f"to {self.end}",
+            self.ranks and f"rank(s) {format_ranges(self.ranks)}",
+            self.devices and f"device(s) {', '.join(sorted(self.devices))}",
+        )
+        return ", ".join(part for part in parts if isinstance(part, str))
+
+    def has_device(self, node: Node, index: int | None) -> bool:
+        if not self.devices:
+            return True
+        return index is not None and any(_names(each, node, index) for each in self.devices)
+
+    def has_process(self, node: Node, index: int) -> bool:
+        return not self.ranks or node.processes[index].rank in self.ranks
+
+    def has_holding(self, node: Node, holding: Holding) -> bool:
+        sites = (site for site in (holding.holder, holding.owner) if site)
+        return self.has_device(node, holding.device) and any(
+            self.has_process(node, site.process) for site in sites
+        )
+
+    def require_in(self, trace: Trace) -> None:
+        """An empty selection would read as "no leak"."""
+        ranks = {
+            each.rank for node in trace.nodes for each in node.processes if each.rank is not None
+        }
+        if missing := self.ranks - ranks:
+            known = (
+                f"It has rank(s) {format_ranges(ranks)}." if ranks else "Its processes have none."
+            )
+            raise GpuleakError(f"The trace has no rank {format_ranges(missing)}. {known}")
+        for name in self.devices:
+            if not any(_names(name, n, at) for n in trace.nodes for at in range(len(n.devices))):
+                uuids = [each.uuid for node in trace.nodes[:1] for each in node.devices]
+                known = ", ".join(f"{at} ({uuid})" for at, uuid in enumerate(uuids)) or "none"
+                raise GpuleakError(f"The trace has no device {name}. It has: {known}.")
+        windows = [self.window_ns(node) for node in trace.nodes]
+        if (self.start or self.end) and all(start >= end for start, end in windows):
+            length = max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9
+            raise GpuleakError(f"Nothing lies {self.describe()}. The trace is {length:.1f} s long.")
+
+    def window_ns(self, node: Node) -> tuple[int, int]:
+        last_ns = node.moments_ns[-1]
+        return _resolve(self.start, node) if self.start else 0, min(
+            _resolve(self.end, node), last_ns
+        ) if self.end else last_ns
+
+
+def _names(name: str, node: Node, index: int) -> bool:
+    uuid = node.devices[index].uuid
+    return name == str(index) or (
+        len(name) > 3 and (uuid.startswith(name) or uuid.startswith(name, 4))
+    )
+
+
+def busiest_mark(holdings: Iterable[Holding]) -> Holding | None:
+    """A mark's holding has its name as its state. The first of equals starts the iteration."""
+    marks = (each for each in holdings if each.kind == "mark" and each.levels)
+    return max(marks, key=lambda each: each.peak_count, default=None)
+
+
+def iteration_mark(node: Node) -> Holding | None:
+    mark = busiest_mark(node.holdings)
+    return mark if mark and mark.peak_count >= _FEWEST_ITERATIONS else None
+
+
+def time_of_mark(node: Node, mark: Holding, number: int) -> int:
+    moment = next((each.moment for each in mark.levels if each.count >= number), -1)
+    return node.moments_ns[moment]
+
+
+def _resolve(position: str, node: Node) -> int:
+    if (seconds := parse_seconds(position)) is not None:
+        return round(seconds * 1e9)
+    name, _, number = position.rpartition(":")
+    if not (name and number.isdecimal() and len(number) < 16):
+        name, number = position, "1"
+    mark = busiest_mark(each for each in node.holdings if each.state == name)
+    if mark is None:
+        names = sorted({each.state for each in node.holdings if each.kind == "mark"})
+        nearest = difflib.get_close_matches(name, names, 1, 0)
+        hint = (
+            f"or {nearest[0]}:10 for a mark's tenth time"
+            if nearest
+            else "since the trace has no marks"
+        )
+        raise GpuleakError(f"{position} is neither a time nor a mark. Write 1.5s or 2min, {hint}.")
+    if int(number) > mark.peak_count:
+        raise GpuleakError(
+            f"The mark {name} was set only {mark.peak_count} times. Name a smaller number."
+        )
+    return time_of_mark(node, mark, int(number))

@@ -1,0 +1,39 @@
+"""The versions and settings that a bug report needs."""
+
+from collections import defaultdict
+
+from gpuleak.diagnosis.libraries import library_of
+from gpuleak.diagnosis.model import StackFrame
+from gpuleak.trace.model import Trace
+from gpuleak.trace.ranks import RANK_VARIABLES
+
+_MOST_VALUES = 4
+
+
+def _joined(values: dict[str, set[str]]) -> dict[str, str]:
+    """Nodes and ranks may differ."""
+    return {
+        name: " | ".join(sorted(each)[:_MOST_VALUES]) + " | ..." * (len(each) > _MOST_VALUES)
+        for name, each in values.items()
+    }
+
+
+def find_versions(trace: Trace) -> dict[str, str]:
+    versions: dict[str, set[str]] = defaultdict(set)
+    versions["gpuleak"].add(trace.gpuleak_version)
+    for node in trace.nodes:
+        if node.driver_version:
+            versions["NVIDIA driver"].add(node.driver_version)
+    for module in trace.modules:
+        if module.version and (library := library_of(StackFrame(None, None, None, module.path, 0))):
+            versions[library.name].add(module.version)
+    return _joined(versions)
+
+
+def find_settings(trace: Trace) -> dict[str, str]:
+    settings: dict[str, set[str]] = defaultdict(set)
+    for process in (process for node in trace.nodes for process in node.processes):
+        for name, value in process.settings.items():
+            if name not in RANK_VARIABLES:
+                settings[name].add(value)
+    return _joined(dict(sorted(settings.items())))

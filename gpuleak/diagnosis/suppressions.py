@@ -1,0 +1,78 @@
+"""Suppressions in LeakSanitizer's style: one `type:pattern` a line."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gpuleak.diagnosis.model import BOUNDED, LEAK, MISUSE, Finding
+from gpuleak.errors import GpuleakError
+from gpuleak.units import inert
+
+
+class Suppression(NamedTuple):
+    type: str
+    pattern: str
+    origin: str
+    """Its file and line."""
+
+    def covers(self, finding: Finding) -> bool:
+        is_of_type = (finding.verdict == MISUSE) == (self.type == MISUSE)
+        return (
+            is_of_type
+            and finding.verdict != BOUNDED
+            and any(_matches(self.pattern, name) for name in _names(finding))
+        )
+
+
+def _names(finding: Finding) -> Iterator[str]:
+    yield from (finding.id, finding.kind)
+    for party in filter(None, (finding.holder, finding.owner)):
+        yield party.library
+        for frame in party.stack:
+            yield from filter(None, (frame.function, frame.file, frame.module))
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """A pattern matches any part of a name. `*` is any text, and ^ and $ tie it to the ends."""
+    parts = pattern.removeprefix("^").removesuffix("$").split("*")
+    if pattern.startswith("^"):
+        if not name.startswith(parts[0]):
+            return False
+        if len(parts) == 1:
+            return name == parts[0] or not pattern.endswith("$")
+        name = name[len(parts.pop(0)) :]
+    if pattern.endswith("$"):
+        if not name.endswith(parts[-1]):
+            return False
+        name = name[: len(name) - len(parts.pop())]
+    for part in parts:
+        if (at := name.find(part)) < 0:
+            return False
+        name = name[at + len(part) :]
+    return True
+
+
+def parse_suppressions(text: str, file_name: str) -> Iterator[Suppression]:
+    for number, line in enumerate(text.splitlines(), 1):
+        line, origin = line.strip(), f"{file_name}:{number}"
+        if not line or line.startswith("#"):
+            continue
+        word, colon, pattern = (part.strip() for part in line.partition(":"))
+        if word.lower() not in (LEAK, MISUSE) or not pattern:
+            nearest = difflib.get_close_matches(word.lower(), (LEAK, MISUSE), 1, 0.5)
+            example = (
+                f"{nearest[0]}:{pattern or 'PATTERN'}" if nearest and colon else f"leak:{line}"
+            )
+            raise GpuleakError(f"{origin}: `{line}` is no suppression. Did you mean `{example}`?")
+        yield Suppression(word.lower(), pattern, origin)
+
+
+def suppressions_for(findings: Iterable[Finding]) -> str:
+    """By id, which covers one cause and survives rebuilds. A function's name would cover more."""
+    lines = []
+    for finding in findings:
+        site = (finding.owner or finding.holder).site
+        where = f" in {site.function}" if site and site.function else ""
+        lines.append(inert(f"# {finding.kind}, {finding.holder.library}{where}: {finding.summary}"))
+        lines.append(f"{MISUSE if finding.verdict == MISUSE else LEAK}:^{finding.id}$")
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,53 @@
+"""One row for each finding, and one for each gap, so that an empty table means a clean run."""
+
+import csv
+from typing import TextIO
+
+from gpuleak.diagnosis.model import Diagnosis, Finding, Party
+from gpuleak.reports import wording
+from gpuleak.units import inert
+
+_PARTY = ("library", "processes", "function", "file", "line")
+_COLUMNS = (
+    *("id", "verdict", "kind", "memory", "bytes", "count"),
+    *("bytes_per_s", "bytes_per_iteration", "share_of_growth"),
+    *(f"{role}_{name}" for role in ("holder", "owner") for name in _PARTY),
+    *("remedy", "summary", "simulated"),
+)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + inert(value)
+
+
+def _party(party: Party | None) -> tuple[object, ...]:
+    if party is None:
+        return (None,) * len(_PARTY)
+    place = (party.site.function, party.site.file, party.site.line) if party.site else (None,) * 3
+    return wording.library(party), wording.processes(party.processes), *place
+
+
+def _row(each: Finding) -> tuple[object, ...]:
+    return (
+        *(each.id, each.verdict, each.kind, each.memory, each.size_bytes, each.count),
+        *(rate and round(rate) for rate in (each.rate_bytes_per_s, each.bytes_per_iteration)),
+        each.share_of_growth,
+        *_party(each.holder),
+        *_party(each.owner),
+        each.remedies[0].setting if each.remedies else None,
+        each.summary,
+    )
+
+
+def write_csv(diagnosis: Diagnosis, file: TextIO) -> None:
+    rows = [dict(zip(_COLUMNS, _row(finding), strict=False)) for finding in diagnosis.findings]
+    rows += ({"verdict": "not-seen", "summary": gap} for gap in diagnosis.gaps)
+    writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow(
+            {name: _cell(value) for name, value in row.items()} | {"simulated": diagnosis.simulated}
+        )

@@ -1,0 +1,42 @@
+"""A ruling as JUnit XML: a test case for each finding, and one for the run as a whole."""
+
+from xml.etree import ElementTree
+
+from gpuleak.diagnosis.gate import Ruling
+from gpuleak.diagnosis.model import Diagnosis
+from gpuleak.reports import wording
+from gpuleak.units import inert
+
+
+def junit_xml(diagnosis: Diagnosis, ruling: Ruling) -> bytes:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root, "testsuite", name="gpuleak" + " (simulated)" * diagnosis.simulated
+    )
+
+    def add(name: str, outcome: str | None, message: str, lines: list[str]) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname="gpuleak", name=inert(name))
+        if outcome:
+            ElementTree.SubElement(case, outcome, message=inert(message)).text = "\n".join(
+                map(inert, lines)
+            )
+
+    for finding in diagnosis.findings:
+        excuse = ruling.excused.get(finding.id)
+        outcome = "failure" if finding in ruling.failing else "skipped" if excuse else None
+        add(
+            f"{finding.kind} {finding.id}",
+            outcome,
+            excuse or wording.headline(finding),
+            wording.details(finding),
+        )
+    add("budgets", "failure" if ruling.overruns else None, "; ".join(ruling.overruns), [])
+    add(
+        "the run was seen in full", "error" if ruling.doubts else None, "; ".join(ruling.doubts), []
+    )
+    suite.set("tests", str(len(suite)))
+    for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(name, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(root)
+    content: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return content + b"\n"

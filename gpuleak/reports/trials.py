@@ -1,0 +1,49 @@
+"""What `gpuleak fix` prints."""
+
+from collections.abc import Iterator, Sequence
+
+from gpuleak.diagnosis.trials import Trial, best
+from gpuleak.reports import wording
+from gpuleak.units import format_bytes, format_duration, inert
+
+
+def _cells(trial: Trial) -> list[str]:
+    if trial.diagnosis is None:
+        return [inert(trial.setting or "as it is"), "-", "-", "-", "-", trial.result]
+    growth = trial.diagnosis.growth.observed_bytes
+    return [
+        inert(trial.setting or "as it is"),
+        "-" if growth is None else format_bytes(growth),
+        format_bytes(trial.leaked_bytes),
+        format_duration(trial.seconds),
+        "limit" if trial.timed_out else str(trial.exit_status),
+        trial.result,
+    ]
+
+
+def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
+    first = trials[0].diagnosis
+    if first and first.simulated:
+        yield f"SIMULATED  {wording.SIMULATED}"
+    for finding in first.failing[:3] if first else ():
+        yield f"{finding.verdict.upper()}  {finding.summary}: {wording.holding(finding.holder)}"
+    rows = [["Setting", "Growth", "Leaked", "Time", "Exit", "Result"], *map(_cells, trials)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield ""
+    for setting, *figures, result in rows:
+        middle = (cell.rjust(width) for cell, width in zip(figures, widths[1:], strict=False))
+        yield "  ".join([setting.ljust(widths[0]), *middle, result])
+    yield ""
+    if winner := best(trials):
+        yield "Run it like this:"
+        yield f"  {winner.line}"
+    elif first and first.failing:
+        yield (
+            "No setting stopped it."
+            if trials[1:]
+            else "No setting was tried. Name your own with --try."
+        )
+        yield from (advice for finding in first.failing[:3] for advice in finding.advice)
+    else:
+        yield "Nothing was tried, since no leak was seen."
+        yield from first.gaps if first else ()

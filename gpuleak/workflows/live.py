@@ -1,0 +1,67 @@
+"""Finds the trace of a job that is still running."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuleak.capture import procfs
+from gpuleak.capture.folder import JournalFolder
+from gpuleak.errors import GpuleakError
+from gpuleak.trace.model import Trace
+from gpuleak.trace.reader import read_trace
+
+_FIRST_TRACE_WAIT_S = 30
+
+
+def _signpost_path(output: Path) -> Path:
+    return output.parent / f"{output.name}.journals"
+
+
+@contextlib.contextmanager
+def signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
+    """A link beside the output that leads to the journals, for `watch` and `recover`."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            if output and not output.is_char_device():
+                link = _signpost_path(output)
+                if link.is_symlink() and not link.exists():
+                    link.unlink()
+                link.symlink_to(folder.root)
+                stack.callback(_remove_quietly, link)
+        yield
+
+
+def _remove_quietly(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def running_folder(path: Path) -> JournalFolder | None:
+    """`path` is where the trace will be written, or the journal folder itself."""
+    for folder in (JournalFolder(_signpost_path(path)), JournalFolder(path)):
+        with contextlib.suppress(GpuleakError):
+            if procfs.is_running(*folder.read_run().recorder):
+                return folder
+    return None
+
+
+def read_current(path: Path) -> Trace:
+    """A running job's trace so far, which is newer than any file that it will replace."""
+    deadline = time.monotonic() + _FIRST_TRACE_WAIT_S
+    while folder := running_folder(path):
+        # The job may end between the two steps.
+        with contextlib.suppress(GpuleakError):
+            return read_trace(folder.latest_trace)
+        if time.monotonic() > deadline:
+            raise GpuleakError(
+                f"The job has saved nothing yet. Check the free space in {folder.root}."
+            )
+        time.sleep(0.1)
+    link = _signpost_path(path)
+    if link.is_symlink() and not path.exists():
+        raise GpuleakError(
+            f"{path} was not written: its gpuleak was killed, or runs on another machine. "
+            f"On that machine, run `gpuleak recover` on {link}."
+        )
+    return read_trace(path)

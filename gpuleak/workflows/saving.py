@@ -1,0 +1,29 @@
+"""Saves what is not a trace, without ever replacing a trace."""
+
+import os
+from pathlib import Path
+
+from gpuleak.errors import GpuleakError
+from gpuleak.files import is_stream, write_atomically
+from gpuleak.trace.reader import is_trace
+from gpuleak.trace.writer import require_writable
+
+
+def require_replaceable(path: Path) -> None:
+    require_writable(path)
+    if is_trace(path):
+        raise GpuleakError(f"{path} is a trace and would be lost. Name another file.")
+
+
+def save_report(content: bytes, path: Path) -> None:
+    require_replaceable(path)
+    if is_stream(path):
+        path.write_bytes(content)
+    else:
+        write_atomically(Path(os.path.realpath(path)), content)
+
+
+def append_lines(text: str, path: Path) -> None:
+    require_replaceable(path)
+    with open(path, "ab") as file:
+        file.write(b"\n" * bool(path.is_file() and path.stat().st_size) + text.encode())
