@@ -88,6 +88,7 @@ def test_baseline_and_diff_survive_a_rebuild_and_notice_growth(programs, trace):
     rebuilt, healthy = record("rebuilt.json", "-O0"), record("healthy.json", arguments=["healthy"])
 
     def halve(trace):
+        trace["nodes"][0]["devices"][0]["samples"] = []
         for holding in trace["nodes"][0]["holdings"]:
             holding["peak_bytes"] = 0
             for level in holding["levels"]:

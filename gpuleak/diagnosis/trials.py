@@ -20,6 +20,19 @@ class Trial(NamedTuple):
     timed_out: bool = False
 
     @property
+    def lasting_growth_bytes(self) -> int | None:
+        """At the end of the work. The peak would count the buffers that were in flight."""
+        timelines = (
+            [each.timeline for each in self.diagnosis.devices if each.timeline]
+            if self.diagnosis
+            else []
+        )
+        gains = (
+            min(point.used_bytes for point in each[-3:]) - each[0].used_bytes for each in timelines
+        )
+        return sum(gains) if timelines else None
+
+    @property
     def leaked_bytes(self) -> int:
         findings = self.diagnosis.findings if self.diagnosis else ()
         return sum(each.size_bytes for each in findings if each.verdict == LEAK)

@@ -16,6 +16,7 @@ _MOST_MILESTONES = 256
 class Moment:
     time_ns: int
     call_count: int
+    held_bytes: int
     levels: dict[Holding, Level]
     """Of the holdings that changed since the moment before."""
     samples: dict[str, Sample] = field(default_factory=dict)
@@ -45,7 +46,15 @@ class Timeline:
         levels = {holding: holding.take_level() for holding in holdings.changed}
         holdings.changed.clear()
         self.level_count += len(levels)
-        self.moments.append(Moment(time_ns, self.call_count, levels, is_milestone=is_milestone))
+        self.moments.append(
+            Moment(
+                time_ns,
+                self.call_count,
+                sum(holdings.device_bytes.values()),
+                levels,
+                is_milestone=is_milestone,
+            )
+        )
         return self.moments[-1]
 
     def add_sample(self, holdings: Holdings, sample: Sample) -> None:
@@ -108,12 +117,13 @@ def _one_per_slice(
 
 
 def _essential(moments: Sequence[Moment]) -> set[Moment]:
-    """The ends, each device's peak, and each milestone with the settled samples around it."""
+    """The ends, the peaks, and each milestone with the settled samples around it."""
     milestones = [moment for moment in moments if moment.is_milestone]
     if len(milestones) > _MOST_MILESTONES:
         del milestones[_MOST_MILESTONES // 2 : -_MOST_MILESTONES // 2]
     chosen = set(milestones)
     keep = {moments[0], *moments[-8:], *milestones}
+    keep.add(max(reversed(moments), key=lambda moment: moment.held_bytes))
     for device in {device for moment in moments for device in moment.samples}:
         peak: Moment | None = None
         previous, is_after_milestone = None, True

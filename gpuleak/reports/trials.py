@@ -10,7 +10,7 @@ from gpuleak.units import format_bytes, format_duration, inert
 def _cells(trial: Trial) -> list[str]:
     if trial.diagnosis is None:
         return [inert(trial.setting or "as it is"), "-", "-", "-", "-", trial.result]
-    growth = trial.diagnosis.growth.observed_bytes
+    growth = trial.lasting_growth_bytes
     return [
         inert(trial.setting or "as it is"),
         "-" if growth is None else format_bytes(growth),
