@@ -1,6 +1,7 @@
 """Holds the stand-in driver to the real one: under --gpu the same tests run on the GPU."""
 
 import os
+import struct
 import time
 
 import pytest
@@ -215,3 +216,109 @@ def test_both_look_ups_give_the_same_address(machine, asked, version, symbol):
 def test_driver_and_nvml_agree_on_a_devices_uuid(machine):
     uuid = machine.start().cuDeviceGetUuid_v2(Out(16), 0)
     assert machine.uuid().replace("-", "") == f"GPU{uuid.hex()}"
+
+
+SHAREABLE = struct.pack("<iiii16x", 1, 1, 1, 0)
+RESERVED, THRESHOLD = 5, 4
+
+
+def test_virtual_memory_lives_until_it_is_released_and_unmapped(machine):
+    process = machine.start()
+    before = machine.used()
+    handle = process.cuMemCreate(OUT, 8 * MIB, SHAREABLE, 0)
+    address = process.cuMemAddressReserve(OUT, 32 * MIB, 0, 0, 0)
+    process.cuMemMap(address, 8 * MIB, 0, handle, 0)
+    assert process.result("cuMemUnmap", address, 2 * MIB) == INVALID_VALUE
+    assert process.result("cuMemAddressFree", address, 32 * MIB) == INVALID_VALUE
+    assert process.result("cuIpcGetMemHandle", HANDLE, address) == INVALID_VALUE
+    assert process.cuMemRetainAllocationHandle(OUT, address + 4096) == handle
+    assert [process.result("cuMemRelease", handle) for _ in range(3)] == [0, 0, INVALID_VALUE]
+    assert machine.used() - before == 8 * MIB
+    assert [process.result("cuMemUnmap", address, 24 * MIB) for _ in range(2)] == [0, 0]
+    assert machine.used() == before
+
+
+@pytest.mark.parametrize("form", ["posix", "dma-buf"])
+def test_descriptor_keeps_memory_charged_to_no_process_until_its_last_copy_goes(machine, form):
+    owner, receiver = machine.start(), machine.start()
+    before = machine.used(), machine.charge(owner), machine.charge(receiver)
+    if form == "posix":
+        handle = owner.cuMemCreate(OUT, 64 * MIB, SHAREABLE, 0)
+        descriptor = owner.cuMemExportToShareableHandle(Out(4), handle, 1, 0)
+        owner.cuMemRelease(handle)
+    else:
+        address = owner.cuMemAlloc_v2(OUT, 64 * MIB)
+        descriptor = owner.cuMemGetHandleForAddressRange(Out(4), address, 64 * MIB, 1, 0)
+        owner.cuMemFree_v2(address)
+    copy = owner.pass_descriptor(descriptor, receiver)
+    owner.evaluate(f"os.close({descriptor})")
+    assert (machine.used() - 64 * MIB, machine.charge(owner), machine.charge(receiver)) == before
+    receiver.evaluate(f"os.close({copy})")
+    wait_for(lambda: machine.used() == before[0], 5)
+
+
+def test_lock_on_an_exported_descriptor_shows_in_the_receiver_and_the_import_works(machine):
+    owner, receiver = machine.start(), machine.start()
+    handle = owner.cuMemCreate(OUT, 2 * MIB, SHAREABLE, 0)
+    descriptor = owner.cuMemExportToShareableHandle(Out(4), handle, 1, 0)
+    lock = struct.pack("hhqqi4x", 0, 0, 12345678901, 1, 0)
+    owner.evaluate(f"fcntl.fcntl({descriptor}, fcntl.F_OFD_SETLK, {lock!r})")
+    copy = owner.pass_descriptor(descriptor, receiver)
+    assert "12345678901 12345678901" in receiver.evaluate(
+        f"open('/proc/self/fdinfo/{copy}').read()"
+    )
+    assert receiver.result("cuMemImportFromShareableHandle", OUT, copy, 1) == 0
+
+
+def test_pool_grows_in_chunks_and_shrinks_to_its_threshold_at_a_synchronisation(machine):
+    process = machine.start()
+    pool, before = process.cuDeviceGetDefaultMemPool(OUT, 0), machine.used()
+    process.cuMemPoolSetAttribute(pool, THRESHOLD, struct.pack("Q", 64 * MIB))
+    address = process.cuMemAllocAsync(OUT, 100 * MIB, 0)
+    assert process.result("cuIpcGetMemHandle", HANDLE, address) == INVALID_VALUE
+    process.cuMemFreeAsync(address, 0)
+    assert (
+        machine.used() - before == process.cuMemPoolGetAttribute(pool, RESERVED, OUT) == 128 * MIB
+    )
+    process.cuCtxSynchronize()
+    assert machine.used() - before == 64 * MIB
+
+
+def test_graph_allocation_takes_a_chunk_at_launch_and_outlives_its_graph(machine):
+    process = machine.start()
+    stream = process.cuStreamCreate(OUT, 1)
+    for _ in range(2):
+        process.cuStreamBeginCapture_v2(stream, 0)
+        process.cuMemAllocAsync(OUT, 8 * MIB, stream)
+        graph = process.cuStreamEndCapture(stream, OUT)
+        executable = process.cuGraphInstantiateWithFlags(OUT, graph, 0)
+        before = machine.used()
+        process.cuGraphLaunch(executable, stream)
+        process.cuStreamSynchronize(stream)
+        process.cuGraphExecDestroy(executable)
+        process.cuGraphDestroy(graph)
+        assert machine.used() - before == 32 * MIB
+
+
+def test_streams_cost_memory_for_good_and_events_nothing(machine):
+    process = machine.start()
+    before = machine.used()
+    for _ in range(1000):
+        process.cuEventCreate(OUT, 0)
+    assert machine.used() == before
+    for stream in [process.cuStreamCreate(OUT, 0) for _ in range(200)]:
+        process.cuStreamDestroy_v2(stream)
+    assert machine.used() - before == pytest.approx(546 * MIB / 5, rel=0.05)
+
+
+def test_stack_limit_of_8_kib_costs_1848_mib(machine):
+    process = machine.start()
+    if process.cuDeviceGetName(Out(64), 64, 0).split()[1].rstrip(b"\0") not in (
+        b"GPU",
+        b"H100",
+        b"H200",
+    ):
+        pytest.skip("the figure depends on the number of multiprocessors")
+    before = machine.used()
+    process.cuCtxSetLimit(0, 8192)
+    assert machine.used() - before == pytest.approx(1848 * MIB, rel=0.01)

@@ -38,6 +38,7 @@ def test_consumer_keeps(python):
     traced = python(SHARE, "consumer-keeps")
     finding = only_finding(traced, "export-still-mapped", "leak")
     assert (finding["holder"]["library"], finding["bytes"]) == ("PyTorch", 1024 * MIB)
+    assert finding["share_of_growth"] == pytest.approx(1, abs=0.1)
     assert source_of(finding["holder"]) == "weights = tensors.get()"
     assert source_of(finding["owner"]).startswith("weights = torch.empty")
 
@@ -48,10 +49,11 @@ def test_never_received(python):
 
 
 def test_producer_dies(python):
-    findings = python(SHARE, "producer-dies").report["findings"]
-    leaks = {each["kind"]: each for each in findings if each["verdict"] == "leak"}
-    assert leaks["dead-owner-ipc-mapping"]["bytes"] == 1024 * MIB
-    assert source_of(leaks["dead-owner-ipc-mapping"]["holder"]) == "weights = tensors.get()"
+    finding = only_finding(python(SHARE, "producer-dies"), "dead-owner-ipc-mapping", "leak")
+    assert (finding["bytes"], source_of(finding["holder"])) == (
+        1024 * MIB,
+        "weights = tensors.get()",
+    )
 
 
 def test_clean_sharing(python):
@@ -87,6 +89,16 @@ def test_level_list(python, allocator):
     assert_passes(python(CASES, "level", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator]))
 
 
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_fragmenting_pool(python, allocator):
+    report = python(CASES, "fragmenting", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator]).report
+    offered = [remedy["value"] for each in report["findings"] for remedy in each["remedies"]]
+    if allocator == "default":
+        assert (report["findings"][0]["bytes"], offered) == (7380 * MIB, [ALLOCATORS["expandable"]])
+    else:
+        assert (report["growth"]["observed_bytes"] < 256 * MIB, offered) == (True, [])
+
+
 @pytest.mark.parametrize("name", ["pytorch", "cupy", "jax", "mpi4py"])
 def test_healthy_program(python, on_gpu, name):
     launcher, environment = [], os.environ
@@ -100,7 +112,9 @@ def test_healthy_program(python, on_gpu, name):
     traced = python(*arguments, launcher=launcher, environment=environment)
     if on_gpu:
         command = [*launcher, sys.executable, *arguments]
-        bare = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        bare = subprocess.run(
+            command, env=environment, capture_output=True, errors="replace", check=True
+        )
         assert traced.done.stdout == bare.stdout != ""
         assert "profiler saw kernels: False" not in bare.stdout
     assert_passes(traced)

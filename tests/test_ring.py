@@ -78,12 +78,12 @@ def _run_live(command, transport, path, kill_after):
         cwd=path.parent,
         env=mpi_environment(prefix_of(transport)),
         stdout=subprocess.PIPE,
-        text=True,
+        errors="replace",
     ) as job:
         lines = []
         for line in job.stdout:
-            lines += [line] if line.startswith(("round", "loop_s")) else []
-            if kill_after and line.startswith(kill_after):
+            lines += re.findall(r"(?:round \d+ growth_mib|loop_s) \S+\n", line)
+            if kill_after and kill_after in line:
                 _kill_ranks(job.pid)
     return "".join(lines)
 
@@ -130,8 +130,7 @@ def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport,
     run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert top["final_bytes"] == pytest.approx(run.printed_bytes, rel=0.02, abs=16 * MIB)
-    if not run.report["simulated"]:
+    if leaks(run, transport):
         assert top["bytes"] == pytest.approx(run.printed_bytes, rel=0.02)
     growth = run.report["growth"]
     assert abs(growth["unexplained_bytes"]) < max(0.02 * growth["observed_bytes"], 32 * MIB)
@@ -190,5 +189,5 @@ def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
     run = ring(f"{transport}-killed", transport, "", "120", kill_after="round 60 ")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert top["bytes"] >= 0.98 * run.printed_bytes
+    assert top["peak_bytes"] >= 0.98 * run.printed_bytes
     assert "loop_s" not in run.output

@@ -9,6 +9,7 @@ import select
 import sys
 import threading
 import time
+from collections import deque
 from pathlib import Path
 
 from gpuleak.capture import procfs
@@ -47,6 +48,7 @@ class Sampler:
             self._asked_nvml_at = None
             os.write(1, b"ready\n")
         has_failed = False
+        durations_s = deque([0.0], maxlen=8)
         while True:
             began = time.monotonic()
             try:
@@ -55,8 +57,10 @@ class Sampler:
                 if not has_failed:
                     self._log.write(NvmlFailure(str(error)))
                 has_failed = True
-            # NVML shares locks with the job's own calls, so a slow one is asked less often.
-            time.sleep(min(max(_INTERVAL_S, 4 * (time.monotonic() - began)), 0.5))
+            # NVML shares locks with the job's own calls, so one that is always slow is asked less
+            # often. A single slow answer only means that it waited for a context to be made.
+            durations_s.append(time.monotonic() - began)
+            time.sleep(min(max(_INTERVAL_S, 4 * min(durations_s)), 0.5))
 
     def _read_once(self, nvml: Nvml) -> None:
         self._asked_nvml_at = time.monotonic()

@@ -9,7 +9,7 @@ from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.kinds import KINDS, misuse, unexplained
+from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse, unexplained
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
@@ -39,7 +39,7 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
     in_order = sorted(cases, key=lambda key: key.place)
     findings = _with_distinct_ids([make_finding(cases[key], accounts) for key in in_order])
     ids = {key: finding.id for key, finding in zip(in_order, findings, strict=True)}
-    findings = _with_distinct_ids(misuse.fold_in(views, findings))
+    findings = _with_distinct_ids(misuse.fold_in(views, dead_owner.absorb_earlier_life(findings)))
     findings += unexplained.find(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
     devices = tuple(account.report(ids) for account in accounts)

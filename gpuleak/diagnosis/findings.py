@@ -10,6 +10,7 @@ from gpuleak.diagnosis.causes import Case, Cause, CauseKey
 from gpuleak.diagnosis.failed_allocations import starved_by
 from gpuleak.diagnosis.model import (
     BOUNDED,
+    LEAK,
     SEVERITY,
     Finding,
     Link,
@@ -49,18 +50,22 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
     owner = make_party(view, seen[0], owners, seen[1]) if seen else None
     nominal_bytes, count = sum(map(_peak_bytes, causes)), sum(map(_peak_count, causes))
     is_growing = lead.judgement.verdict != BOUNDED
-    size_bytes = final_bytes = 0
+    starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
+    size_bytes = peak_bytes = 0
     rate = 0.0
     if lead.measure == "size":
-        size_bytes, final_bytes = nominal_bytes, sum(map(_final_bytes, causes))
+        size_bytes = peak_bytes = nominal_bytes
+        # A cache that evicts swings from round to round, and the top of a swing is not leaked.
+        if lead.judgement.verdict == LEAK and not starved and all(map(_has_clear_end, causes)):
+            count, size_bytes = map(sum, zip(*map(_final_level, causes), strict=True))
+            nominal_bytes = size_bytes
         rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
     elif lead.measure == "overhead":
         measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
-        size_bytes = final_bytes = nominal_bytes = measured
+        size_bytes = peak_bytes = nominal_bytes = measured
     share = _share_of_growth(cases, accounts)
     # A registration's size says nothing of the device unless NVML bears it out.
     fills_device = rate and (example.counted or share)
-    starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
     settings = [each.node.processes[site.process].settings for each, site in holders]
     remedies: tuple[Remedy, ...] = ()
     if lead.offers_remedies:
@@ -71,7 +76,7 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         verdict=lead.judgement.verdict,
         memory=key.memory,
         size_bytes=size_bytes,
-        final_bytes=final_bytes,
+        peak_bytes=peak_bytes,
         count=count,
         summary=lead.summary.format(
             bytes=format_bytes(nominal_bytes), count=f"{count:,}", s="" if count == 1 else "s"
@@ -175,15 +180,17 @@ def _gain_in_window(cause: Cause, figures: Figures) -> int:
     return int(figures[start : max(cause.work_end, start) + 1].max() - figures[start])
 
 
-def _final_bytes(cause: Cause) -> int:
-    if not cause.histories:
-        return 0
-    view, history = cause.view, cause.histories[-1]
-    # Without a shutdown call, the final releases cannot be told from the work.
-    if all(view.node.processes[each].shutdown_ns is not None for each in cause.by_holder):
-        first_end = view.moment_at(min(map(view.work_end_ns, cause.by_holder)))
-        return int(cause.series.size_bytes[max(first_end, history.last)])
-    return int(history.series.size_bytes[history.last])
+def _has_clear_end(cause: Cause) -> bool:
+    """Without MPI, the last releases cannot be told from the work."""
+    view = cause.view
+    is_mpi = all(view.node.processes[each].work_start_ns is not None for each in cause.by_holder)
+    return is_mpi and len(cause.histories) == 1 and not view.selection.start
+
+
+def _final_level(cause: Cause) -> tuple[int, int]:
+    """The count and the bytes, with each holder's as of its last arrival."""
+    (history,) = cause.histories
+    return int(history.series.counts[history.last]), int(history.series.size_bytes[history.last])
 
 
 def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:

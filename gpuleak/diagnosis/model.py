@@ -95,9 +95,8 @@ class Finding(Record, frozen=True):
     verdict: str
     memory: str
     size_bytes: int
-    """At its peak."""
-    final_bytes: int
-    """When the work ended."""
+    """Its peak, or for a leak in an MPI job what it had reached when the work ended."""
+    peak_bytes: int
     count: int
     summary: str
     reason: str

@@ -37,8 +37,13 @@ class DeviceAccount:
         self.claimable_bytes = self.bytes_of([each for each in node.holdings if is_claimable(each)])
         self.samples = self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
-        # The last of equals, by when the most has been stranded and the least is in flight.
-        self.peak = max(reversed(self.samples), key=lambda each: each.used_bytes, default=None)
+        # Of equals, the one before shutdown began to move memory from one state to another.
+        piling = self.bytes_of(self._growing_holdings())
+        self.peak = max(
+            reversed(self.samples),
+            key=lambda each: (each.used_bytes, piling[each.moment]),
+            default=None,
+        )
 
     @property
     def observed_bytes(self) -> int:
@@ -48,18 +53,17 @@ class DeviceAccount:
         here = (each for each in holdings if each.device == self.index and each.memory == "device")
         return self.view.series(here).size_bytes
 
+    def _growing_holdings(self) -> list[Holding]:
+        growing = (case for case in self.cases if case.judgement.verdict != BOUNDED)
+        return [holding for case in growing for holding in case.cause.holdings]
+
     def _start_up_end_ns(self) -> int:
         """When the contexts exist. A process that joins after the growth began is overhead."""
         ready_ns = sorted(
             max(process.first_context_ns[self.index], self.view.work_start_ns(user))
             for user, process in ((user, self.view.node.processes[user]) for user in self.users)
         )
-        growing = [
-            h
-            for case in self.cases
-            if case.judgement.verdict != BOUNDED
-            for h in case.cause.holdings
-        ]
+        growing = self._growing_holdings()
         level = self.bytes_of(growing) if growing else self.traced_bytes
         under_way = int(np.argmax(level > level.max() * (0.1 if growing else 0.9)))
         limit_ns = min(map(self.view.work_end_ns, self.users))

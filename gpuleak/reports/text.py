@@ -100,11 +100,16 @@ class _TextReport:
             self._row(label, text)
         if self._verbose or not finding.rate_bytes_per_s or finding.verdict != "leak":
             self._row("Why", finding.reason)
-        for number, remedy in enumerate(finding.remedies[: None if self._verbose else 1]):
-            self._row("Or" if number else "Fix", remedy.setting, style="bold green", wrap=False)
-            self._row("", f"({wording.remedy(remedy)})")
         for advice in finding.advice:
             self._row("Next", advice)
+        for number, remedy in enumerate(finding.remedies[: None if self._verbose else 1]):
+            self._row(
+                "Or" if number else "Try" if finding.labels else "Fix",
+                remedy.setting,
+                style="bold green",
+                wrap=False,
+            )
+            self._row("", f"({wording.remedy(remedy)})")
         if self._verbose:
             self._row("Id", finding.id)
             self._stacks(finding)

@@ -17,7 +17,7 @@ TRACED = [sys.executable, "-m", "gpuleak", "run", "-o", "/dev/null", "--"]
 def loop_seconds(command, transport, folder):
     environment = mpi_environment(prefix_of(transport))
     done = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, check=True
+        command, cwd=folder, env=environment, capture_output=True, errors="replace", check=True
     )
     return float(re.search(r"loop_s (\S+)", done.stdout)[1])
 

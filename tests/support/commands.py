@@ -21,7 +21,7 @@ class Traced(NamedTuple):
 
 
 def gpuleak(*arguments, **options):
-    options = {"capture_output": True, "text": True, "timeout": 120, **options}
+    options = {"capture_output": True, "text": True, "errors": "replace", "timeout": 120, **options}
     done = subprocess.run([*GPULEAK, *map(str, arguments)], **options)
     assert "Traceback" not in str(done.stderr), done.stderr
     return done

@@ -104,6 +104,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     ENTER_WITH_CONTEXT();
     REQUIRE(executable, CUDA_ERROR_INVALID_VALUE);
     CUresult result = CUDA_SUCCESS;
+    uint64_t chunk_room_bytes = 0;
     for (unsigned index = 0; !result && index < executable->count; index++) {
         const struct node *node = &executable->nodes[index];
         bool exists = find_range(node->address);
@@ -111,8 +112,15 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
                 CUDA_ERROR_INVALID_VALUE);
         if (exists)
             result = cuMemFree_v2(node->address);
-        if (node->size_bytes)
-            result = take_from_pool(graph_pool(node->device), node->address, node->size_bytes);
+        if (!node->size_bytes)
+            continue;
+        /* One graph's allocations share chunks, and no other graph's join them. */
+        uint64_t short_bytes =
+            node->size_bytes > chunk_room_bytes ? node->size_bytes - chunk_room_bytes : 0;
+        uint64_t charged_bytes = round_up(short_bytes, POOL_CHUNK_BYTES);
+        chunk_room_bytes += charged_bytes - node->size_bytes;
+        result = take_from_pool(graph_pool(node->device), node->address, node->size_bytes,
+                                charged_bytes);
     }
     return result;
 }

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #define ALIGNMENT 512
-#define LARGEST_SHARING_BYTES MIB
+#define LARGEST_SHARING_BYTES (GRANULE_BYTES - ALIGNMENT)
 
 static struct span *find_shared_span(CUcontext context, uint64_t size_bytes) {
     for (struct range *range = ranges; range; range = range->next)
@@ -54,6 +54,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     REQUIRE(range && range->address == address, CUDA_ERROR_INVALID_VALUE);
     if (range->kind == RANGE_POOL) {
         return_to_pool(range);
+        trim_pools();
         return CUDA_SUCCESS;
     }
     REQUIRE(range->kind == RANGE_DEVICE || range->kind == RANGE_MANAGED, CUDA_ERROR_INVALID_VALUE);

@@ -4,14 +4,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define CHUNK_BYTES (32 * MIB)
-
 struct CUpool_st {
     CUmemoryPool next;
     CUdevice device;
     uint64_t used_bytes, threshold_bytes;
     unsigned chunk_count;
-    block_id chunks[DEVICE_BYTES / CHUNK_BYTES];
+    block_id chunks[DEVICE_BYTES / POOL_CHUNK_BYTES];
 };
 
 static CUmemoryPool pools, default_pools[DEVICE_COUNT], graph_pools[DEVICE_COUNT];
@@ -34,7 +32,7 @@ CUmemoryPool graph_pool(CUdevice device) {
 
 static void trim(CUmemoryPool pool, uint64_t kept_bytes) {
     kept_bytes = kept_bytes > pool->used_bytes ? kept_bytes : pool->used_bytes;
-    while (pool->chunk_count && (pool->chunk_count - 1) * CHUNK_BYTES >= kept_bytes)
+    while (pool->chunk_count && (pool->chunk_count - 1) * POOL_CHUNK_BYTES >= kept_bytes)
         drop_block(pool->chunks[--pool->chunk_count], true);
 }
 
@@ -43,24 +41,27 @@ void trim_pools(void) {
         trim(pool, pool->threshold_bytes);
 }
 
-CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes) {
-    uint64_t reserved_bytes = pool->chunk_count * CHUNK_BYTES;
-    REQUIRE(size_bytes <= DEVICE_BYTES - pool->used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
-    while (pool->chunk_count * CHUNK_BYTES < pool->used_bytes + size_bytes) {
-        block_id chunk = create_block(machine_device(pool->device), CHUNK_BYTES);
+CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes,
+                        uint64_t charged_bytes) {
+    uint64_t reserved_bytes = pool->chunk_count * POOL_CHUNK_BYTES;
+    REQUIRE(charged_bytes <= DEVICE_BYTES - pool->used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
+    while (pool->chunk_count * POOL_CHUNK_BYTES < pool->used_bytes + charged_bytes) {
+        block_id chunk = create_block(machine_device(pool->device), POOL_CHUNK_BYTES);
         if (!chunk) {
             trim(pool, reserved_bytes);
             return CUDA_ERROR_OUT_OF_MEMORY;
         }
         pool->chunks[pool->chunk_count++] = chunk;
     }
-    pool->used_bytes += size_bytes;
-    add_range(RANGE_POOL, address, size_bytes, NULL)->pool = pool;
+    pool->used_bytes += charged_bytes;
+    struct range *range = add_range(RANGE_POOL, address, size_bytes, NULL);
+    range->pool = pool;
+    range->charged_bytes = charged_bytes;
     return CUDA_SUCCESS;
 }
 
 void return_to_pool(struct range *range) {
-    range->pool->used_bytes -= range->size_bytes;
+    range->pool->used_bytes -= range->charged_bytes;
     /* A graph keeps its addresses for its next launch. */
     if (range->pool != graph_pools[range->pool->device])
         munmap((void *)range->address, round_up(range->size_bytes, 4096));
@@ -104,7 +105,7 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool pool, int attribute, void *value) {
     if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
         *(uint64_t *)value = pool->threshold_bytes;
     else if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)
-        *(uint64_t *)value = pool->chunk_count * CHUNK_BYTES;
+        *(uint64_t *)value = pool->chunk_count * POOL_CHUNK_BYTES;
     else if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT)
         *(uint64_t *)value = pool->used_bytes;
     else
@@ -131,7 +132,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool
         return result;
     }
     *address = reserve_addresses(round_up(size, 4096), PROT_NONE);
-    return *address ? take_from_pool(pool, *address, size) : CUDA_ERROR_OUT_OF_MEMORY;
+    return *address ? take_from_pool(pool, *address, size, size) : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
@@ -144,5 +145,9 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     ENTER_WITH_CONTEXT();
     if (capture_of(stream))
         return cuGraphAddMemFreeNode(NULL, capture_of(stream), NULL, 0, address);
-    return cuMemFree_v2(address);
+    struct range *range = find_range(address);
+    if (!range || range->kind != RANGE_POOL || range->address != address)
+        return cuMemFree_v2(address);
+    return_to_pool(range);
+    return CUDA_SUCCESS;
 }

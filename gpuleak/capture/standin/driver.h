@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+#define POOL_CHUNK_BYTES (32 * MIB)
+
 struct CUctx_st {
     CUdevice device;
     bool is_active;
@@ -49,6 +51,7 @@ struct range {
     unsigned opens;
     struct physical *physical;
     CUmemoryPool pool;
+    uint64_t charged_bytes; /* to its pool */
 };
 
 extern pthread_mutex_t driver_mutex;
@@ -102,7 +105,8 @@ block_id block_behind(const struct range *range);
 
 CUgraph capture_of(CUstream stream);
 CUmemoryPool graph_pool(CUdevice device);
-CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes);
+CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes,
+                        uint64_t charged_bytes);
 void return_to_pool(struct range *range);
 /* At a synchronisation, pools give back what exceeds their threshold. */
 void trim_pools(void);

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpuleak.diagnosis.causes import Case, find_causes, worst
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
-from gpuleak.diagnosis.model import BOUNDED, LEAK
+from gpuleak.diagnosis.model import BOUNDED, LEAK, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.trend import Judgement
 from gpuleak.trace.model import Holding
@@ -53,3 +54,18 @@ def _judge_orphan(view: NodeView, holding: Holding) -> Judgement | None:
     if kept_ns > _STRAGGLING_NS:
         return Judgement(BOUNDED, f"It outlived its owner by {kept_ns / 1e9:.1f} s.")
     return None
+
+
+def absorb_earlier_life(findings: list[Finding]) -> list[Finding]:
+    """While the owner lived, the same mappings were exports that piled up. They count once."""
+    for heir in [e for e in findings if e.kind.startswith("dead-owner") and e.verdict == LEAK]:
+        for earlier in [each for each in findings if each.kind == "export-still-mapped"]:
+            is_same = (earlier.holder.site, earlier.holder.processes) == (
+                heir.holder.site,
+                heir.holder.processes,
+            )
+            if is_same and earlier.size_bytes <= heir.size_bytes:
+                share = max(heir.share_of_growth or 0, earlier.share_of_growth or 0) or None
+                merged = replace(heir, share_of_growth=share)
+                findings = [merged if e.id == heir.id else e for e in findings if e is not earlier]
+    return findings

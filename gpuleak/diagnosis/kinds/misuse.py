@@ -139,7 +139,7 @@ def _describe(key: CauseKey, wrong: _Wrong, failures: list[tuple[NodeView, Failu
         verdict=MISUSE,
         memory=key.memory,
         size_bytes=size_bytes,
-        final_bytes=size_bytes,
+        peak_bytes=size_bytes,
         count=count,
         summary=summary,
         reason=reason,

@@ -43,7 +43,7 @@ def find(accounts: Sequence[DeviceAccount]) -> list[Finding]:
         verdict=LEAK if is_ours else UNDECIDED,
         memory="device",
         size_bytes=size_bytes,
-        final_bytes=size_bytes,
+        peak_bytes=size_bytes,
         count=0,
         summary=f"{format_bytes(size_bytes)} of unexplained growth",
         reason=reason,
@@ -70,8 +70,10 @@ def _rise(account: DeviceAccount) -> _Rise | None:
     floor = np.minimum.accumulate(residuals[top::-1])[::-1]
     troughs = slice_troughs(times_ns[: top + 1], residuals[: top + 1])
     size_bytes = int(floor[-1] - floor[0])
+    # Page tables grow with the memory that they map.
+    noise_bytes = max(_NOISE_BYTES, int(np.ptp(account.traced_bytes)) // 50)
     if (
-        troughs[-1] - troughs[1] > _NOISE_BYTES
+        troughs[-1] - troughs[1] > noise_bytes
         and np.count_nonzero(np.diff(floor)) >= _FEWEST_STEPS
         and np.count_nonzero(np.diff(troughs)) >= 6
         and keeps_rising(troughs - troughs[0], 0)

@@ -8,6 +8,7 @@ from gpuleak.ledger.rules import objects
 
 _RESERVES = "pool-reserve"
 _GRAPH_POOL = 0
+_GRAPH_CHUNK_BYTES = 32 << 20
 
 
 def create(books: Books, call: Call) -> None:
@@ -74,14 +75,20 @@ def instantiate(books: Books, call: Call) -> None:
 
 
 def launch(books: Books, call: Call) -> None:
+    made: dict[int, Call] = {}
     for step in books.processes[call.process].graph_steps.get(call.handle, ()):
-        if step.type.action == "release":
+        if step.type.action == "acquire":
+            made[step.handle] = step
+            if step.device == call.device:
+                _pool(books, step, _GRAPH_POOL).reserved_bytes = call.context
+            books.update_pool(_pool(books, step, _GRAPH_POOL), 0)
+        elif made.pop(step.handle, None) is None:
             books.release_handle(step)
-            continue
-        pool = _pool(books, step, _GRAPH_POOL)
-        if step.device == call.device:
-            pool.reserved_bytes = call.context
-        _take(books, step, pool)
+    # What outlives a launch keeps whole chunks, which no other graph can use.
+    padding_bytes = -sum(step.size_bytes for step in made.values()) % _GRAPH_CHUNK_BYTES
+    for number, step in enumerate(made.values(), 1):
+        size_bytes = step.size_bytes + padding_bytes * (number == len(made))
+        _take(books, step._replace(size_bytes=size_bytes), _pool(books, step, _GRAPH_POOL))
 
 
 def destroy_executable(books: Books, call: Call) -> None:

@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
         CUgraph graph;
         CUgraphExec executable;
         CHECK(cuStreamBeginCapture_v2(stream, 0));
-        CHECK(cuMemAllocAsync(&buffer, 32 * MIB, stream)); /* allocate */
+        CHECK(cuMemAllocAsync(&buffer, 8 * MIB, stream)); /* allocate */
         if (twin == 1)
             CHECK(cuMemFreeAsync(buffer, stream));
         CHECK(cuStreamEndCapture(stream, &graph));

@@ -1,4 +1,4 @@
-"""torch_cases.py growing-list|level|counter-misses-zero|one-export-each"""
+"""torch_cases.py growing-list|level|fragmenting|counter-misses-zero|one-export-each"""
 
 import sys
 import time
@@ -15,6 +15,7 @@ def megabytes(count):
 def train(keeps):
     history = []
     megabytes(1)
+    time.sleep(0.1)
     for _ in range(320):
         temporary = torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # temporary
         del temporary
@@ -22,6 +23,14 @@ def train(keeps):
         if not keeps:
             del history[:-8]
         time.sleep(0.005)
+
+
+def fragment():
+    megabytes(1)
+    time.sleep(0.1)
+    for step in range(60):
+        megabytes(64 + 2 * step)
+        time.sleep(0.02)
 
 
 def rebuild(exports, acks):
@@ -58,5 +67,7 @@ if __name__ == "__main__":
     mode = sys.argv[1]
     if mode in ("growing-list", "level"):
         train(keeps=mode == "growing-list")
+    elif mode == "fragmenting":
+        fragment()
     else:
         share(exports_each=mode == "one-export-each")
