@@ -104,6 +104,22 @@ def test_signal_reaches_the_job_once_and_a_trace_is_left(programs, number, sende
     assert report_of("trace.json")["complete"]
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_signal_that_started_out_ignored_still_reaches_the_jobs_own_handler(programs, send):
+    command = [
+        "sh",
+        "-c",
+        'trap "" INT; exec "$@"',
+        "sh",
+        *RUN,
+        programs.build("hazards/counts_signals"),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as job:
+        assert job.stdout.readline() == b"waiting\n"
+        send(job.pid, signal.SIGINT)
+        assert job.stdout.read() == b"signals 1\n"
+
+
 def test_ctrl_c_at_a_terminal_reaches_the_job_once(programs):
     terminal, far_end = pty.openpty()
     command = ["setsid", "--ctty", "--wait", *RUN, programs.build("hazards/counts_signals")]

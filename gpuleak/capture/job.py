@@ -47,10 +47,11 @@ class Supervisor:
     def __enter__(self) -> "Supervisor":
         self._arrivals, self._wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._previous_wakeup = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        # A signal that was ignored, as under nohup, stays ignored for the job too.
-        wanted = [each for each in _PASSED_ON if signal.getsignal(each) != signal.SIG_IGN]
-        for number in (*wanted, signal.SIGCHLD):
-            self._previous_handlers[number] = signal.signal(number, lambda *_: None)
+        for number in (*_PASSED_ON, signal.SIGCHLD):
+            self._previous_handlers[number] = signal.signal(number, _note_arrival)
+        self._ignored = [
+            each for each in _PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
+        ]
         self._witness = _start_witness()
         return self
 
@@ -74,9 +75,13 @@ class Supervisor:
         output: IO[bytes] | None = None,
     ) -> "subprocess.Popen[bytes]":
         """With `output`, the job prints there and has no input."""
-        if early := self._take_arrivals():
+        if early := [each for each in self._take_arrivals() if each not in self._ignored]:
             raise GpuleakError("Interrupted before the job started.", 128 + early[0])
         stdin = subprocess.DEVNULL if output else None
+        # The job inherits what was ignored, as under nohup. It may still set a handler of its
+        # own, so gpuleak goes on passing those signals to it.
+        for number in self._ignored:
+            signal.signal(number, signal.SIG_IGN)
         try:
             # Launchers hand descriptors down to their ranks.
             return subprocess.Popen(
@@ -92,6 +97,9 @@ class Supervisor:
                 "Check that it, and any interpreter that it names, runs on this machine.",
                 127 if error.errno == errno.ENOENT else 126,
             ) from None
+        finally:
+            for number in self._ignored:
+                signal.signal(number, _note_arrival)
 
     def wait(self, job: "subprocess.Popen[bytes]", limit_s: float | None = None) -> int:
         """Returns the exit status, or minus the signal that ended the job."""
@@ -103,7 +111,7 @@ class Supervisor:
             if time.monotonic() >= deadline and job.poll() is None:
                 self.timed_out = True
                 _end_with_children(job)
-        self.was_signalled |= bool(self._take_arrivals())
+        self.was_signalled |= bool(set(self._take_arrivals()) - set(self._ignored))
         return job.returncode
 
     def _take_arrivals(self) -> list[int]:
@@ -112,7 +120,7 @@ class Supervisor:
         return []
 
     def _pass_on(self, arrivals: list[int], job: "subprocess.Popen[bytes]") -> None:
-        self.was_signalled = True
+        self.was_signalled |= bool(set(arrivals) - set(self._ignored))
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._witness.wait(_WITNESS_WAIT_S)
         if self._witness.returncode is not None:
@@ -130,6 +138,10 @@ class Supervisor:
     def _dismiss_witness(self) -> None:
         self._witness.kill()
         self._witness.communicate()
+
+
+def _note_arrival(*_: object) -> None:
+    """Python has already written the signal's number to the wake-up pipe."""
 
 
 def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
