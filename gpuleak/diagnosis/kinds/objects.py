@@ -26,7 +26,7 @@ def find(view: NodeView) -> Iterator[Case]:
     for kind, noun in _NOUNS.items():
         for cause in find_causes(view, f"{kind}-pile-up", kind, "open private mapped"):
             judgement = judge_pile(cause, LIBRARY_SET_UP if cause.stack.is_known_library else KEPT)
-            # A bounded set of them is what "driver overhead" means, and a few free ones are nothing.
+            # A bounded set of them is what "driver overhead" means; a few free ones are nothing.
             has_cost = any(holding.overhead_bytes for holding in cause.holdings)
             if judgement and (
                 judgement.verdict == LEAK or (judgement.verdict == UNDECIDED and has_cost)
