@@ -18,6 +18,11 @@ def is_claimable(holding: Holding) -> bool:
     return not holding.counted and holding.state in ("stranded", "orphaned", "unowned", "idle")
 
 
+def _growing_holdings(cases: Sequence[Case]) -> list[Holding]:
+    growing = (case for case in cases if case.judgement.verdict != BOUNDED)
+    return [holding for case in growing for holding in case.cause.holdings]
+
+
 @dataclass
 class DeviceAccount:
     """One device over the job's working time."""
@@ -38,7 +43,7 @@ class DeviceAccount:
         self.samples = self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
         # Of equals, the one before shutdown began to move memory from one state to another.
-        piling = self.bytes_of(self._growing_holdings())
+        piling = self.bytes_of(_growing_holdings(self.cases))
         self.peak = max(
             reversed(self.samples),
             key=lambda each: (each.used_bytes, piling[each.moment]),
@@ -53,17 +58,14 @@ class DeviceAccount:
         here = (each for each in holdings if each.device == self.index and each.memory == "device")
         return self.view.series(here).size_bytes
 
-    def _growing_holdings(self) -> list[Holding]:
-        growing = (case for case in self.cases if case.judgement.verdict != BOUNDED)
-        return [holding for case in growing for holding in case.cause.holdings]
-
     def _start_up_end_ns(self) -> int:
         """When the contexts exist. A process that joins after the growth began is overhead."""
+        processes = self.view.node.processes
         ready_ns = sorted(
-            max(process.first_context_ns[self.index], self.view.work_start_ns(user))
-            for user, process in ((user, self.view.node.processes[user]) for user in self.users)
+            max(processes[user].first_context_ns[self.index], self.view.work_start_ns(user))
+            for user in self.users
         )
-        growing = self._growing_holdings()
+        growing = _growing_holdings(self.cases)
         level = self.bytes_of(growing) if growing else self.traced_bytes
         under_way = int(np.argmax(level > level.max() * (0.1 if growing else 0.9)))
         limit_ns = min(map(self.view.work_end_ns, self.users))
@@ -155,8 +157,7 @@ class DeviceAccount:
         """Objects that pile up are a finding, and no longer the driver's overhead."""
         if self.baseline is None or self.peak is None:
             return 0
-        growing = (case for case in cases if case.judgement.verdict != BOUNDED)
-        holdings = (holding for case in growing for holding in case.cause.holdings)
+        holdings = _growing_holdings(cases)
         measured = sum(each.overhead_bytes for each in holdings if each.device == self.index)
         return max(min(measured, self.peak.overhead_bytes - self.baseline.overhead_bytes), 0)
 

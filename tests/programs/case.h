@@ -75,6 +75,22 @@ static inline struct peer start_peer(void (*role)(int link)) {
     return (struct peer){pid, links[0]};
 }
 
+/* Runs `program role` without the hook, and returns a link to its stdin. It is forked twice, so
+ * that it is no part of the job. */
+static inline int start_outsider(const char *program, const char *role) {
+    int links[2];
+    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links));
+    if (!fork()) {
+        if (fork())
+            _exit(0);
+        dup2(links[1], 0);
+        unsetenv("LD_PRELOAD");
+        execl(program, program, role, NULL);
+    }
+    close(links[1]);
+    return links[0];
+}
+
 static inline int finish(struct peer peer) {
     int status;
     close(peer.link);

@@ -19,21 +19,12 @@ static void grow(bool healthy) {
 
 int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "neighbour")) {
-        int links[2];
-        CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links));
-        /* Forked twice, so that it is no part of the job. */
-        if (!fork()) {
-            if (fork())
-                _exit(0);
-            dup2(links[1], 0);
-            unsetenv("LD_PRELOAD");
-            execl(argv[0], argv[0], "noise", NULL);
-        }
-        await(links[0]);
+        int link = start_outsider(argv[0], "noise");
+        await(link);
         start_gpu();
-        tell(links[0]);
+        tell(link);
         work();
-        await(links[0]);
+        await(link);
         work();
         return 0;
     }
