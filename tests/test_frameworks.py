@@ -23,8 +23,6 @@ def python(request, trace, on_gpu):
         if on_gpu:
             return trace(*launcher, sys.executable, *arguments, env={**environment, **settings})
         path = RECORDED / f"{request.node.name}.json.gz"
-        if not path.exists():
-            pytest.skip("not recorded: tests/gpu/run records it")
         return Traced(None, path, report_of(path))
 
     return run
@@ -94,7 +92,9 @@ def test_fragmenting_pool(python, allocator):
     report = python(CASES, "fragmenting", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator]).report
     offered = [remedy["value"] for each in report["findings"] for remedy in each["remedies"]]
     if allocator == "default":
-        assert (report["findings"][0]["bytes"], offered) == (7380 * MIB, [ALLOCATORS["expandable"]])
+        blocks = [2, *range(64, 184, 2)]
+        assert report["findings"][0]["bytes"] == sum(blocks) * MIB
+        assert offered == [ALLOCATORS["expandable"]]
     else:
         assert (report["growth"]["observed_bytes"] < 256 * MIB, offered) == (True, [])
 
