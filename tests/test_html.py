@@ -1,25 +1,22 @@
 """The HTML report in a real browser: Chromium, found on PATH."""
 
-import shutil
 from pathlib import Path
 
 import pytest
+from support.browser import chromium, needs_chromium
 from support.commands import gpuleak
 from support.recorded import hostile_sample
 from support.synthetic import ring_trace, sometimes
 
 from gpuleak.trace.writer import write_trace
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+pytestmark = needs_chromium
 
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

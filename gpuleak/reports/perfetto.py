@@ -1,6 +1,7 @@
 """Counter tracks and findings in the JSON trace-event format, which Perfetto opens."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -55,4 +56,10 @@ def _events(diagnosis: Diagnosis) -> Iterator[Event]:
 
 
 def write_perfetto(diagnosis: Diagnosis, file: TextIO) -> None:
-    file.write(json.dumps({"traceEvents": list(_events(diagnosis))}) + "\n")
+    # Perfetto shows a name's JSON escapes as they stand, so only what is unprintable gets one.
+    text = re.sub(
+        r"[^ -~]",
+        lambda match: match[0] if match[0].isprintable() else json.dumps(match[0])[1:-1],
+        json.dumps({"traceEvents": list(_events(diagnosis))}, ensure_ascii=False),
+    )
+    file.write(text + "\n")
