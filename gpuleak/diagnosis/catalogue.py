@@ -25,6 +25,9 @@ class Entry(NamedTuple):
     dangerous_before: Version = ()
     also_in_force: tuple[str, ...] = ()
     """Other spellings of the same value."""
+    new_name: str | None = None
+    """A variable that releases from `new_name_since` read when `variable` is unset."""
+    new_name_since: Version = ()
 
 
 _OFF = ("false", "f", "no", "n", "off", "disabled", "0")
@@ -83,7 +86,7 @@ CATALOGUE = (
         "UCX_RCACHE_MAX_REGIONS",
         "64",
         "registers again beyond 64 buffers",
-        since=(1, 16),
+        since=(1, 11),
     ),
     Entry(
         "UCX",
@@ -94,6 +97,17 @@ CATALOGUE = (
         "registers for each transfer",
         since=(1, 13),
         also_in_force=_OFF,
+    ),
+    # Until 1.16 the InfiniBand transport has a cache of its own, which UCX_RCACHE_ENABLE leaves on.
+    Entry(
+        "UCX",
+        None,
+        "registration",
+        "UCX_IB_REG_METHODS",
+        "direct",
+        "registers for each transfer; from 1.13 it may need UCX_RCACHE_ENABLE=n too",
+        since=(1, 3),
+        before=(1, 16),
     ),
     Entry(
         "Open MPI",
@@ -121,7 +135,18 @@ CATALOGUE = (
         "FI_MR_CACHE_MAX_COUNT",
         "16",
         "keeps 16 entries, of any memory",
+        since=(1, 8),
         also_in_force=tuple(map(str, range(16))),
+    ),
+    Entry(
+        "libfabric",
+        None,
+        "registration descriptor",
+        "FI_EFA_MR_MAX_CACHED_COUNT",
+        "16",
+        "keeps 16 entries; only for the efa provider, which ignores FI_MR_CACHE_MAX_COUNT",
+        since=(1, 8),
+        also_in_force=tuple(map(str, range(1, 16))),  # 0 asks for the adapter's own limit
     ),
     Entry(
         "MPICH",
@@ -131,6 +156,26 @@ CATALOGUE = (
         "disabled",
         "reopens for each transfer",
         since=(4, 2),
+        before=(5, 1),
+    ),
+    Entry(
+        "MPICH",
+        None,
+        "ipc-mapping",
+        "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE",
+        "0",
+        "reopens for each transfer; later releases refuse this value",
+        since=(3, 4),
+        before=(4, 2),
+    ),
+    Entry(
+        "MPICH",
+        None,
+        "ipc-mapping",
+        "MPIR_CVAR_CH4_IPC_GPU_CACHE_SIZE",
+        "0",
+        "reopens for each transfer",
+        since=(5, 1),
     ),
     Entry(
         "Cray MPICH",
@@ -157,7 +202,15 @@ CATALOGUE = (
         "PSM2_CUDA_MEMCACHE_SIZE",
         "4",
         "keeps 4 mappings",
-        also_in_force=("1", "2", "3"),
+        also_in_force=("1", "2"),  # it must be a power of two
+    ),
+    Entry(
+        "PSM2",
+        None,
+        "ipc-mapping",
+        "PSM2_CUDA_MEMCACHE_ENABLED",
+        "0",
+        "reopens for each transfer",
     ),
     Entry(
         "NCCL",
@@ -176,7 +229,10 @@ CATALOGUE = (
         "expandable_segments:True",
         "helps only if sizes vary and the pool fragments; frees nothing that the program keeps",
         since=(2, 1),
+        tried_on=((2, 11),),
         danger="Its memory has no CUDA IPC handle, so an MPI library cannot share it that way.",
         dangerous_before=_ANY_RELEASE,
+        new_name="PYTORCH_ALLOC_CONF",
+        new_name_since=(2, 10),  # 2.9 knows the name, but not for this option
     ),
 )

@@ -23,7 +23,7 @@ def find_remedies(
             and holds in entry.holds.split()
             and entry.component in (None, holder.component)
             and _fits_version(entry, version)
-            and not all(_is_in_force(entry, each) for each in settings)
+            and not all(_is_in_force(entry, version, each) for each in settings)
         ):
             yield Remedy(
                 setting=launcher_form(entry.variable, entry.value, command, settings[0]),
@@ -37,12 +37,12 @@ def find_remedies(
 
 
 def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterator[str]:
+    version = _version_of(caller)
     for entry in CATALOGUE:
-        is_at_risk = (
-            entry.library == caller.library and _version_of(caller) < entry.dangerous_before
-        )
-        if is_at_risk and _is_in_force(entry, settings):
-            yield f"{entry.variable}={entry.value} is in force. {entry.danger}"
+        is_at_risk = entry.library == caller.library and version < entry.dangerous_before
+        if is_at_risk and _is_in_force(entry, version, settings):
+            variable = _variable_read(entry, version, settings)
+            yield f"{variable}={entry.value} is in force. {entry.danger}"
 
 
 def _version_of(party: Party) -> Version:
@@ -53,9 +53,16 @@ def _fits_version(entry: Entry, version: Version) -> bool:
     return not version or (entry.since <= version and (not entry.before or version < entry.before))
 
 
-def _is_in_force(entry: Entry, settings: Mapping[str, str]) -> bool:
+def _variable_read(entry: Entry, version: Version, settings: Mapping[str, str]) -> str:
+    if entry.new_name and version >= entry.new_name_since and entry.variable not in settings:
+        return entry.new_name
+    return entry.variable
+
+
+def _is_in_force(entry: Entry, version: Version, settings: Mapping[str, str]) -> bool:
     """Some variables hold a list of options."""
-    options = settings.get(entry.variable, "").lower().replace(" ", "").split(",")
+    value = settings.get(_variable_read(entry, version, settings), "")
+    options = value.lower().replace(" ", "").split(",")
     return any(each in (entry.value.lower(), *entry.also_in_force) for each in options)
 
 

@@ -1,0 +1,110 @@
+"""Which settings are offered for which release of a library."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gpuleak.diagnosis.catalogue import CATALOGUE
+from gpuleak.diagnosis.model import Party
+from gpuleak.diagnosis.remedies import MCA_PREFIX, find_dangers_in_force, find_remedies
+
+ROOT = Path(__file__).parents[1]
+MPICH_CACHE = "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE"
+MPICH_SIZE = "MPIR_CVAR_CH4_IPC_GPU_CACHE_SIZE=0"
+UCX_LIMIT, UCX_OFF = "UCX_RCACHE_MAX_REGIONS=64", "UCX_RCACHE_ENABLE=n"
+UCX_DIRECT = "UCX_IB_REG_METHODS=direct"
+FABRIC_LIMITS = ["FI_MR_CACHE_MAX_COUNT=16", "FI_EFA_MR_MAX_CACHED_COUNT=16"]
+PSM2 = ["PSM2_CUDA_MEMCACHE_SIZE=4", "PSM2_CUDA_MEMCACHE_ENABLED=0"]
+EXPANDABLE = "expandable_segments:True"
+
+
+def party(library, version):
+    return Party(library, version, None, (), (), None, None)
+
+
+def remedies(library, version, holds, **settings):
+    return list(find_remedies(party(library, version), holds, [settings], ["./app"]))
+
+
+@pytest.mark.parametrize(
+    ("library", "version", "holds", "expected"),
+    [
+        ("MPICH", "3.3.2", "ipc-mapping", []),
+        ("MPICH", "3.4", "ipc-mapping", [f"{MPICH_CACHE}=0"]),
+        ("MPICH", "4.1.3", "ipc-mapping", [f"{MPICH_CACHE}=0"]),
+        ("MPICH", "4.2.0", "ipc-mapping", [f"{MPICH_CACHE}=disabled"]),
+        ("MPICH", "5.0.2", "ipc-mapping", [f"{MPICH_CACHE}=disabled"]),
+        ("MPICH", "5.1.0a1", "ipc-mapping", [MPICH_SIZE]),
+        ("UCX", "1.10.1", "registration", [UCX_DIRECT]),
+        ("UCX", "1.11.0", "registration", [UCX_LIMIT, UCX_DIRECT]),
+        ("UCX", "1.13.1", "registration", [UCX_LIMIT, UCX_OFF, UCX_DIRECT]),
+        ("UCX", "1.16.0", "registration", [UCX_LIMIT, UCX_OFF]),
+        ("libfabric", "1.7", "registration", []),
+        ("libfabric", "1.8", "registration", FABRIC_LIMITS),
+        (
+            "libfabric",
+            "1.11",
+            "registration",
+            ["FI_MR_CUDA_CACHE_MONITOR_ENABLED=0", *FABRIC_LIMITS],
+        ),
+        ("libfabric", "2.6", "ipc-mapping", FABRIC_LIMITS[:1]),
+        ("PSM2", None, "ipc-mapping", PSM2),
+        ("NCCL", "2.18.6", "registration", []),
+        ("NCCL", "2.19.1", "registration", ["NCCL_LOCAL_REGISTER=0"]),
+        ("PyTorch", "2.0.1", "device-memory", []),
+        ("PyTorch", "2.1.0+cu121", "device-memory", [f"PYTORCH_CUDA_ALLOC_CONF={EXPANDABLE}"]),
+    ],
+)
+def test_each_release_gets_the_settings_that_it_reads(library, version, holds, expected):
+    assert [each.setting for each in remedies(library, version, holds)] == expected
+
+
+def test_unknown_release_gets_every_setting_with_its_range():
+    assert [(each.value, each.versions) for each in remedies("MPICH", None, "ipc-mapping")] == [
+        ("disabled", "MPICH from 4.2 before 5.1"),
+        ("0", "MPICH from 3.4 before 4.2"),
+        ("0", "MPICH from 5.1"),
+    ]
+
+
+@pytest.mark.parametrize(("count", "is_offered"), [("0", True), ("8", False), ("64", True)])
+def test_zero_is_no_limit_for_efa(count, is_offered):
+    offered = remedies("libfabric", "2.6", "descriptor", FI_EFA_MR_MAX_CACHED_COUNT=count)
+    assert (FABRIC_LIMITS[1] in [each.setting for each in offered]) == is_offered
+
+
+@pytest.mark.parametrize(("version", "tried"), [("2.11.0+cu130", True), ("2.1.1", False)])
+def test_expandable_segments_were_tried_on_one_release(version, tried):
+    assert [each.tried for each in remedies("PyTorch", version, "device-memory")] == [tried]
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "read_from"),
+    [
+        ("2.9.1", {"PYTORCH_CUDA_ALLOC_CONF": EXPANDABLE}, "PYTORCH_CUDA_ALLOC_CONF"),
+        ("2.9.1", {"PYTORCH_ALLOC_CONF": EXPANDABLE}, None),
+        ("2.10.0", {"PYTORCH_ALLOC_CONF": f"backend:native, {EXPANDABLE}"}, "PYTORCH_ALLOC_CONF"),
+        ("2.11.0", {"PYTORCH_ALLOC_CONF": EXPANDABLE, "PYTORCH_CUDA_ALLOC_CONF": "a:b"}, None),
+    ],
+)
+def test_pytorch_reads_its_new_variable_only_without_the_old(version, settings, read_from):
+    assert bool(remedies("PyTorch", version, "device-memory", **settings)) == (not read_from)
+    dangers = find_dangers_in_force(party("PyTorch", version), settings)
+    assert [each.partition("=")[0] for each in dangers] == ([read_from] if read_from else [])
+
+
+def test_docs_list_every_setting():
+    docs = (ROOT / "docs/diagnosis.md").read_text()
+    for entry in CATALOGUE:
+        name = entry.variable.removeprefix(MCA_PREFIX)
+        assert re.search(f"`{name}[= ]{entry.value}`", docs), entry
+
+
+def test_hook_records_every_variable():
+    """Otherwise a setting would be offered although it is in force."""
+    source = (ROOT / "gpuleak/capture/hook/settings.c").read_text()
+    allowed = tuple(re.findall(r'^    "(\w+=?)",$', source, re.M))
+    names = {name for entry in CATALOGUE for name in (entry.variable, entry.new_name) if name}
+    unrecorded = {name for name in names if not f"{name}=".startswith(allowed)}
+    assert unrecorded == {"FI_EFA_MR_MAX_CACHED_COUNT", "UCX_IB_REG_METHODS"}
