@@ -107,4 +107,4 @@ def test_hook_records_every_variable():
     allowed = tuple(re.findall(r'^    "(\w+=?)",$', source, re.M))
     names = {name for entry in CATALOGUE for name in (entry.variable, entry.new_name) if name}
     unrecorded = {name for name in names if not f"{name}=".startswith(allowed)}
-    assert unrecorded == {"FI_EFA_MR_MAX_CACHED_COUNT", "UCX_IB_REG_METHODS"}
+    assert not unrecorded

@@ -22,9 +22,20 @@ target_link_options(gpuleak_hook PRIVATE -Wl,-z,now,-z,nodelete,-z,defs
                     "SHELL:-Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state")
 install(TARGETS gpuleak_hook LIBRARY DESTINATION gpuleak/capture/lib)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  file(GLOB inject_sources CONFIGURE_DEPENDS inject/*.c inject/*.S)
+  add_library(gpuleak_inject SHARED ${inject_sources} hook/cfi.c hook/clock.c hook/module.c
+              hook/symbols.c)
+  target_link_options(gpuleak_inject PRIVATE -Wl,-z,defs)
+  install(TARGETS gpuleak_inject LIBRARY DESTINATION gpuleak/capture/lib)
+endif()
+
 file(GLOB driver_sources CONFIGURE_DEPENDS standin/cuda_*.c)
 add_library(standin_cuda SHARED standin/machine.c ${driver_sources})
 add_library(standin_nvml SHARED standin/machine.c standin/nvml.c)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  include(standin/stubs.cmake)
+endif()
 set_target_properties(standin_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 set_target_properties(standin_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
 foreach(library standin_cuda standin_nvml)

@@ -4,8 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from gpuleak.capture import procfs
 from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.native import hook_path, standin_folder
+from gpuleak.capture.native import MACHINE_VARIABLE, hook_path, standin_folder
 from gpuleak.errors import GpuleakError
 
 _LOADER_SYNTAX = re.compile(r"[\s:;$]")
@@ -14,11 +15,8 @@ _LOADER_SYNTAX = re.compile(r"[\s:;$]")
 def _users_environment() -> dict[str, str]:
     """os.environ, without what Python and the symbol reader put there on their own."""
     environment = dict(os.environ)
-    try:
-        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    except OSError:
+    if not (original := procfs.read_environment(os.getpid())):
         return environment
-    original = dict(os.fsdecode(entry).partition("=")[::2] for entry in entries)
     for name in ("LC_CTYPE", "RUST_BACKTRACE"):
         environment.pop(name, None)
         if name in original:
@@ -52,7 +50,7 @@ def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str
         # The real machine's choice of GPUs, often none, says nothing about the simulated ones.
         if environment.get("CUDA_VISIBLE_DEVICES", "0") not in ("0", "1", "0,1", "1,0"):
             del environment["CUDA_VISIBLE_DEVICES"]
-        environment["GPULEAK_SIMULATED_MACHINE"] = str(folder.simulated_machine)
+        environment[MACHINE_VARIABLE] = str(folder.simulated_machine)
     return environment
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from gpuleak import __version__
+from gpuleak.capture import clock
 from gpuleak.capture.procfs import boot_id, pid_namespace, read_stat
 from gpuleak.errors import GpuleakError
 from gpuleak.files import printable, write_atomically
@@ -32,6 +33,7 @@ class Run(msgspec.Struct, frozen=True):
     exit_status: int | None = None
     recorder: tuple[int, int] = (0, 0)
     """The pid and start time of the gpuleak that runs the job."""
+    attached: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class JournalFolder:
     root: Path
 
     @classmethod
-    def create(cls, command: list[str], simulated: bool, parent: Path | None) -> "JournalFolder":
+    def create(
+        cls, command: list[str], simulated: bool, parent: Path | None, attached: bool = False
+    ) -> "JournalFolder":
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
             for part in (folder.processes, folder.node_log, folder.simulated_machine):
@@ -52,12 +56,13 @@ class JournalFolder:
                     host=printable(socket.gethostname()),
                     boot_id=boot_id(),
                     pid_namespace=pid_namespace(),
-                    start_ns=time.monotonic_ns(),
+                    start_ns=clock.now_ns(),
                     start_unix_ns=time.time_ns(),
                     recorder=(
                         os.getpid(),
                         stat.start_ticks if (stat := read_stat(os.getpid())) else 0,
                     ),
+                    attached=attached,
                 )
             )
         except OSError as error:

@@ -114,6 +114,11 @@ class Supervisor:
         self.was_signalled |= bool(set(self._take_arrivals()) - set(self._ignored))
         return job.returncode
 
+    def pause(self, seconds: float) -> bool:
+        """Where there is no job to pass a signal to. Returns early, and True, if one came."""
+        select.select([self._arrivals], [], [], seconds)
+        return bool(set(self._take_arrivals()) - (set(self._ignored) - {signal.SIGINT}))
+
     def _take_arrivals(self) -> list[int]:
         with contextlib.suppress(BlockingIOError):
             return [number for number in os.read(self._arrivals, 4096) if number in _PASSED_ON]

@@ -6,6 +6,8 @@ from pathlib import Path
 from gpuleak.errors import GpuleakError
 
 HOOK_NAME = "libgpuleak_hook.so"
+MACHINE_VARIABLE = "GPULEAK_SIMULATED_MACHINE"
+"""Names the folder in which the stand-in keeps what its processes share."""
 
 
 def hook_path() -> Path:

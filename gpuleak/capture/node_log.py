@@ -35,6 +35,13 @@ class Death(msgspec.Struct, frozen=True, tag=True):
     time_ns: int
 
 
+class OuterPid(msgspec.Struct, frozen=True, tag=True):
+    """What a process in a container is called outside it, and so by NVML."""
+
+    journal: str
+    pid: int
+
+
 class GpuUser(msgspec.Struct, frozen=True, tag=True):
     """A process of the job that uses a GPU, and so should have a journal."""
 
@@ -51,7 +58,7 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     time_ns: int
 
 
-Entry = Inventory | Reading | Death | GpuUser | NvmlFailure | Finished
+Entry = Inventory | Reading | Death | OuterPid | GpuUser | NvmlFailure | Finished
 
 
 class NodeLogWriter:

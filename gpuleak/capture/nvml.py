@@ -1,12 +1,13 @@
 """Reads memory figures from NVML."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pynvml
 
+from gpuleak.capture import clock
 from gpuleak.capture.node_log import Gpu, Inventory, Reading
+from gpuleak.errors import GpuleakError
 
 
 class NvmlUnavailable(Exception):
@@ -19,7 +20,7 @@ class Nvml:
         gpus = []
         try:
             pynvml.nvmlInit()
-            for handle in _accessible_devices():
+            for _, handle in _accessible_devices():
                 memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
                 uuid = pynvml.nvmlDeviceGetUUID(handle)
                 gpus.append(Gpu(uuid, pynvml.nvmlDeviceGetName(handle), memory.total))
@@ -37,7 +38,32 @@ class Nvml:
             raise NvmlUnavailable(str(error)) from None
 
 
-def _accessible_devices() -> Iterator[Any]:
+def pids_on_gpus(names: Sequence[str]) -> frozenset[int]:
+    """Each name is `all`, a number as nvidia-smi shows it, or the start of a UUID."""
+    pids: set[int] = set()
+    try:
+        pynvml.nvmlInit()
+        gpus = {str(index): handle for index, handle in _accessible_devices()}
+        for name in names:
+            uuid = "gpu-" + name.lower().removeprefix("gpu-")
+            chosen = [
+                handle
+                for number, handle in gpus.items()
+                if name.lower() in ("all", number)
+                or (len(uuid) > 7 and pynvml.nvmlDeviceGetUUID(handle).lower().startswith(uuid))
+            ]
+            if not chosen:
+                raise GpuleakError(
+                    f"There is no GPU `{name}` here. Name one of {', '.join([*gpus, 'all'])}."
+                )
+            for handle in chosen:
+                pids.update(e.pid for e in pynvml.nvmlDeviceGetComputeRunningProcesses(handle))
+    except pynvml.NVMLError as error:
+        raise NvmlUnavailable(str(error)) from None
+    return frozenset(pids)
+
+
+def _accessible_devices() -> Iterator[tuple[int, Any]]:
     """A scheduler or MIG may hide some of a node's GPUs."""
     for index in range(pynvml.nvmlDeviceGetCount()):
         try:
@@ -45,15 +71,15 @@ def _accessible_devices() -> Iterator[Any]:
             pynvml.nvmlDeviceGetMemoryInfo(handle)
         except pynvml.NVMLError:
             continue
-        yield handle
+        yield index, handle
 
 
 def _read_device(uuid: str, handle: Any) -> Reading:
-    begin_ns = time.monotonic_ns()
+    begin_ns = clock.now_ns()
     used_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).used
     bytes_by_pid = _read_charges(handle)
     is_steady = used_bytes == pynvml.nvmlDeviceGetMemoryInfo(handle).used
-    return Reading(uuid, begin_ns, time.monotonic_ns(), used_bytes, bytes_by_pid, is_steady)
+    return Reading(uuid, begin_ns, clock.now_ns(), used_bytes, bytes_by_pid, is_steady)
 
 
 def _read_charges(handle: Any) -> dict[int, int] | None:

@@ -26,13 +26,17 @@ def is_running(pid: int, start_ticks: int) -> bool:
     return stat is not None and stat.is_alive and stat.start_ticks == start_ticks
 
 
-def family(ancestor: int) -> list[int]:
-    """A process and its descendants."""
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def family(*ancestors: int) -> list[int]:
+    """The processes and their descendants."""
     children: dict[int, list[int]] = {}
-    for name in os.listdir("/proc"):
-        if name.isdigit() and (stat := read_stat(int(name))):
-            children.setdefault(stat.parent, []).append(int(name))
-    members = [ancestor]
+    for pid in all_pids() if ancestors else ():
+        if stat := read_stat(pid):
+            children.setdefault(stat.parent, []).append(pid)
+    members = list(ancestors)
     for member in members:
         members.extend(children.pop(member, ()))
     return members
@@ -45,12 +49,42 @@ def read_text(path: str) -> str:
         return ""
 
 
+def read_status(pid: int) -> dict[str, str]:
+    lines = (line.partition(":") for line in read_text(f"/proc/{pid}/status").splitlines())
+    return {name: value.strip() for name, _, value in lines}
+
+
+def _read_words(path: str) -> list[str]:
+    try:
+        return os.fsdecode(Path(path).read_bytes()).removesuffix("\0").split("\0")
+    except OSError:
+        return []
+
+
+def read_command(pid: int) -> list[str]:
+    return _read_words(f"/proc/{pid}/cmdline")
+
+
+def read_environment(pid: int) -> dict[str, str]:
+    """As the process started with it."""
+    return dict(entry.partition("=")[::2] for entry in _read_words(f"/proc/{pid}/environ") if entry)
+
+
 def boot_id() -> str:
     return read_text("/proc/sys/kernel/random/boot_id")
 
 
-def pid_namespace() -> int:
+def pid_namespace(pid: int | None = None) -> int:
     try:
-        return int(os.readlink("/proc/self/ns/pid").strip("pid:[]"))
+        return int(os.readlink(f"/proc/{pid or 'self'}/ns/pid").strip("pid:[]"))
     except (OSError, ValueError):
         return 0
+
+
+def find_in_namespace(namespace: int, own_pid: int) -> int | None:
+    """The pid that a process in a container has here."""
+    for pid in all_pids():
+        is_there = pid_namespace(pid) == namespace
+        if is_there and read_status(pid).get("NSpid", "").split()[-1:] == [str(own_pid)]:
+            return pid
+    return None

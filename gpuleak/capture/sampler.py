@@ -1,6 +1,6 @@
 """The sampler: a process of its own beside the job, so that a hanging NVML stops nothing else.
 
-It says "ready" on stdout, reads the job's pid from stdin, and stops when told to. If stdin closes
+It says "ready" on stdout, reads the job's pids from stdin, and stops when told to. If stdin closes
 first, gpuleak was killed, and it goes on for as long as the job does.
 """
 
@@ -10,12 +10,13 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 
-from gpuleak.capture import procfs
+from gpuleak.capture import clock, procfs
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.native import HOOK_NAME
-from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure
+from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure, OuterPid
 from gpuleak.capture.nvml import Nvml, NvmlUnavailable
 from gpuleak.capture.status import Identity, Status, is_being_written, parse_identity, read_status
 
@@ -30,6 +31,7 @@ class Sampler:
         self._log = NodeLogWriter(folder.node_log)
         self._seen_journals: set[str] = set()
         self._living: dict[str, tuple[Identity, Status]] = {}
+        self._pids: dict[str, int] = {}
         self._gpu_pids: frozenset[int] = frozenset()
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
@@ -70,27 +72,36 @@ class Sampler:
             self._log.write(reading)
         self._gpu_pids = frozenset(pid for each in readings for pid in each.bytes_by_pid or ())
 
-    def watch_job(self, job_pid: int) -> None:
-        job = procfs.read_stat(job_pid)
+    def watch_job(self) -> None:
+        roots: dict[int, int] = {}
         is_orphaned = False
         next_census = time.monotonic() + _FAMILY_INTERVAL_S / 4
         while True:
             if select.select([] if is_orphaned else [0], [], [], _INTERVAL_S)[0]:
-                if os.read(0, 64):
+                words = os.read(0, 1 << 16).split()
+                if b"stop" in words:
                     break
-                is_orphaned = True
+                is_orphaned = not words
+                roots |= {
+                    pid: stat.start_ticks
+                    for pid in map(int, words)
+                    if (stat := procfs.read_stat(pid))
+                }
             self._note_deaths()
             if time.monotonic() > next_census or not self._gpu_pids <= self._known_gpu_pids:
-                self._note_gpu_users(job_pid)
+                self._note_gpu_users(roots)
                 next_census = time.monotonic() + _FAMILY_INTERVAL_S
-            job_runs = job is not None and procfs.is_running(job_pid, job.start_ticks)
-            if is_orphaned and not job_runs and not self._living:
+            if (
+                is_orphaned
+                and not self._living
+                and not any(procfs.is_running(*each) for each in roots.items())
+            ):
                 break
         self._note_deaths()
         asked_at = self._asked_nvml_at
         if asked_at is not None and time.monotonic() - asked_at > _NVML_SILENCE_S:
             self._log.write(NvmlFailure("it stopped answering"))
-        self._log.write(Finished(time.monotonic_ns()))
+        self._log.write(Finished(clock.now_ns()))
 
     def _note_deaths(self) -> None:
         for name in set(os.listdir(self._folder.processes)) - self._seen_journals:
@@ -98,16 +109,26 @@ class Sampler:
             if identity and status:
                 self._seen_journals.add(name)
                 self._living[name] = identity, status
+                self._note_pid(name, identity)
         for name, (identity, status) in list(self._living.items()):
             if not is_being_written(self._folder.processes / name, identity, status):
                 del self._living[name]
-                self._log.write(Death(name, time.monotonic_ns()))
+                self._log.write(Death(name, clock.now_ns()))
 
-    def _note_gpu_users(self, job_pid: int) -> None:
+    def _note_pid(self, journal: str, identity: Identity) -> None:
+        if identity.pid_namespace == procfs.pid_namespace():
+            self._pids[journal] = identity.pid
+        elif pid := procfs.find_in_namespace(identity.pid_namespace, identity.pid):
+            self._pids[journal] = pid
+            self._log.write(OuterPid(journal, pid))
+
+    def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._gpu_pids
         self._known_gpu_pids |= gpu_pids
-        traced = {identity.pid for identity, _ in self._living.values()}
-        for pid in set(procfs.family(job_pid)) - traced - self._reported_pids:
+        traced = {self._pids.get(name) for name in self._living}
+        for pid in set(procfs.family(*roots)) - self._reported_pids:
+            if pid in traced:
+                continue
             maps = procfs.read_text(f"/proc/{pid}/maps")
             has_hook = HOOK_NAME in maps
             if pid in gpu_pids or ("/libcuda.so" in maps and not has_hook):
@@ -119,8 +140,7 @@ def main() -> None:
     sampler = Sampler(JournalFolder(Path(sys.argv[1])))
     threading.Thread(target=sampler.sample_memory, daemon=True).start()
     try:
-        if announced := sys.stdin.buffer.raw.readline():  # type: ignore[union-attr]
-            sampler.watch_job(int(announced))
+        sampler.watch_job()
     finally:
         # An ordinary exit would wait for a thread that is stuck inside NVML.
         os._exit(0)

@@ -31,7 +31,7 @@ class SamplerProcess:
     def follow(self, job_pid: int) -> None:
         self._say(str(job_pid))
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._say("stop")
         try:
             self._process.wait(timeout=5)

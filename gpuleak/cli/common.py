@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from gpuleak.units import log_safe
+from gpuleak.errors import GpuleakError
+from gpuleak.units import log_safe, parse_seconds
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis
@@ -41,6 +42,13 @@ source_option = click.option(
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
 )
+
+
+def seconds_of(option: str, text: str | None) -> float | None:
+    seconds = None if text is None else parse_seconds(text)
+    if text is not None and not seconds:
+        raise GpuleakError(f"{option} `{text}` is not a length of time. Write 90s or 10min.")
+    return seconds
 
 
 @contextlib.contextmanager

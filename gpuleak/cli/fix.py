@@ -3,8 +3,6 @@ from pathlib import Path
 import click
 
 from gpuleak.cli import common
-from gpuleak.errors import GpuleakError
-from gpuleak.units import parse_seconds
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -50,9 +48,7 @@ def fix(
     from gpuleak.reports.trials import trial_lines
     from gpuleak.workflows.fix import Fixer, parse_candidate
 
-    limit_s = None if timeout is None else parse_seconds(timeout)
-    if timeout is not None and not limit_s:
-        raise GpuleakError(f"--timeout `{timeout}` is not a length of time. Write 90s or 10min.")
+    limit_s = common.seconds_of("--timeout", timeout)
     candidates = [parse_candidate(each) for each in own]
     require_runnable(command[0])
     trials = []

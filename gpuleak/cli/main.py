@@ -8,6 +8,7 @@ import sys
 import click
 
 from gpuleak import __version__
+from gpuleak.cli.attach import attach
 from gpuleak.cli.check import check
 from gpuleak.cli.common import say
 from gpuleak.cli.demo import demo
@@ -23,7 +24,7 @@ from gpuleak.errors import GpuleakError
 
 
 @click.group(
-    commands=[run, report, check, fix, diff, watch, redact, recover, demo, doctor],
+    commands=[run, attach, report, check, fix, diff, watch, redact, recover, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuleak")

@@ -71,7 +71,7 @@ class Cause:
         return worst(judge_trend(history, standard) for history in self.histories)
 
     def _span(self, process: int) -> "_Span | None":
-        view, series = self.view, self.view.series(self.by_holder[process])
+        view, series = self.view, self.view.net_series(self.by_holder[process])
         work_end = view.moment_at(view.work_end_ns(process))
         work_start = view.moment_at(view.work_start_ns(process))
         arrivals = np.flatnonzero(np.diff(series.entered[: work_end + 1], prepend=0))
@@ -137,6 +137,8 @@ class Case(NamedTuple):
     labels: tuple[str, str] | None = None
     offers_remedies: bool = True
     failed_allocation: FailedAllocation | None = None
+    moment: int | None = None
+    """When to measure it, if not at its peak."""
 
 
 def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:

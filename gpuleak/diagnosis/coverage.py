@@ -9,11 +9,18 @@ from gpuleak.units import format_ranges
 
 def count_gpu_calls(trace: Trace) -> int:
     calls = (call for node in trace.nodes for each in node.processes for call in each.calls)
-    return sum(call.succeeded + call.failed for call in calls if call.kind != "phase")
+    return sum(
+        call.succeeded + call.failed
+        for call in calls
+        if call.kind != "phase" and call.action != "find"
+    )
 
 
 def find_gaps(trace: Trace) -> Iterator[str]:
-    if not count_gpu_calls(trace):
+    if not count_gpu_calls(trace) and trace.attached:
+        if any(each.attached_ns for node in trace.nodes for each in node.processes):
+            yield "No GPU memory call was made while gpuleak was attached. Attach for longer."
+    elif not count_gpu_calls(trace):
         yield (
             "No GPU memory call was seen, so nothing can be said about leaks. If the program does "
             "use CUDA, run `gpuleak doctor`."
@@ -28,7 +35,7 @@ def find_gaps(trace: Trace) -> Iterator[str]:
                         f"{prefix}NVML does not list {device.uuid}, which may be a MIG instance, "
                         "so its memory was not sampled."
                     )
-    if missing := _missing_ranks(trace):
+    if not trace.attached and (missing := _missing_ranks(trace)):
         yield f"Nothing was recorded for rank(s) {missing}, which may have run on other nodes."
 
 
@@ -45,7 +52,12 @@ def _missing_ranks(trace: Trace) -> str:
     return format_ranges(set(range(size)) - {each.rank for each in ranks if each.rank is not None})
 
 
-def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+def find_notes(trace: Trace, accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+    if any(each.attached_ns for node in trace.nodes for each in node.processes):
+        yield (
+            "gpuleak attached to a running job. What came before has no stacks, and registration "
+            "calls through pointers that a library had already looked up are not seen."
+        )
     sampled = [each for each in accounts if each.device.samples and each.users]
     if any(len(each.samples) < 2 for each in sampled):
         yield "The work ended too soon for NVML to be sampled twice, so its growth is not known."

@@ -12,6 +12,7 @@ from gpuleak.diagnosis.findings import make_finding
 from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse, unexplained
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.observed import find_process_growth
 from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
@@ -43,6 +44,7 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
     findings += unexplained.find(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
     devices = tuple(account.report(ids) for account in accounts)
+    growth = (each for view in views for each in find_process_growth(view))
     return Diagnosis(
         simulated=trace.simulated,
         command=tuple(trace.command),
@@ -51,7 +53,7 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
         process_count=sum(len(node.processes) for node in trace.nodes),
         call_count=coverage.count_gpu_calls(trace),
         gaps=tuple(coverage.find_gaps(trace)),
-        notes=tuple(coverage.find_notes(accounts)),
+        notes=tuple(coverage.find_notes(trace, accounts)),
         growth=total_growth(devices),
         devices=devices,
         findings=tuple(findings),
@@ -60,6 +62,8 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
         versions=find_versions(trace),
         settings=find_settings(trace),
         selection=selection.describe(),
+        attached=trace.attached,
+        process_growth=tuple(sorted(growth, key=lambda each: -each.growth_bytes)),
     )
 
 

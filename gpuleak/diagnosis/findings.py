@@ -19,11 +19,13 @@ from gpuleak.diagnosis.model import (
     Release,
     Remedy,
     Variant,
+    in_rank_order,
 )
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.outliers import find_outliers
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.remedies import find_remedies
-from gpuleak.diagnosis.series import Figures
+from gpuleak.diagnosis.series import Figures, largest_rise
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Holding, Site
 from gpuleak.units import format_bytes
@@ -48,7 +50,7 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
     holder = make_party(view, example.holder, holders)
     seen = view.owner_site(example)
     owner = make_party(view, seen[0], owners, seen[1]) if seen else None
-    nominal_bytes, count = sum(map(_peak_bytes, causes)), sum(map(_peak_count, causes))
+    count, nominal_bytes = map(sum, zip(*map(_peak, cases), strict=True))
     is_growing = lead.judgement.verdict != BOUNDED
     starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
     size_bytes = peak_bytes = 0
@@ -58,7 +60,9 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         # A cache that evicts swings from round to round, and the top of a swing is not leaked.
         if lead.judgement.verdict == LEAK and not starved and all(map(_has_clear_end, causes)):
             count, size_bytes = map(sum, zip(*map(_final_level, causes), strict=True))
-            nominal_bytes = size_bytes
+        elif is_growing and any(each.view.displaced_by(each.holdings) for each in causes):
+            count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
+        nominal_bytes = size_bytes
         rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
     elif lead.measure == "overhead":
         measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
@@ -95,6 +99,7 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         failed_allocation=lead.failed_allocation or starved,
         variants=_describe_variants(variants, view.stacks),
         links=_links(causes),
+        outliers=find_outliers(causes),
         remedies=remedies,
         advice=(
             *(() if remedies and not lead.labels else lead.advice),
@@ -120,10 +125,6 @@ def make_party(
         through=stack.through,
         role=role,
     )
-
-
-def in_rank_order(names: set[ProcessName]) -> tuple[ProcessName, ...]:
-    return tuple(sorted(names, key=lambda e: (e.rank is None, e.rank or 0, e.host, e.pid)))
 
 
 def _weight(holding: Holding) -> int:
@@ -153,6 +154,18 @@ def _describe_variants(
         )
         for (holder, owner), weight in weights.most_common(_MOST_VARIANTS)
     )
+
+
+def _peak(case: Case) -> tuple[int, int]:
+    if case.moment is None:
+        return _peak_count(case.cause), _peak_bytes(case.cause)
+    series = case.cause.series
+    return int(series.counts[case.moment]), int(series.size_bytes[case.moment])
+
+
+def _net_gain(cause: Cause) -> tuple[int, int]:
+    series, end = cause.view.net_series(cause.holdings), cause.work_end + 1
+    return largest_rise(series.counts[:end]), largest_rise(series.size_bytes[:end])
 
 
 def _peak_bytes(cause: Cause) -> int:
@@ -197,7 +210,7 @@ def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
     if not cause.histories:
         return 0
     history = max(cause.histories, key=lambda each: each.last - each.first)
-    size_bytes = cause.view.series(holdings).size_bytes[history.first : history.last + 1]
+    size_bytes = cause.view.net_series(holdings).size_bytes[history.first : history.last + 1]
     seconds = int(history.times_ns[history.last] - history.times_ns[history.first]) / 1e9
     return int(size_bytes.max() - size_bytes[0]) / seconds if seconds else 0
 
@@ -231,6 +244,7 @@ def _share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -
         return None
     by_view = {case.cause.view: [case] for case in cases}
     explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
+    explained -= sum(account.displaced_by(by_view.get(account.view, ())) for account in accounts)
     return round(explained / observed, 4)
 
 

@@ -1,5 +1,7 @@
 """What a diagnosis says. Reports are made from these records alone."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct, field
 
 LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
@@ -27,6 +29,21 @@ class ProcessName(Record, frozen=True):
     host: str
     pid: int
     rank: int | None
+
+
+def in_rank_order(names: Iterable[ProcessName]) -> tuple[ProcessName, ...]:
+    return tuple(sorted(names, key=lambda e: (e.rank is None, e.rank or 0, e.host, e.pid)))
+
+
+class Outliers(Record, frozen=True):
+    """Ranks that hold much more of a finding than the rest, much less, or none of it."""
+
+    relation: str
+    processes: tuple[ProcessName, ...]
+    amount: int
+    usual_amount: int
+    """Both are medians for one rank, in `unit`."""
+    unit: str
 
 
 class Party(Record, frozen=True):
@@ -117,6 +134,7 @@ class Finding(Record, frozen=True):
     links: tuple[Link, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     advice: tuple[str, ...] = ()
+    outliers: tuple[Outliers, ...] = ()
 
 
 class Growth(Record, frozen=True):
@@ -163,6 +181,16 @@ class Balance(Record, frozen=True):
     closes_in_shutdown: int
 
 
+class ProcessGrowth(Record, frozen=True):
+    """What NVML charges to a process that was watched without the hook."""
+
+    process: ProcessName
+    program: str
+    size_bytes: int
+    growth_bytes: int
+    rate_bytes_per_s: float
+
+
 class Diagnosis(Record, frozen=True):
     simulated: bool
     command: tuple[str, ...]
@@ -181,6 +209,9 @@ class Diagnosis(Record, frozen=True):
     settings: dict[str, str]
     selection: str
     """Empty for the whole trace."""
+    attached: bool = False
+    process_growth: tuple[ProcessGrowth, ...] = ()
+    """The fastest first."""
 
     @property
     def failing(self) -> list[Finding]:

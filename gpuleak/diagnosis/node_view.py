@@ -1,18 +1,19 @@
 """One node of a trace, prepared for questions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from gpuleak.diagnosis.libraries import library_of
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
-from gpuleak.diagnosis.series import Figures, Series, sum_series
+from gpuleak.diagnosis.series import Figures, Series, sum_series, with_displaced
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
+_OWNERS_STATES = ("mapped", "exported", "closed")
 
 
 class NodeView:
@@ -42,12 +43,40 @@ class NodeView:
     def series(self, holdings: Iterable[Holding]) -> Series:
         return sum_series(holdings, len(self.times_ns))
 
+    def displaced_by(self, holdings: Sequence[Holding]) -> list[Holding]:
+        """The releases of references like these that were made before gpuleak attached."""
+        if not self.trace.attached:
+            return []
+        sides = {
+            (
+                each.kind,
+                (
+                    each.owner if each.state in _OWNERS_STATES and each.owner else each.holder
+                ).process,
+            )
+            for each in holdings
+            if not each.state.startswith("earlier")
+        }
+        return [
+            each
+            for kind, process in sides
+            for each in self.holdings_of("displaced", kind)
+            if each.holder.process == process
+        ]
+
+    def net_series(self, holdings: Sequence[Holding]) -> Series:
+        """With the earlier references that they displace, as if those had been seen to come."""
+        displaced = self.displaced_by(holdings)
+        series = self.series(holdings)
+        return with_displaced(series, self.series(displaced)) if displaced else series
+
     def moment_at(self, time_ns: int) -> int:
         """The last moment at or before a time."""
         return max(int(np.searchsorted(self.times_ns, time_ns, "right")) - 1, 0)
 
     def work_start_ns(self, process: int) -> int:
-        started_ns = self.node.processes[process].work_start_ns or 0
+        each = self.node.processes[process]
+        started_ns = max(each.work_start_ns or 0, each.attached_ns or 0)
         return max(started_ns, self.from_ns if self.selection.start else self._warm_ns)
 
     def is_selected(self, failure: Failure) -> bool:

@@ -12,10 +12,12 @@ from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import Holding, Sample
 
+_CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
+
 
 def is_claimable(holding: Holding) -> bool:
     """It may keep memory alive, and is credited only with what NVML bears out."""
-    return not holding.counted and holding.state in ("stranded", "orphaned", "unowned", "idle")
+    return not holding.counted and holding.state in _CLAIMABLE_STATES
 
 
 def _growing_holdings(cases: Sequence[Case]) -> list[Holding]:
@@ -140,6 +142,15 @@ class DeviceAccount:
     def growth_of(self, cases: Sequence[Case]) -> int:
         """The part of the observed growth that these cases explain."""
         return self._sized_growth_of(cases) + self._overhead_of(cases)
+
+    def displaced_by(self, cases: Sequence[Case]) -> int:
+        """How much from before an attach went while these cases grew."""
+        counted = [each for each in _growing_holdings(cases) if each.counted]
+        gone = [each for each in self.view.displaced_by(counted) if each.device == self.index]
+        if not gone or self.baseline is None or self.peak is None:
+            return 0
+        sizes = self.view.series(gone).size_bytes
+        return int(sizes[self.peak.moment] - sizes[self.baseline.moment])
 
     def _sized_growth_of(self, cases: Sequence[Case]) -> int:
         if self.baseline is None or self.peak is None:

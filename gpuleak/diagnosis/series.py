@@ -49,3 +49,17 @@ def frozen_after(series: Series, moment: int) -> Series:
 
 def added(many: Iterable[Series]) -> Series:
     return Series(*(np.sum(parts, axis=0) for parts in zip(*many, strict=True)))
+
+
+def with_displaced(series: Series, released: Series) -> Series:
+    """Adds references that are all there at first and go one by one. Unsized ones are average."""
+    counts = released.counts[-1] - released.counts
+    sizes = released.size_bytes[-1] - released.size_bytes
+    if not released.size_bytes[-1]:
+        sizes = counts * (series.size_bytes.max() // max(series.counts.max(), 1))
+    extra = (counts, sizes, counts, sizes, 0)
+    return Series(*(part + more for part, more in zip(series, extra, strict=True)))
+
+
+def largest_rise(figures: Figures) -> int:
+    return int((figures - np.minimum.accumulate(figures)).max())

@@ -1,6 +1,7 @@
 """A journal's definitions: the calls, devices, modules and stacks that its records refer to."""
 
 import contextlib
+import io
 import os
 import uuid
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from gpuleak.capture.status import open_in_journal
 from gpuleak.journal.events import CallType
 
 
@@ -42,11 +44,16 @@ class Definitions:
     python_lines: dict[int, PythonLine] = field(default_factory=dict)
     stacks: dict[int, tuple[Address | PythonLine, ...]] = field(default_factory=dict)
     gaps: dict[tuple[str, str], None] = field(default_factory=dict)
+    observed: tuple[int, str] | None = None
+    """For a process that is only watched: its pid here, and why it has no hook."""
     damaged_lines: int = 0
     _read_bytes: int = 0
 
     def read_more(self, journal: Path) -> None:
-        with contextlib.suppress(OSError), open(journal / "definitions", "rb") as file:
+        with (
+            contextlib.suppress(OSError),
+            io.BufferedReader(open_in_journal(journal / "definitions")) as file,
+        ):
             file.seek(self._read_bytes)
             for line in file:
                 if not line.endswith(b"\n"):
@@ -81,6 +88,8 @@ class Definitions:
                     or Address(self.modules.get(int(place)), int(offset))
                     for place, offset in zip(pairs[::2], pairs[1::2], strict=True)
                 )
+            case ["observed", pid, reason]:
+                self.observed = int(pid), reason
             case ["gap", code, detail]:
                 self.gaps[code, detail] = None
             case _:

@@ -40,6 +40,8 @@ class ProcessEnd(NamedTuple):
     process: str
     exit_ns: int
     """When its exit handlers ran, or 0 if they never did."""
+    has_detached: bool = False
+    """The process goes on, and only its journal ends."""
 
 
 class MemoryReading(NamedTuple):
@@ -50,6 +52,17 @@ class MemoryReading(NamedTuple):
     job_bytes: int | None
     others_bytes: int | None
     is_steady: bool
+    users: tuple[str | None, ...] = ()
+    """After an attach, the processes on the device. None stands for any that is not known."""
 
 
-Event = Call | ProcessEnd | MemoryReading
+class Charge(NamedTuple):
+    """What NVML charges to a process that is watched without the hook."""
+
+    time_ns: int
+    process: str
+    device: str
+    size_bytes: int
+
+
+Event = Call | ProcessEnd | MemoryReading | Charge

@@ -10,6 +10,8 @@ from gpuleak.journal.process import ProcessJournal
 _HOOK_GAPS = {
     "foreign-runtime": "uses {}, which gpuleak does not trace, so that GPU memory was not seen.",
     "call-not-wrapped": "made {} calls that the hook could not intercept.",
+    "driver-not-understood": "has a driver that is not built the way that gpuleak expects, so "
+    "none of its calls were seen{}. Start the job under `gpuleak run`.",
     "unknown-call-version": "got a version of {} that gpuleak does not know, so those calls "
     "were not seen. Try a newer gpuleak.",
 }
@@ -30,7 +32,8 @@ def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, st
         count = len(journals.unpublished)
         yield "journal-damaged", f"{count} journal(s) have no valid status page and were skipped."
     for journal in journals.processes.values():
-        name = f"{os.path.basename(journal.definitions.program)} (pid {journal.identity.pid})"
+        pid = journals.outer_pid(journal.name) or journal.identity.pid
+        name = f"{os.path.basename(journal.definitions.program)} (pid {pid})"
         for code, text in _process_gaps(journal, journals.run.start_ns, has_ended):
             yield code, f"{name} {text}"
     yield from _sampler_gaps(journals, has_ended)
@@ -42,7 +45,13 @@ def _process_gaps(
     status = journal.status
     for code, detail in journal.definitions.gaps:
         yield code, _HOOK_GAPS.get(code, "was not fully seen: {}.").format(detail)
-    if status.stop_reason:
+    if journal.definitions.observed:
+        yield (
+            "not-injected",
+            "was watched through NVML alone, which shows growth, and not which call or library "
+            f"holds the memory. That is because {journal.definitions.observed[1]}.",
+        )
+    if status.stop_reason and not status.has_detached:
         cause = "its journal grew faster than it was reduced."
         if status.stop_reason != STOPPED_BY_BACKLOG:
             cause = f"{os.strerror(status.stop_reason % 4096)}. {_USE_ANOTHER_DISK}"
@@ -78,7 +87,7 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     elif has_ended and not sampler.has_finished:
         seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9
         yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s, before the job did."
-    traced = journals.local_pids()
+    traced = journals.names_by_pid()
     for user in sampler.gpu_users:
         if user.pid not in traced:
             cause = (

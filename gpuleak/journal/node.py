@@ -9,7 +9,7 @@ from operator import itemgetter
 from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.capture.node_log import Reading
 from gpuleak.capture.status import Identity, parse_identity, read_status
-from gpuleak.journal.events import Event, MemoryReading, ProcessEnd
+from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd
 from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
 from gpuleak.journal.sampler_log import SamplerLog
 
@@ -65,6 +65,7 @@ class NodeJournals:
                 self.failed[name] = identity
             elif status := read_status(folder.processes / name):
                 self.processes[name] = ProcessJournal(name, identity, status)
+                self.processes[name].definitions.read_more(folder.processes / name)
             else:
                 self.unpublished.add(name)
         for name, journal in self.processes.items():
@@ -93,22 +94,45 @@ class NodeJournals:
                 end_ns = max(journal.end_ns, journal.latest_ns, status.start_ns, status.exit_ns)
                 if end_ns < horizon_ns or horizon_ns == END_OF_TIME_NS:
                     journal.end_ns, journal.is_exhausted = end_ns, True
-                    self.early_events.append(ProcessEnd(end_ns, journal.name, status.exit_ns))
+                    self.early_events.append(
+                        ProcessEnd(end_ns, journal.name, status.exit_ns, status.has_detached)
+                    )
         return horizon_ns
 
-    def local_pids(self) -> set[int]:
-        identities = [*(each.identity for each in self.processes.values()), *self.failed.values()]
-        return {each.pid for each in identities if each.pid_namespace == self.run.pid_namespace}
+    def outer_pid(self, name: str) -> int | None:
+        """What gpuleak and NVML call the process that has this journal."""
+        journal = self.processes.get(name)
+        if journal and journal.definitions.observed:
+            return journal.definitions.observed[0]
+        identity = journal.identity if journal else self.failed[name]
+        is_local = identity.pid_namespace == self.run.pid_namespace
+        return identity.pid if is_local else self.sampler.outer_pids.get(name)
 
-    def _split_by_owner(self, readings: list[Reading]) -> Iterator[MemoryReading]:
-        ours = self.local_pids()
+    def names_by_pid(self) -> dict[int, str]:
+        names = (*self.failed, *self.processes)
+        return {pid: name for name in names if (pid := self.outer_pid(name))}
+
+    def _split_by_owner(self, readings: list[Reading]) -> Iterator[MemoryReading | Charge]:
+        ours = self.names_by_pid()
+        observed = [
+            (each.definitions.observed[0], each)
+            for each in self.processes.values()
+            if each.definitions.observed and not each.is_exhausted
+        ]
         for each in readings:
             job_bytes = others_bytes = None
-            if each.bytes_by_pid is not None:
-                job_bytes = sum(size for pid, size in each.bytes_by_pid.items() if pid in ours)
-                others_bytes = sum(each.bytes_by_pid.values()) - job_bytes
-            figures = (each.used_bytes, job_bytes, others_bytes)
-            yield MemoryReading(each.begin_ns, each.end_ns, each.uuid, *figures, each.is_steady)
+            users: tuple[str | None, ...] = (None,)
+            if (charges := each.bytes_by_pid) is not None:
+                job_bytes = sum(size for pid, size in charges.items() if pid in ours)
+                others_bytes = sum(charges.values()) - job_bytes
+                users = tuple(map(ours.get, charges))
+                for pid, journal in observed:
+                    if each.begin_ns >= journal.status.start_ns:
+                        yield Charge(each.begin_ns, journal.name, each.uuid, charges.get(pid, 0))
+            figures = (each.used_bytes, job_bytes, others_bytes, each.is_steady)
+            yield MemoryReading(
+                each.begin_ns, each.end_ns, each.uuid, *figures, users if self.run.attached else ()
+            )
 
     def discard_read_segments(self, folder: JournalFolder) -> None:
         """Only after a checkpoint holds what they said."""

@@ -7,7 +7,15 @@ from pathlib import Path
 import msgspec
 
 from gpuleak.capture import node_log
-from gpuleak.capture.node_log import Death, Finished, GpuUser, Inventory, NvmlFailure, Reading
+from gpuleak.capture.node_log import (
+    Death,
+    Finished,
+    GpuUser,
+    Inventory,
+    NvmlFailure,
+    OuterPid,
+    Reading,
+)
 
 _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.Entry)
 
@@ -16,6 +24,7 @@ _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.E
 class SamplerLog:
     inventory: Inventory | None = None
     deaths_ns: dict[str, int] = field(default_factory=dict)
+    outer_pids: dict[str, int] = field(default_factory=dict)
     gpu_users: list[GpuUser] = field(default_factory=list)
     nvml_failure: str | None = None
     has_finished: bool = False
@@ -51,6 +60,8 @@ class SamplerLog:
                 self.inventory = entry
             case Death():
                 self.deaths_ns[entry.journal] = entry.time_ns
+            case OuterPid():
+                self.outer_pids[entry.journal] = entry.pid
             case GpuUser():
                 self.gpu_users.append(entry)
             case NvmlFailure():

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuleak.capture.status import open_in_journal
+
 RECORD = np.dtype(
     [
         ("call", "<u2"),
@@ -28,7 +30,7 @@ Records = NDArray[np.void]
 
 def read_records(segment: Path, first: int, most: int) -> Records:
     """The finished records from index `first` on, while the hook may still be adding to them."""
-    with open(segment, "rb", buffering=0) as file:
+    with open_in_journal(segment) as file:
 
         def read(count: int) -> Records:
             content = os.pread(file.fileno(), count * RECORD.itemsize, first * RECORD.itemsize)

@@ -33,9 +33,13 @@ class Symbolizer:
         """Whether the file is gone or is no longer the one that the job loaded."""
         return self._table(module) is None
 
-    def _table(self, module: LoadedModule) -> Any:
+    def load(self, module: LoadedModule, pid: int | None) -> None:
+        """While the process lives, because a container's files are seen only through it."""
+        self._table(module, f"/proc/{pid}/root" if pid else "")
+
+    def _table(self, module: LoadedModule, root: str = "") -> Any:
         if module not in self._tables:
-            self._tables[module] = _open_symbols(module)
+            self._tables[module] = _open_symbols(module, root)
         return self._tables[module]
 
     def _look_up(self, address: Address) -> list[Location]:
@@ -54,12 +58,13 @@ class Symbolizer:
         ]
 
 
-def _open_symbols(module: LoadedModule) -> Any:
+def _open_symbols(module: LoadedModule, root: str) -> Any:
     from symbolic.debuginfo import Archive
     from symbolic.exceptions import SymbolicError
 
     fallback = None
-    for path in filter(os.path.isfile, _candidate_files(module)):
+    paths = (at + path for path in _candidate_files(module) for at in dict.fromkeys(("", root)))
+    for path in filter(os.path.isfile, paths):
         with contextlib.suppress(SymbolicError, OSError, StopIteration):
             contents = next(Archive.open(os.fsencode(path)).iter_objects())
             identity = _fingerprint(path) if ":" in module.identity else contents.code_id

@@ -26,9 +26,9 @@ def reference_for(
     return Reference(*identity, memory, call.device, allocation, grip, state, scope)
 
 
-def owner_for(call: Call, block: Block, scope: object = None) -> Reference:
+def owner_for(call: Call, block: Block, scope: object = None, state: str = "private") -> Reference:
     allocation = Allocation(block, Site(call.process, call.stack))
-    return reference_for(call, block.memory, allocation, Grip.OWNS, "private", scope)
+    return reference_for(call, block.memory, allocation, Grip.OWNS, state, scope)
 
 
 def context_of(call: Call) -> object:
@@ -45,6 +45,8 @@ class Books:
     """Exports that nothing references. An open that raced with the free may still need one."""
     unsized_changes: list[tuple[Holding, int]] = field(default_factory=list)
     """Objects made or destroyed whose cost only NVML can show."""
+    earlier_imports: dict[Reference, int] = field(default_factory=dict)
+    """From a census, with their exact sizes, for as long as an owner may still have them."""
 
     def process(self, name: str) -> ProcessState:
         state = self.processes.get(name)

@@ -3,16 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuleak.journal.events import IN_GRAPH, NO_EFFECT, Call, Event, MemoryReading, ProcessEnd
+from gpuleak.journal.events import (
+    IN_GRAPH,
+    NO_EFFECT,
+    Call,
+    Charge,
+    Event,
+    MemoryReading,
+    ProcessEnd,
+)
 from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Failures, explain_failure
 from gpuleak.ledger.holdings import HoldingKey, Holdings, Site
 from gpuleak.ledger.process import CallCount, ProcessState
 from gpuleak.ledger.rules import RULES
+from gpuleak.ledger.rules.census import mark_ownerless_imports, note_release
 from gpuleak.ledger.rules.pools import record_graph_step
 from gpuleak.ledger.samples import DeviceSamples
 from gpuleak.ledger.timeline import Timeline
 
+_OWNER_SEARCH_NS = 500_000_000
 _DEATH_NOTICE_NS = 50_000_000
 _DRIVER_CLEANUP_NS = 500_000_000
 """The driver takes a dead process's memory back in its own time."""
@@ -25,6 +35,8 @@ class Ledger:
     failures: Failures = field(default_factory=Failures)
     samples: dict[str, DeviceSamples] = field(default_factory=dict)
     latest_ns: int = 0
+    is_attached: bool = False
+    next_owner_search_ns: int = 0
 
     @property
     def holdings(self) -> Holdings:
@@ -36,9 +48,12 @@ class Ledger:
             if isinstance(event, Call):
                 self._apply_call(event)
             elif isinstance(event, MemoryReading):
-                ledger_bytes = self.holdings.device_bytes.get(event.device, 0)
-                sample = self._device(event.device).add(event, ledger_bytes)
-                self.timeline.add_sample(self.holdings, sample)
+                self._apply_reading(event)
+            elif isinstance(event, Charge):
+                self._apply_charge(event)
+            elif event.has_detached:
+                self.books.process(event.process).has_left = True
+                self._milestone(event.time_ns)
             else:
                 self._end_process(event)
 
@@ -55,6 +70,26 @@ class Ledger:
 
     def _milestone(self, time_ns: int) -> None:
         self.timeline.cut(self.holdings, time_ns, is_milestone=True)
+
+    def _apply_reading(self, reading: MemoryReading) -> None:
+        ledger_bytes = self.holdings.device_bytes.get(reading.device, 0)
+        sample = self._device(reading.device).add(reading, ledger_bytes)
+        self.timeline.add_sample(self.holdings, sample)
+        if self.books.earlier_imports and reading.time_ns > self.next_owner_search_ns:
+            readings = [each.recent[-1].reading for each in self.samples.values() if each.recent]
+            if mark_ownerless_imports(self.books, {e for each in readings for e in each.users}):
+                self.next_owner_search_ns = reading.time_ns + _OWNER_SEARCH_NS
+
+    def _apply_charge(self, charge: Charge) -> None:
+        site = Site(charge.process, 0)
+        key = HoldingKey("nvml-charge", "charged", "device", charge.device, False, site)
+        if charge.size_bytes or key in self.holdings.by_key:
+            holding = self.holdings.find(key)
+            if charge.size_bytes != holding.size_bytes:
+                change_bytes = charge.size_bytes - holding.size_bytes
+                self.holdings.adjust(holding, 1 - holding.count, change_bytes)
+            process = self.books.process(charge.process)
+            process.first_context_ns.setdefault(charge.device, charge.time_ns)
 
     def _apply_call(self, call: Call) -> None:
         process = self.books.process(call.process)
@@ -76,6 +111,8 @@ class Ledger:
 
     def _apply_rule(self, process: ProcessState, call: Call) -> None:
         kind, action = call.type.kind, call.type.action
+        if self.is_attached and action == "release":
+            note_release(self.books, call)
         bytes_before = self.holdings.device_bytes.copy()
         rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
         if rule and (evidence := rule(self.books, call)):
@@ -93,7 +130,8 @@ class Ledger:
         if call.device and action != "release" and call.device not in process.first_context_ns:
             process.first_context_ns[call.device] = call.time_ns
             self._milestone(call.time_ns)
-        self.timeline.after_call(self.holdings, call.time_ns)
+        if action != "find":
+            self.timeline.after_call(self.holdings, call.time_ns)
 
     def _expect_overhead(self, from_ns: int, until_ns: int) -> None:
         for holding, change in self.books.unsized_changes:
@@ -126,6 +164,9 @@ class Ledger:
             process.work_start_ns = call.time_ns
         elif call.type.action == "shut-down" and process.shutdown_ns is None:
             process.shutdown_ns = call.time_ns
+        elif call.type.action == "find":
+            process.attached_ns, process.has_whole_census = call.time_ns, bool(call.handle)
+            process.released_in_census.clear()
         self._milestone(call.time_ns)
 
     def _end_process(self, end: ProcessEnd) -> None:

@@ -11,6 +11,8 @@ from gpuleak.ledger.graph import Block, Reference
 
 ADDRESSED = "address"
 """The table of everything that has a device address and can be pointed into."""
+EARLIER = "earlier"
+"""The state of what a census found."""
 _MOST_RELEASED = 4096
 
 
@@ -83,6 +85,12 @@ class ProcessState:
     last_acquire_ns: int | None = None
     exit_ns: int | None = None
     end_ns: int | None = None
+    attached_ns: int | None = None
+    """When its census ended."""
+    has_whole_census: bool = False
+    has_left: bool = False
+    """gpuleak has detached from it."""
+    released_in_census: set[int] = field(default_factory=set)
 
     def put(self, table: str, reference: Reference) -> None:
         siblings = self.references.setdefault((table, reference.handle), [])

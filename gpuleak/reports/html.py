@@ -72,6 +72,7 @@ def _device(device: DeviceReport) -> dict[str, object]:
 def _content(diagnosis: Diagnosis) -> dict[str, object]:
     devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
     notices = [f"Simulated. {wording.SIMULATED}"] * diagnosis.simulated
+    notices += [f"NVML: {wording.process_growth(each)}" for each in diagnosis.process_growth]
     notices += [f"Not seen: {gap}" for gap in diagnosis.gaps] + list(diagnosis.notes)
     notices += [f"Only {diagnosis.selection}."] * bool(diagnosis.selection)
     if len(devices) > _MOST_DEVICES:

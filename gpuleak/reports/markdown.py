@@ -56,6 +56,7 @@ def _paragraphs(diagnosis: Diagnosis) -> Iterator[str]:
         for e in diagnosis.findings
         if e.verdict == BOUNDED
     ]
+    lines += [f"NVML: {wording.process_growth(each)}" for each in diagnosis.process_growth]
     lines += [f"Not seen: {gap}" for gap in diagnosis.gaps] + [
         f"Note: {note}" for note in diagnosis.notes
     ]

@@ -52,7 +52,10 @@ class _TextReport:
         for gap in self._limited(diagnosis.gaps):
             self._row("Not seen", gap, indent=0, style="yellow")
         self._count_hidden(diagnosis.gaps, "not seen")
-        if diagnosis.call_count:
+        for each in self._limited(diagnosis.process_growth):
+            self._row("NVML", wording.process_growth(each), indent=0)
+        self._count_hidden(diagnosis.process_growth, "processes")
+        if diagnosis.call_count or diagnosis.attached:
             self._failed_allocations()
             self._growth()
             self._balances()

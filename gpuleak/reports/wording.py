@@ -9,7 +9,9 @@ from gpuleak.diagnosis.model import (
     FailedAllocation,
     Finding,
     Growth,
+    Outliers,
     Party,
+    ProcessGrowth,
     ProcessName,
     Release,
     Remedy,
@@ -72,6 +74,8 @@ def library(party: Party) -> str:
 def holding(party: Party) -> str:
     """The library that holds, and the user's line that led there."""
     site = party.site
+    if not party.stack and party.library == "unknown":
+        return processes(party.processes)
     if site and os.path.basename(site.module or site.file or "") == party.library:
         return f"{processes(party.processes)}  {place(site)}"
     text = f"{processes(party.processes)}  {library(party)}".rstrip()
@@ -132,6 +136,15 @@ def remedy(each: Remedy) -> str:
     return f"{each.cost}; {tried}" + (f". {each.danger}" if each.danger else "")
 
 
+def outliers(each: Outliers) -> str:
+    amount, usual = (
+        format_bytes(figure) if each.unit == "bytes" else f"{figure:,}"
+        for figure in (each.amount, each.usual_amount)
+    )
+    held = "none of it" if each.relation == "none" else amount
+    return f"{processes(each.processes)}: {held}, where most ranks hold {usual}"
+
+
 def facts(finding: Finding) -> Iterator[tuple[str, str]]:
     """A label and a text for each thing known about a finding, but for its remedies."""
     owner, holder = finding.owner, finding.holder
@@ -150,6 +163,8 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield owner_label, f"{processes(owner.processes)}  {place(owner.site) or library(owner)}"
     if not is_own:
         yield holder_label, holding(holder)
+    for each in finding.outliers:
+        yield "Differs", outliers(each)
     if finding.releases:
         yield "Closed", releases(finding)
     if finding.failed_allocation:
@@ -162,6 +177,8 @@ def all_clear(diagnosis: Diagnosis) -> tuple[str, str] | None:
     """The verdict on a run that has no failing finding."""
     if diagnosis.failing:
         return None
+    if not diagnosis.call_count and diagnosis.attached:
+        return "NOT SEEN", "gpuleak saw no GPU memory call while it was attached"
     if not diagnosis.call_count:
         return "NOT SEEN", "gpuleak saw none of this job's GPU memory"
     if diagnosis.gaps:
@@ -175,7 +192,8 @@ def all_clear(diagnosis: Diagnosis) -> tuple[str, str] | None:
         return "UNDECIDED", "this run cannot tell whether its growth would stop"
     if diagnosis.selection:
         return "NO LEAK", f"nothing piles up in this part: {diagnosis.selection}"
-    return "NO LEAK", f"nothing piles up in {diagnosis.call_count:,} traced calls"
+    since = " since the attach" * diagnosis.attached
+    return "NO LEAK", f"nothing piles up in {diagnosis.call_count:,} traced calls{since}"
 
 
 def growth(each: Growth) -> str:
@@ -192,10 +210,20 @@ def growth(each: Growth) -> str:
     return f"{format_bytes(each.observed_bytes)} = {' + '.join(parts).replace('+ -', '- ')}"
 
 
+def process_growth(each: ProcessGrowth) -> str:
+    name = f"{processes([each.process])}  {os.path.basename(each.program)}"
+    change = "level"
+    if each.growth_bytes:
+        verb = "grew" if each.growth_bytes > 0 else "shrank"
+        rate = format_bytes(abs(each.rate_bytes_per_s))
+        change = f"{verb} by {format_bytes(abs(each.growth_bytes))}, {rate}/s"
+    return f"{name}  has {format_bytes(each.size_bytes)}, {change}"
+
+
 def run_summary(diagnosis: Diagnosis) -> str:
-    count = diagnosis.process_count
+    count, hosts = diagnosis.process_count, {device.host for device in diagnosis.devices}
     parts = [
-        f"{count:,} process{'es' * (count != 1)}",
+        f"{count:,} process{'es' * (count != 1)}" + f" on {len(hosts):,} nodes" * (len(hosts) > 1),
         f"{diagnosis.call_count:,} calls",
         format_duration(diagnosis.duration_s),
         *dict.fromkeys(device.name for device in diagnosis.devices if device.name),

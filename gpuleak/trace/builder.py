@@ -34,6 +34,7 @@ def build_trace(
         frames=list(names.frames),
         stacks=[list(stack) for stack in names.stacks],
         nodes=[node],
+        attached=run.attached,
     )
 
 
@@ -82,7 +83,8 @@ class _NodeBuilder:
     def _process(self, journal: ProcessJournal) -> model.Process:
         state, definitions = self._ledger.books.process(journal.name), journal.definitions
         return model.Process(
-            pid=journal.identity.pid,
+            pid=(self._journals.run.attached and self._journals.outer_pid(journal.name))
+            or journal.identity.pid,
             program=printable(definitions.program),
             start_ns=self._time(journal.status.start_ns),
             pid_namespace=journal.identity.pid_namespace,
@@ -121,6 +123,7 @@ class _NodeBuilder:
             exit_ns=self._time_if(state.exit_ns),
             end_ns=self._time_if(state.end_ns),
             stopped_recording_ns=self._time_if(journal.status.stopped_ns),
+            attached_ns=self._time_if(state.attached_ns),
         )
 
     def _holdings(self) -> list[model.Holding]:

@@ -1,4 +1,4 @@
-"""The records of a trace file. docs/trace-format.md explains them.
+"""The records of a trace file. docs/formats.md explains them.
 
 Traces must open for ever. A field may be added only with a default, and kinds, states and codes
 are open sets of strings. Any other change takes a new version and a migration in reader.py.
@@ -78,6 +78,7 @@ class Process(Record, frozen=True):
     exit_ns: TimeNs | None = None
     end_ns: TimeNs | None = None
     stopped_recording_ns: TimeNs | None = None
+    attached_ns: TimeNs | None = None
 
 
 class Sample(Record, frozen=True, array_like=True):
@@ -184,3 +185,4 @@ class Trace(Record, frozen=True):
     frames: list[Frame]
     stacks: list[list[Index]]
     nodes: list[Node]
+    attached: bool = False

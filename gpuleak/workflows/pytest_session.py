@@ -2,10 +2,10 @@
 
 import os
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.job import Supervisor
 from gpuleak.diagnosis.diagnose import diagnose
@@ -48,7 +48,7 @@ class TracedSession:
 
     def begin_test(self) -> None:
         self._catch_up()
-        self._began_ns = time.monotonic_ns()
+        self._began_ns = clock.now_ns()
         self._reducer.ledger.forget_history(self._began_ns)
 
     def _catch_up(self) -> None:
@@ -57,7 +57,7 @@ class TracedSession:
 
     def end_test(self, budget_bytes: float | None) -> list[str]:
         """The lines of the test's failure, or none."""
-        ended_ns = time.monotonic_ns()
+        ended_ns = clock.now_ns()
         self._catch_up()
         ledger = self._reducer.ledger
         if not ledger.timeline.call_count and not ledger.failures.by_key:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 
+from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.files import write_atomically
 from gpuleak.journal.gaps import find_gaps
@@ -33,19 +34,22 @@ class Reducer:
 
     @classmethod
     def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
-        return cls(folder, NodeJournals(run), Ledger())
+        return cls(folder, NodeJournals(run), Ledger(is_attached=run.attached))
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.wait(_POLL_S):
-            self.reduce(time.monotonic_ns())
-            # Now, while the files are sure to be the ones that the job loaded.
-            for journal in self.journals.processes.values():
-                for module in journal.definitions.modules.values():
-                    if not is_hook(module):
-                        self._symbolizer.is_unreadable(module)
+            self.reduce(clock.now_ns())
+
+    def _load_symbols(self) -> None:
+        """Now, while the files are sure to be the ones that the job loaded."""
+        for name, journal in self.journals.processes.items():
+            for module in journal.definitions.modules.values():
+                if not is_hook(module):
+                    self._symbolizer.load(module, self.journals.outer_pid(name))
 
     def reduce(self, now_ns: int | None) -> None:
         for events in self.journals.read(self._folder, now_ns):
+            self._load_symbols()
             self.ledger.apply(events)
             self._unsaved_events += len(events)
             is_due = time.monotonic() > self._next_checkpoint
@@ -74,12 +78,14 @@ class Reducer:
         ledger.finish()
         return build_trace(journals, ledger, self._symbolizer, [*gaps, *find_gaps(journals, False)])
 
-    def finish(self, run: Run, obstacles: Sequence[str] = ()) -> Trace:
+    def finish(
+        self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()
+    ) -> Trace:
         """`obstacles` are reasons why nothing may have been seen."""
         self.reduce(None)
         self.ledger.finish()
         self.journals.run = run
-        gaps = list(find_gaps(self.journals, has_ended=True))
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=True)]
         processes = self.ledger.books.processes.values()
         if not any(call.kind != "phase" for process in processes for call in process.calls):
             gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]

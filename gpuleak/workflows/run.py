@@ -18,7 +18,7 @@ from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.capture.job import Supervisor
 from gpuleak.capture.program import preload_obstacles, require_runnable
 from gpuleak.capture.sampler_process import SamplerProcess
-from gpuleak.capture.status import any_being_written
+from gpuleak.capture.status import wait_for_writers
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
@@ -28,8 +28,6 @@ from gpuleak.workflows.progress import progress
 
 if TYPE_CHECKING:
     from gpuleak.workflows.reducer import Reducer
-
-_STRAGGLER_WAIT_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,14 @@ def captured_job(
         unless_started.callback(folder.remove)
         environment = job_environment(folder, simulated) | dict(variables)
         sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
-        stack.callback(sampler.stop)
+        stack.callback(sampler.close)
         # A real context takes longer to make than the sampler to start; a simulated one not.
         sampler.wait_until_ready(30 if simulated else 0.15)
         job = supervisor.start(command, environment, job_output)
         unless_started.pop_all()
         sampler.follow(job.pid)
         yield job
-        _wait_for_stragglers(folder)
+        wait_for_writers(folder.processes)
 
 
 def run_job(
@@ -83,30 +81,23 @@ def run_job(
     require_runnable(command[0])
     if output:
         require_writable(output)
-    stop = threading.Event()
-    with (
-        Supervisor() as supervisor,
-        ThreadPoolExecutor(1) as background,
-        contextlib.ExitStack() as stack,
-    ):
-        stack.callback(stop.set)
+    with Supervisor() as supervisor, contextlib.ExitStack() as stack:
         folder = JournalFolder.create(list(command), simulate, journal_parent)
         run = folder.read_run()
         say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
         with captured_job(supervisor, folder, command, variables or {}, job_output) as job:
             began = time.monotonic()
-            following = background.submit(_follow, folder, run, stop)
+            reduced = stack.enter_context(reducing(folder, run))
             stack.enter_context(signpost(output, folder))
             exit_status = supervisor.wait(job, limit_s)
             seconds = time.monotonic() - began
             run = msgspec.structs.replace(run, exit_status=exit_status)
             with contextlib.suppress(OSError):
                 folder.write_run(run)
-        stop.set()
         trace = None
         try:
             with progress("making the trace", say):
-                finished = following.result().finish(run, preload_obstacles(command))
+                finished = reduced().finish(run, preload_obstacles(command))
             finished = with_source_lines(finished) if with_source else finished
             save_trace(finished, output, say)
             trace = finished
@@ -118,20 +109,29 @@ def run_job(
     return Outcome(exit_status, trace, seconds, supervisor.timed_out, supervisor.was_signalled)
 
 
-def _follow(folder: JournalFolder, run: Run, stop: threading.Event) -> "Reducer":
-    # Imported here so that the job need not wait for numpy.
-    from gpuleak.workflows.reducer import Reducer
+@contextlib.contextmanager
+def reducing(folder: JournalFolder, run: Run) -> "Iterator[Callable[[], Reducer]]":
+    """Reduces in the background. What it yields stops that, and returns the reducer."""
+    stop = threading.Event()
 
-    reducer = Reducer.start(folder, run)
-    reducer.follow(stop)
-    return reducer
+    def follow() -> "Reducer":
+        # Imported here so that the job need not wait for numpy.
+        from gpuleak.workflows.reducer import Reducer
 
+        reducer = Reducer.start(folder, run)
+        reducer.follow(stop)
+        return reducer
 
-def _wait_for_stragglers(folder: JournalFolder) -> None:
-    """A launcher that aborts may return before the ranks that it killed have gone."""
-    deadline = time.monotonic() + _STRAGGLER_WAIT_S
-    while any_being_written(folder.processes) and time.monotonic() < deadline:
-        time.sleep(0.02)
+    def take() -> "Reducer":
+        stop.set()
+        return following.result()
+
+    with ThreadPoolExecutor(1) as background:
+        following = background.submit(follow)
+        try:
+            yield take
+        finally:
+            stop.set()
 
 
 def save_trace(trace: Trace, output: Path | None, say: Callable[[str], None]) -> None:

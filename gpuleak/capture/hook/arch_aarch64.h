@@ -11,3 +11,6 @@
 #define DWARF_STACK_POINTER 31
 /* Saved return addresses may be signed in their top bits. */
 #define CODE_ADDRESS(saved) ((saved) & 0xffffffffffffULL)
+
+#define CALL_RELOCATION R_AARCH64_JUMP_SLOT
+#define ADDRESS_RELOCATION R_AARCH64_GLOB_DAT

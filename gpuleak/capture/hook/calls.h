@@ -39,6 +39,7 @@ enum action {
     ACTION_change,
     ACTION_launch,
     ACTION_set,
+    ACTION_find,
     ACTION_start_work,
     ACTION_shut_down,
 };

@@ -1,7 +1,5 @@
 #include "cfi.h"
 
-#include "modules.h"
-
 #include <string.h>
 
 #define MOST_REMEMBERED 8
@@ -107,13 +105,12 @@ static bool read_common_entry(const uint8_t *entry, struct common_entry *common)
 }
 
 /* Finds the last function that starts at or before pc, in the module's sorted table. */
-static const uint8_t *find_function_entry(word pc, word *function_start) {
-    struct module module;
-    const Elf64_Phdr *header =
-        find_module_at(pc, &module) ? find_header(&module, PT_GNU_EH_FRAME) : NULL;
+static const uint8_t *find_function_entry(const struct module *module, word pc,
+                                          word *function_start) {
+    const Elf64_Phdr *header = find_header(module, PT_GNU_EH_FRAME);
     if (!header)
         return NULL;
-    const uint8_t *index = (const uint8_t *)(module.bias + header->p_vaddr);
+    const uint8_t *index = (const uint8_t *)(module->bias + header->p_vaddr);
     if (index[0] != 1 || index[3] != TABLE_ENCODING)
         return NULL;
     struct cursor cursor = {index + 4, NULL};
@@ -269,7 +266,7 @@ static union rule pack(const struct state *state) {
                         .fp_offset = (int16_t)state->fp_offset}};
     bool fits = rule.offset == state->offset && rule.pc_offset == state->pc_offset &&
                 rule.fp_offset == state->fp_offset;
-    rule.base = BASE_NONE;
+    rule.base = state->pc_offset ? BASE_NONE : BASE_OUTERMOST;
     if (!fits || !rule.pc_offset || state->base_is_unknown)
         return rule;
     if (state->base_register == DWARF_STACK_POINTER)
@@ -279,11 +276,11 @@ static union rule pack(const struct state *state) {
     return rule;
 }
 
-union rule find_rule(word pc) {
+union rule find_rule_in(const struct module *module, word pc) {
     const union rule none = {{.base = BASE_NONE}};
     struct common_entry common = {0};
     struct machine machine = {.common = &common};
-    const uint8_t *entry = find_function_entry(pc, &machine.location);
+    const uint8_t *entry = find_function_entry(module, pc, &machine.location);
     if (!entry)
         return none;
     struct cursor cursor = open_entry(entry);

@@ -1,14 +1,15 @@
 /* Reads a module's unwind tables (.eh_frame), as far as a backtrace needs them. */
 #pragma once
 
-#include "entry.h"
+#include "modules.h"
 
 enum frame_base {
     BASE_UNKNOWN,
-    BASE_NONE,     /* the stack ends here, or its rule is beyond this reader */
-    BASE_SP,       /* the caller's sp is sp + offset */
-    BASE_FP,       /* fp + offset */
-    BASE_SAVED_SP, /* stored at fp + offset, by a function that realigns the stack */
+    BASE_NONE,      /* there is no rule, or it is beyond this reader */
+    BASE_OUTERMOST, /* the function has no caller */
+    BASE_SP,        /* the caller's sp is sp + offset */
+    BASE_FP,        /* fp + offset */
+    BASE_SAVED_SP,  /* stored at fp + offset, by a function that realigns the stack */
 };
 
 /* How to get from one frame to its caller. It fits a word, so that caches need no lock. */
@@ -22,4 +23,24 @@ union rule {
     word bits;
 };
 
-union rule find_rule(word pc);
+union rule find_rule_in(const struct module *module, word pc);
+
+typedef bool word_reader(const void *memory, word address, word *value);
+
+/* Moves a frame to its caller's. Returns false at the end of what can be known. */
+__attribute__((always_inline)) static inline bool step_out(struct frame *frame, union rule rule,
+                                                           word_reader *read, const void *memory) {
+    word sp = (rule.base == BASE_SP ? frame->sp : frame->fp) + rule.offset;
+    word fp_address = rule.fp_offset ? sp + rule.fp_offset : 0;
+    if (rule.base == BASE_SAVED_SP) {
+        if (!read(memory, sp, &sp))
+            return false;
+        fp_address = frame->fp;
+    }
+    if (rule.base < BASE_SP || sp <= frame->sp || !read(memory, sp + rule.pc_offset, &frame->pc) ||
+        (fp_address && !read(memory, fp_address, &frame->fp)))
+        return false;
+    frame->sp = sp;
+    frame->pc = CODE_ADDRESS(frame->pc);
+    return frame->pc != 0;
+}

@@ -1,4 +1,5 @@
 /* Passes one intercepted call on, and records it. */
+#include "attachment.h"
 #include "calls.h"
 #include "driver.h"
 #include "lookup.h"
@@ -52,7 +53,7 @@ static word read_source(source from, const struct invocation *invocation, bool s
     return value;
 }
 
-static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
+static void write_call(unsigned row, const struct invocation *invocation, struct record *record) {
     const struct call *call = &calls[row];
     if (recording) {
         count_lost_call();
@@ -83,6 +84,15 @@ static void record_call(unsigned row, const struct invocation *invocation, struc
     }
     recording = false;
     errno = saved_errno;
+}
+
+static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
+    if (!LOAD(was_attached)) {
+        write_call(row, invocation, record);
+    } else if (enter_attachment()) {
+        write_call(row, invocation, record);
+        leave_attachment();
+    }
 }
 
 word dispatch(unsigned entry, const struct invocation *invocation) {

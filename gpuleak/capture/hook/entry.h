@@ -6,7 +6,7 @@
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
-#define SPARE_ENTRIES 128 /* direct entries after the last row's, bound at run time */
+#define SPARE_ENTRIES 256 /* direct entries after the last row's, bound at run time */
 #define EXPORTED_ENTRY 0x4000
 
 #ifndef __ASSEMBLER__

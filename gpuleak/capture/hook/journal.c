@@ -16,6 +16,8 @@
 #define LARGEST_SEGMENT_BYTES ((size_t)4 << 20)
 #define MOST_UNREAD_BYTES ((uint64_t)240 << 20)
 #define STOPPED_BY_BACKLOG (-1)
+#define STOPPED_BY_DETACH (-2)
+#define FIRST_LEASE_NS 5000000000U
 #define LANE_COUNT 16
 
 /* Mapped from the start, so that a failure can be reported when nothing else can be written. */
@@ -23,8 +25,9 @@ struct status {
     uint64_t magic;
     uint64_t reduced_bytes; /* written by the reducer */
     uint64_t start_ns, exit_ns, stopped_ns, lost_calls;
-    int64_t stop_reason; /* an errno value, or STOPPED_BY_BACKLOG */
+    int64_t stop_reason; /* an errno value, or a STOPPED_BY */
     uint64_t lock_shows_life;
+    uint64_t lease_ns; /* until when an attached hook records; gpuleak keeps putting it off */
 };
 
 /* Threads that meet at one lane move to another, and each lane fills its own segments. */
@@ -108,7 +111,7 @@ static bool status_stays_locked(void) {
 }
 
 /* An empty file needs no blocks, so its name can carry the reason even on a full disk. */
-static void leave_failure_marker(const char *parent, const char *identity, int reason) {
+void leave_failure_marker(const char *parent, const char *identity, int reason) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s.failed-%d", parent, identity, reason);
     int file = open_file(path, O_WRONLY | O_CREAT);
@@ -131,6 +134,7 @@ bool create_journal(const char *parent, const char *identity) {
         return false;
     }
     status->start_ns = now_ns();
+    status->lease_ns = status->start_ns + FIRST_LEASE_NS;
     status->lock_shows_life = status_stays_locked();
     STORE(journal.status, status);
     return true;
@@ -228,6 +232,22 @@ void note_orderly_exit(void) {
     struct status *status = LOAD(journal.status);
     if (status)
         STORE(status->exit_ns, now_ns());
+}
+
+bool lease_holds(void) { return now_ns() < LOAD(journal.status->lease_ns); }
+
+void close_journal(void) {
+    struct status *status = journal.status;
+    if (journal_is_writable()) {
+        status->stopped_ns = lease_holds() ? now_ns() : LOAD(status->lease_ns);
+        STORE(status->stop_reason, STOPPED_BY_DETACH);
+    }
+    STORE(journal.status, NULL);
+    for (struct lane *lane = journal.lanes; lane < journal.lanes + LANE_COUNT; lane++)
+        if (lane->segment)
+            syscall(SYS_munmap, lane->segment, lane->capacity * sizeof(struct record));
+    if (status)
+        syscall(SYS_munmap, status, STATUS_BYTES);
 }
 
 void forget_journal(void) { memset(&journal, 0, sizeof journal); }

@@ -29,6 +29,7 @@ typedef void record_detail(const struct invocation *invocation, struct record *r
 
 /* Creates the journal in a new subfolder of `parent`. */
 bool create_journal(const char *parent, const char *identity);
+void leave_failure_marker(const char *parent, const char *identity, int reason);
 /* Makes the journal visible to readers, once its first definitions are written. */
 void publish_journal(void);
 bool journal_is_writable(void);
@@ -37,6 +38,10 @@ void append_record(const struct record *record);
 void append_definition(const char *text, size_t length);
 void count_lost_call(void);
 void note_orderly_exit(void);
+
+/* For a hook that was attached. No other thread may be writing when it closes. */
+bool lease_holds(void);
+void close_journal(void);
 
 /* In a forked child, which must not write to its parent's journal. */
 void forget_journal(void);

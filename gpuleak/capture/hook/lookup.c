@@ -23,7 +23,7 @@ bool is_direct_entry(const void *address) {
     return address >= DIRECT_ENTRY(0) && address < DIRECT_ENTRY(ROW_COUNT + SPARE_ENTRIES);
 }
 
-static bool is_in_hook(const void *address) {
+bool is_in_hook(const void *address) {
     struct module hook;
     struct module other;
     return find_module_at((word)direct_entries, &hook) && find_module_at((word)address, &other) &&

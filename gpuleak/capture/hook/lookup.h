@@ -10,5 +10,6 @@ void *find_target(unsigned entry, word caller, unsigned *row);
 void *wrap_function(unsigned row, void *function);
 
 bool is_direct_entry(const void *address);
+bool is_in_hook(const void *address);
 
 record_detail substitute_driver_entry;

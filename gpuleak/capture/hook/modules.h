@@ -13,10 +13,13 @@ struct module {
     unsigned header_count;
 };
 
+int walk_modules(int (*visit)(struct dl_phdr_info *, size_t, void *), void *data);
 bool find_module_at(word address, struct module *found);
 bool find_module_named(const char *file_prefix, struct module *found);
 bool module_is_named(const struct module *module, const char *file_prefix);
 const Elf64_Phdr *find_header(const struct module *module, unsigned type);
+/* Of the segment that holds the address, or 0 if none does. */
+unsigned segment_flags(const struct module *module, word address);
 /* False for constants, and for data that the loader made read-only. */
 bool is_writable(word address);
 void *symbol_in(const struct module *module, const char *name);

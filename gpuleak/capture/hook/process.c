@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "attachment.h"
 #include "calls.h"
 #include "definitions.h"
 #include "driver.h"
@@ -39,7 +40,7 @@ uint32_t thread_id(void) {
 /* Copied early, because the program may clear its environment. */
 static void remember_folder(void) {
     const char *folder = getenv("GPULEAK_JOURNALS");
-    if (!*parent_folder && folder && strlen(folder) < sizeof parent_folder)
+    if (!*parent_folder && !LOAD(was_attached) && folder && strlen(folder) < sizeof parent_folder)
         memcpy(parent_folder, folder, strlen(folder) + 1);
 }
 
@@ -105,6 +106,9 @@ bool start_journal(void) {
 }
 
 void report_gap(const char *code, const char *detail) {
+    bool needs_entry = LOAD(was_attached);
+    if (needs_entry && !enter_attachment())
+        return;
     int saved_errno = errno;
     if (start_journal()) {
         begin_definitions();
@@ -113,10 +117,12 @@ void report_gap(const char *code, const char *detail) {
         add_text(detail);
         end_definitions();
     }
+    if (needs_entry)
+        leave_attachment();
     errno = saved_errno;
 }
 
-static void note_foreign_runtimes(void) {
+void note_foreign_runtimes(void) {
     for (size_t index = 0; index < COUNT_OF(foreign_runtimes); index++) {
         struct module module;
         if (foreign_noted[index] ||
@@ -127,22 +133,44 @@ static void note_foreign_runtimes(void) {
     }
 }
 
-static void start_forked_child(void) {
-    resume_module_walks();
+static void forget_recording(void) {
     forget_journal();
     forget_definitions();
     forget_stacks();
     forget_devices();
     forget_marks();
     forget_descriptors();
+    STORE(started, false);
+}
+
+bool restart_journal(const char *folder) {
+    forget_recording();
+    memset(foreign_noted, 0, sizeof foreign_noted);
+    snprintf(parent_folder, sizeof parent_folder, "%s", folder);
+    return start_journal();
+}
+
+void refuse_journal(const char *folder, int reason) {
+    char identity[96];
+    describe_identity(identity, sizeof identity);
+    leave_failure_marker(folder, identity, reason);
+}
+
+static void start_forked_child(void) {
+    int saved_errno = errno;
+    resume_module_walks();
+    forget_attachment();
+    forget_recording();
     reset_unwinder_lock();
+    find_clock_offset();
     starting = 0;
-    started = false;
     cached_thread_id = 0;
+    errno = saved_errno;
 }
 
 __attribute__((constructor)) static void on_load(void) {
     int saved_errno = errno;
+    find_clock_offset();
     take_lock(&starting);
     remember_folder();
     drop_lock(&starting);
@@ -154,5 +182,7 @@ __attribute__((constructor)) static void on_load(void) {
 /* The journal stays open: later exit handlers still make calls. */
 __attribute__((destructor)) static void on_exit_begun(void) {
     note_foreign_runtimes();
-    note_orderly_exit();
+    /* An attachment that is entered and never left cannot end under the exit handlers. */
+    if (!LOAD(was_attached) || enter_attachment())
+        note_orderly_exit();
 }

@@ -7,6 +7,12 @@
 /* Starts the journal on first use. Returns whether records can be written. */
 bool start_journal(void);
 
+/* For an attach: a new journal in this folder, or the reason why there will be none. */
+bool restart_journal(const char *folder);
+void refuse_journal(const char *folder, int reason);
+
+void note_foreign_runtimes(void);
+
 uint32_t thread_id(void);
 
 /* Says what this process's journal cannot show. */

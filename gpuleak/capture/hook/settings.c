@@ -10,6 +10,7 @@
 static const char *const allowed[] = {
     "CUDA_MODULE_LOADING=",
     "CUDA_VISIBLE_DEVICES=",
+    "FI_EFA_MR_MAX_CACHED_COUNT=",
     "FI_HMEM",
     "FI_MR_",
     "FI_PROVIDER=",
@@ -39,6 +40,7 @@ static const char *const allowed[] = {
     "SLURM_PROCID=",
     "SLURM_STEP_NUM_TASKS=",
     "UCX_CUDA_",
+    "UCX_IB_REG_METHODS=",
     "UCX_MEMTYPE_CACHE=",
     "UCX_RCACHE_",
     "UCX_TLS=",

@@ -94,9 +94,7 @@ void forget_descriptors(void) {
     highest_watched = 0;
 }
 
-__attribute__((visibility("default"))) int close(int descriptor) {
-    static void *cache;
-    int (*next)(int) = following(&cache, "close");
+static int close_through(int (*next)(int), int descriptor) {
     /* A vfork child shares this memory, and closes only its own copies. */
     if (descriptor >= 0 && descriptor < MOST_DESCRIPTORS && LOAD(is_watched[descriptor]) &&
         getpid() == LOAD(watching_pid)) {
@@ -104,4 +102,16 @@ __attribute__((visibility("default"))) int close(int descriptor) {
         next = wrap_function(ROW_close, next);
     }
     return next(descriptor);
+}
+
+__attribute__((visibility("default"))) int close(int descriptor) {
+    static void *cache;
+    return close_through(following(&cache, "close"), descriptor);
+}
+
+int close_while_attached(int descriptor) {
+    static void *cache;
+    if (!LOAD(cache))
+        STORE(cache, libc_symbol("close"));
+    return close_through(LOAD(cache), descriptor);
 }

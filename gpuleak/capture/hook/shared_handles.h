@@ -10,3 +10,6 @@ record_detail note_closed_descriptor;
 
 /* In a forked child. */
 void forget_descriptors(void);
+
+/* For imports that were bound to the C library's own close. */
+int close_while_attached(int descriptor);

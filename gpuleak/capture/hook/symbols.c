@@ -9,6 +9,8 @@ struct symbol_table {
     const char *names;
     const uint16_t *versions;
     const uint32_t *gnu_hash, *sysv_hash;
+    const Elf64_Rela *relocations[2]; /* of calls, and of data */
+    size_t relocation_bytes[2];
 };
 
 bool same_text(const char *left, const char *right) {
@@ -33,6 +35,10 @@ static struct symbol_table read_table(word bias, const Elf64_Dyn *dynamic) {
             table.gnu_hash = address;
         else if (dynamic->d_tag == DT_HASH)
             table.sysv_hash = address;
+        else if (dynamic->d_tag == DT_JMPREL || dynamic->d_tag == DT_RELA)
+            table.relocations[dynamic->d_tag == DT_RELA] = address;
+        else if (dynamic->d_tag == DT_PLTRELSZ || dynamic->d_tag == DT_RELASZ)
+            table.relocation_bytes[dynamic->d_tag == DT_RELASZ] = value;
     }
     return table;
 }
@@ -78,8 +84,20 @@ void *module_symbol(word bias, const Elf64_Dyn *dynamic, const char *name) {
     return index ? (void *)(bias + table.symbols[index].st_value) : NULL;
 }
 
-static bool is_part_of_libc(const struct link_map *module) {
-    const char *file = module->l_name;
+void visit_imports(word bias, const Elf64_Dyn *dynamic, import_visitor *visit, void *data) {
+    struct symbol_table table = read_table(bias, dynamic);
+    for (unsigned part = 0; table.symbols && table.names && part < 2; part++) {
+        const Elf64_Rela *each = table.relocations[part];
+        for (size_t left = each ? table.relocation_bytes[part] / sizeof *each : 0; left--; each++) {
+            unsigned type = ELF64_R_TYPE(each->r_info);
+            if (type == CALL_RELOCATION || type == ADDRESS_RELOCATION)
+                visit(table.names + table.symbols[ELF64_R_SYM(each->r_info)].st_name,
+                      (void **)(bias + each->r_offset), data);
+        }
+    }
+}
+
+bool is_part_of_libc(const char *file) {
     for (const char *letter = file; *letter; letter++)
         if (*letter == '/')
             file = letter + 1;
@@ -100,8 +118,9 @@ void *symbol_after_hook(const char *name) {
 
 void *libc_symbol(const char *name) {
     for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
-        void *found =
-            is_part_of_libc(module) ? module_symbol(module->l_addr, module->l_ld, name) : NULL;
+        void *found = is_part_of_libc(module->l_name)
+                          ? module_symbol(module->l_addr, module->l_ld, name)
+                          : NULL;
         if (found)
             return found;
     }

@@ -12,6 +12,12 @@ bool same_text(const char *left, const char *right);
 /* The default version of a symbol that this module itself defines, or NULL. */
 void *module_symbol(word bias, const Elf64_Dyn *dynamic, const char *name);
 
+/* Visits each place where the loader puts the address of a function that the module calls. */
+typedef void import_visitor(const char *name, void **place, void *data);
+void visit_imports(word bias, const Elf64_Dyn *dynamic, import_visitor *visit, void *data);
+
+bool is_part_of_libc(const char *file);
+
 /* The first definition after the hook's, among the modules that were loaded at start. */
 void *symbol_after_hook(const char *name);
 

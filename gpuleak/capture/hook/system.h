@@ -9,10 +9,19 @@
 #include <time.h>
 #include <unistd.h>
 
+/* A container may have a clock of its own. Journals are in the host's time. */
+extern int64_t clock_offset_ns;
+void find_clock_offset(void);
+
 static inline uint64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec - clock_offset_ns;
+}
+
+static inline void pause_ns(long duration_ns) {
+    struct timespec pause = {0, duration_ns};
+    syscall(SYS_nanosleep, &pause, NULL);
 }
 
 static inline int open_file(const char *path, int flags) {
@@ -37,9 +46,8 @@ static inline bool try_lock(lock *held) { return !__atomic_exchange_n(held, 1, _
 
 static inline void take_lock(lock *held) {
     /* Sleeping, not spinning, lets a holder of lower priority run. */
-    static const struct timespec pause = {0, 20000};
     while (!try_lock(held))
-        syscall(SYS_nanosleep, &pause, NULL);
+        pause_ns(20000);
 }
 
 static inline void drop_lock(lock *held) { __atomic_store_n(held, 0, __ATOMIC_RELEASE); }

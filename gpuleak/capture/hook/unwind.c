@@ -41,7 +41,8 @@ static bool read_foreign(word address, word *value) {
 }
 
 __attribute__((no_sanitize("address", "thread"))) static inline bool
-read_stack(struct extent readable, word address, word *value) {
+read_stack(const void *extent, word address, word *value) {
+    struct extent readable = *(const struct extent *)extent;
     if (!readable.high)
         return read_foreign(address, value);
     if (address < readable.low || address > readable.high - sizeof(word) || address % sizeof(word))
@@ -52,28 +53,14 @@ read_stack(struct extent readable, word address, word *value) {
 
 static union rule learn_rule(word pc, word key) {
     /* A return address can lie just past the end of its function. */
-    union rule rule = find_rule(pc - 1);
+    struct module module;
+    union rule rule = {{.base = BASE_NONE}};
+    if (find_module_at(pc - 1, &module))
+        rule = find_rule_in(&module, pc - 1);
     take_lock(&learning);
     map_put(&rules, key, rule.bits);
     drop_lock(&learning);
     return rule;
-}
-
-static inline bool step(struct frame *frame, union rule rule, struct extent readable) {
-    word sp = (rule.base == BASE_SP ? frame->sp : frame->fp) + rule.offset;
-    word fp_address = rule.fp_offset ? sp + rule.fp_offset : 0;
-    if (rule.base == BASE_SAVED_SP) {
-        if (!read_stack(readable, sp, &sp))
-            return false;
-        fp_address = frame->fp;
-    }
-    if (rule.base == BASE_NONE || sp <= frame->sp ||
-        !read_stack(readable, sp + rule.pc_offset, &frame->pc) ||
-        (fp_address && !read_stack(readable, fp_address, &frame->fp)))
-        return false;
-    frame->sp = sp;
-    frame->pc = CODE_ADDRESS(frame->pc);
-    return frame->pc != 0;
 }
 
 unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most) {
@@ -90,6 +77,6 @@ unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most) {
         rule.bits = map_get(&rules, frame.pc ^ generation);
         if (rule.base == BASE_UNKNOWN)
             rule = learn_rule(frame.pc, frame.pc ^ generation);
-    } while (count < most && step(&frame, rule, readable));
+    } while (count < most && step_out(&frame, rule, read_stack, &readable));
     return count;
 }

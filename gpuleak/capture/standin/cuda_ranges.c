@@ -83,10 +83,14 @@ void remove_range(struct range *range) {
     free(range);
 }
 
+static bool outlives_context(const struct range *range) {
+    return range->kind == RANGE_MAPPED || range->kind == RANGE_POOL;
+}
+
 void remove_ranges_of(CUcontext context) {
     for (struct range *range = ranges, *next; range; range = next) {
         next = range->next;
-        if (range->context == context && range->kind != RANGE_MAPPED && range->kind != RANGE_POOL)
+        if (range->context == context && !outlives_context(range))
             remove_range(range);
     }
 }
@@ -109,7 +113,7 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
     bool is_host = shown->kind == RANGE_REGISTERED || shown->kind == RANGE_HOST;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)value = shown->context;
+        *(CUcontext *)value = outlives_context(shown) ? NULL : shown->context;
         break;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)value = !range ? 0 : CU_MEMORYTYPE_DEVICE - is_host;
@@ -141,6 +145,12 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         *(CUmemoryPool *)value = shown->pool;
         break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+        *(size_t *)value = shown->span ? shown->span->size_bytes : shown->size_bytes;
+        break;
+    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+        *(CUdeviceptr *)value = shown->span ? shown->span->base : shown->address;
+        break;
     default:
         return CUDA_ERROR_NOT_SUPPORTED;
     }
@@ -157,7 +167,9 @@ CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
                                 CUdeviceptr address) {
     ENTER();
     CUresult result = CUDA_SUCCESS;
+    const struct range *range = find_range(address);
+    range = range && range->kind == RANGE_OBJECT ? NULL : range;
     for (unsigned index = 0; !result && index < count; index++)
-        result = read_attribute(values[index], attributes[index], find_range(address));
+        result = read_attribute(values[index], attributes[index], range);
     return result;
 }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from gpuleak.diagnosis.causes import Case
 from gpuleak.diagnosis.kinds import (
     dead_owner,
+    earlier,
     exports,
     imports,
     objects,
@@ -20,6 +21,7 @@ from gpuleak.diagnosis.node_view import NodeView
 KINDS: tuple[Callable[[NodeView], Iterator[Case]], ...] = (
     stranded.find,
     dead_owner.find,
+    earlier.find,
     exports.find,
     imports.find,
     pile_ups.find,

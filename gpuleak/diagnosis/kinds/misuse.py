@@ -85,7 +85,8 @@ def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
     is_library = view.stacks[failure.site.stack].is_known_library
     if failure.evidence is None:
         is_release = failure.action == "release" and failure.kind not in ("context", "phase")
-        return _UNKNOWN_TARGET if is_release and not is_library and not view.node.gaps else None
+        saw_everything = not view.node.gaps and not view.trace.attached
+        return _UNKNOWN_TARGET if is_release and not is_library and saw_everything else None
     situation = failure.evidence.situation
     # Libraries try an export and fall back, or release to be sure. That counts if the job fails.
     is_probe = situation in ("not-exportable", "other-address") or not failure.result

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.findings import finding_id, in_rank_order
-from gpuleak.diagnosis.model import LEAK, UNDECIDED, Finding, Party
+from gpuleak.diagnosis.findings import finding_id
+from gpuleak.diagnosis.model import LEAK, UNDECIDED, Finding, Party, in_rank_order
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.trend import keeps_rising, slice_troughs
 from gpuleak.units import MIB, format_bytes
@@ -15,6 +15,11 @@ from gpuleak.units import MIB, format_bytes
 _KEY = CauseKey("unexplained-growth", "device", "", None, ("", "", 0))
 _NOISE_BYTES = 32 * MIB
 _FEWEST_STEPS = 10
+_ADVICE = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
+_ADVICE_WITHOUT_HOOK = (
+    "NVML charges stranded memory to its holder, so the process that grows may not be the one that "
+    "allocates. Trace the calls to find the cause."
+)
 
 
 class _Rise(NamedTuple):
@@ -51,9 +56,13 @@ def find(accounts: Sequence[DeviceAccount]) -> list[Finding]:
         owner=None,
         rate_bytes_per_s=sum(rise.size_bytes / rise.seconds for rise in rises),
         share_of_growth=round(size_bytes / observed, 4) if observed > 0 else None,
-        advice=("Look for calls that gpuleak does not trace: docs/calls.md lists those it does.",),
+        advice=(_ADVICE if any(map(_has_hook, rises)) else _ADVICE_WITHOUT_HOOK,),
     )
     return [finding]
+
+
+def _has_hook(rise: _Rise) -> bool:
+    return any(rise.account.view.node.processes[user].calls for user in rise.account.users)
 
 
 def _rise(account: DeviceAccount) -> _Rise | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gpuleak.journal.events import Call
 from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Evidence
-from gpuleak.ledger.rules import allocations, ipc, objects, pools, registrations, virtual
+from gpuleak.ledger.rules import allocations, census, ipc, objects, pools, registrations, virtual
 
 _OBJECTS = ("array", "event", "module", "stream", "surface", "texture")
 _RELEASED_BY_HANDLE = (
@@ -20,6 +20,9 @@ RULES: dict[tuple[str, str], Callable[[Books, Call], Evidence | None]] = {
     ("context", "acquire"): objects.create_context,
     ("context", "release"): objects.destroy_context,
     ("device-memory", "acquire"): allocations.allocate_device,
+    ("device-memory", "find"): census.find_allocation,
+    ("ipc-mapping", "find"): census.find_mapping,
+    ("memory-mapping", "find"): census.find_mapping,
     ("managed-memory", "acquire"): allocations.allocate_managed,
     ("host-memory", "acquire"): allocations.allocate_host,
     ("ipc-mapping", "export"): ipc.export,

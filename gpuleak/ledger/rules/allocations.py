@@ -6,7 +6,7 @@ from gpuleak.ledger.graph import Block
 from gpuleak.ledger.process import ADDRESSED
 
 
-def allocate_device(books: Books, call: Call) -> None:
+def allocate_device(books: Books, call: Call, state: str = "private") -> None:
     books.vacate(ADDRESSED, call)
     shared_blocks = books.processes[call.process].shared_blocks
     granule, start = divmod(call.handle, GRANULE_BYTES)
@@ -16,7 +16,7 @@ def allocate_device(books: Books, call: Call) -> None:
         block = Block("device", call.device, -(-call.size_bytes // GRANULE_BYTES) * GRANULE_BYTES)
         if is_small:
             shared_blocks[granule] = block
-    books.acquire(ADDRESSED, owner_for(call, block, context_of(call)))
+    books.acquire(ADDRESSED, owner_for(call, block, context_of(call), state))
 
 
 def allocate_managed(books: Books, call: Call) -> None:

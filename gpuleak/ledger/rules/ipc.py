@@ -4,7 +4,7 @@ from gpuleak.journal.events import Call
 from gpuleak.ledger.books import Books, context_of, reference_for
 from gpuleak.ledger.graph import Grip
 from gpuleak.ledger.holdings import Site
-from gpuleak.ledger.process import ADDRESSED
+from gpuleak.ledger.process import ADDRESSED, EARLIER
 
 
 def export(books: Books, call: Call) -> None:
@@ -16,8 +16,21 @@ def export(books: Books, call: Call) -> None:
 def open_mapping(books: Books, call: Call) -> None:
     # The open succeeded, so it came before the free even where the clock says otherwise.
     allocation = books.exports.get(call.related)
-    earlier = books.processes[call.process].get(ADDRESSED, call.handle)
-    if earlier and (earlier.grip is Grip.OWNS or earlier.allocation is not allocation):
+    process = books.processes[call.process]
+    earlier = process.get(ADDRESSED, call.handle)
+    if earlier and earlier.state.startswith(EARLIER) and earlier.grip is Grip.HOLDS:
+        # Either the census saw this very open, or the open repeats one from before the attach.
+        is_repeat = process.attached_ns is not None and call.enter_ns > process.attached_ns
+        if is_repeat and allocation is None:
+            call = call._replace(size_bytes=0)
+        else:
+            books.vacate(ADDRESSED, call)
+            if is_repeat:
+                again = reference_for(
+                    call._replace(stack=0), "device", allocation, scope=earlier.scope
+                )
+                books.acquire(ADDRESSED, again)
+    elif earlier and (earlier.grip is Grip.OWNS or earlier.allocation is not allocation):
         books.vacate(ADDRESSED, call)
     elif earlier and allocation is None:
         # The driver counts a repeated open, and maps nothing more.

@@ -1,0 +1,20 @@
+/* Brings a running process's calls to the hook, by changing pointers and never code. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The slots that the driver's stubs call through, which also catch pointers that were cached long
+ * ago. Changes nothing unless every stub is understood. */
+bool redirect_driver(void);
+
+/* Every module's imports of the other libraries' calls. Call again as modules are loaded. */
+void redirect_imports(void);
+
+/* The name of a driver call whose slot someone else has since changed, or NULL. */
+const char *find_lost_redirect(void);
+
+/* Takes no lock, so a forked child can call it too. */
+void undo_redirects(void);
+
+/* Lets the modules that were changed be unloaded again. */
+void release_modules(void);

@@ -1,0 +1,56 @@
+import sys
+from pathlib import Path
+
+import click
+
+from gpuleak.cli import common
+from gpuleak.errors import GpuleakError
+
+
+@click.command()
+@click.argument("pids", nargs=-1, type=click.IntRange(1, 2**31 - 1), metavar="PID...")
+@common.trace_output_option
+@click.option("--duration", metavar="TIME", help="Such as 60 or 10min.  [default: until Ctrl-C]")
+@click.option(
+    "--gpu",
+    "gpus",
+    multiple=True,
+    metavar="GPU",
+    help="Every process on it: a number, UUID or all.",
+)
+@click.option("--no-children", is_flag=True, help="Leave out the processes' descendants.")
+@click.option("--no-inject", is_flag=True, help="Load nothing: use NVML and /proc alone.")
+@common.journal_option
+@common.source_option
+@common.verbose_option
+def attach(
+    pids: tuple[int, ...],
+    output: Path,
+    duration: str | None,
+    gpus: tuple[str, ...],
+    no_children: bool,
+    no_inject: bool,
+    journal_dir: Path | None,
+    source: bool,
+    verbose: bool,
+) -> None:
+    """Trace a job that is already running, and then leave it running.
+
+    Takes in every descendant that uses a GPU, so a launcher's pid is enough.
+    """
+    from gpuleak.workflows import attach as workflow
+
+    duration_s = common.seconds_of("--duration", duration)
+    if not pids and not gpus:
+        raise GpuleakError("Nothing to attach to. Name a pid, or write --gpu all.")
+    names = [name.strip() for each in gpus for name in each.split(",")]
+    trace = workflow.attach(
+        workflow.Choice(pids, names, not no_children),
+        output,
+        duration_s=duration_s,
+        inject=not no_inject,
+        journal_parent=journal_dir,
+        with_source=source,
+        say=common.say,
+    )
+    common.show_diagnosis(trace, sys.stderr, verbose)

@@ -1,0 +1,76 @@
+"""What a process already had when gpuleak attached. It has no stacks and no history."""
+
+from collections.abc import Collection
+
+from gpuleak.journal.events import Call
+from gpuleak.ledger.books import GRANULE_BYTES, Books, context_of, reference_for
+from gpuleak.ledger.graph import Grip
+from gpuleak.ledger.holdings import HoldingKey, Site
+from gpuleak.ledger.process import ADDRESSED, EARLIER, table_of
+from gpuleak.ledger.rules.allocations import allocate_device
+
+
+def _is_news(books: Books, call: Call) -> bool:
+    """The program goes on during the census, and its own calls know better."""
+    process = books.processes[call.process]
+    return not process.containing(call.handle) and call.handle not in process.released_in_census
+
+
+def find_allocation(books: Books, call: Call) -> None:
+    if _is_news(books, call):
+        allocate_device(books, call, EARLIER)
+
+
+def find_mapping(books: Books, call: Call) -> None:
+    if _is_news(books, call):
+        size_bytes = call.size_bytes
+        if size_bytes > GRANULE_BYTES:
+            size_bytes += -size_bytes % GRANULE_BYTES
+        reference = reference_for(
+            call._replace(size_bytes=size_bytes), state=EARLIER, scope=context_of(call)
+        )
+        books.acquire(ADDRESSED, reference)
+        if reference.kind == "ipc-mapping" and call.size_bytes >= GRANULE_BYTES:
+            books.earlier_imports[reference] = call.size_bytes
+
+
+def note_release(books: Books, call: Call) -> None:
+    """A cache that only replaces its older entries must not look as if it grew."""
+    process = books.processes[call.process]
+    if process.attached_ns is None:
+        process.released_in_census.add(call.handle)
+        return
+    table = table_of(call.type)
+    known = process.get(table, call.handle)
+    is_earlier = (
+        known.state.startswith(EARLIER) if known else (table, call.handle) not in process.released
+    )
+    if call.handle and is_earlier:
+        kind = known.kind if known else call.type.kind
+        key = HoldingKey("displaced", kind, "none", call.device, False, Site(call.process, 0))
+        holdings = books.graph.holdings
+        holdings.adjust(holdings.find(key), 1, known.booked_bytes if known else call.size_bytes)
+
+
+def mark_ownerless_imports(books: Books, gpu_users: Collection[str | None]) -> bool:
+    """An import is stranded if no process on any GPU has an allocation of its size.
+
+    Equal sizes prove nothing. Only allocations of a granule or more are sure to be found.
+    Returns whether everyone's allocations were known.
+    """
+    users = [books.processes.get(name or "") for name in gpu_users]
+    if not users or not all(each and each.has_whole_census and not each.has_left for each in users):
+        return False
+    live_sizes = {
+        reference.size_bytes
+        for process in books.processes.values()
+        for _, reference in process.newest_first()
+        if reference.grip is Grip.OWNS
+    }
+    for reference, size_bytes in list(books.earlier_imports.items()):
+        if reference.holding is None or size_bytes not in live_sizes:
+            del books.earlier_imports[reference]
+            if reference.holding:
+                reference.state = "earlier-stranded"
+                books.graph.book(reference)
+    return True

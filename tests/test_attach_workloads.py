@@ -1,0 +1,76 @@
+"""Attaching in the middle of the ring and of torch_share: live under --gpu, else recorded."""
+
+import os
+import sys
+import time
+
+import pytest
+from support.commands import MIB, gpuleak, report_of, wait_for
+from support.recorded import RECORDED, TESTS
+from support.ring import TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
+from support.running import running, standin_environment
+
+from gpuleak.capture import procfs
+
+
+def attach_to(command, environment, duration_s, wait=lambda job: None):
+    with running(command, environment) as job:
+        wait(job)
+        done = gpuleak("attach", "--duration", duration_s, job.pid)
+        assert (done.returncode, job.poll()) == (0, None), done.stderr
+    print(done.stderr)
+    return report_of("trace.json")
+
+
+def assert_explains_the_window(report, kind, library):
+    (finding,) = (each for each in report["findings"] if each["verdict"] in ("leak", "misuse"))
+    assert (finding["kind"], finding["holder"]["library"]) == (kind, library)
+    observed = report["growth"]["observed_bytes"]
+    print(f"{finding['bytes'] / MIB:.0f} MiB, NVML {observed / MIB:.0f} MiB")
+    assert (finding["bytes"], report["complete"]) == (pytest.approx(observed, rel=0.05), True)
+    return finding
+
+
+@pytest.mark.any_driver
+@pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-fixed", "ucx-fixed", "ucx-random"])
+def test_attach_to_ring(request, on_gpu, tmp_path, case):
+    transport, sizes = case.split("-")
+    if on_gpu:
+        build_ring(tmp_path)
+        rounds, duration_s = (480, 7) if case == "ucx-random" else (240, 3)
+        command = ring_command(transport, arguments=f"{rounds} {sizes}")
+        report = attach_to(command, mpi_environment(prefix_of(transport)), duration_s)
+    else:
+        report = report_of(RECORDED / f"{request.node.name}.json.gz")
+    library = "UCX" if transport == "ucx" else "Open MPI"
+    finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
+    assert finding["owner"]["site"]["function"] == "exchange_halo"
+    assert [each["rank"] for each in finding["holder"]["processes"]] == [0, 1]
+    assert finding["remedies"][0]["tried"]
+    assert "earlier-stranded-ipc-mapping" in [each["kind"] for each in report["findings"]]
+
+
+@pytest.mark.any_driver
+def test_attach_to_torch_share(request, on_gpu):
+    def until_both_work(job):
+        maps = (f"/proc/{pid}/maps" for _ in range(10**6) for pid in procfs.family(job.pid)[1:])
+        wait_for(lambda: "/dev/nvidia0" in procfs.read_text(next(maps)), 60)
+        time.sleep(2)
+
+    if on_gpu:
+        script = 'echo started; exec "$@"'
+        share = [sys.executable, TESTS / "workloads/torch_share.py", "consumer-keeps", 80]
+        report = attach_to(["sh", "-c", script, "sh", *share], os.environ, 4, until_both_work)
+    else:
+        report = report_of(RECORDED / f"{request.node.name}.json.gz")
+    finding = assert_explains_the_window(report, "export-still-mapped", "PyTorch")
+    assert finding["holder"]["site"]["function"] == "consume"
+
+
+@pytest.mark.skipif(TRANSPORTS["openmpi5"][0] not in os.environ, reason="no Open MPI named")
+def test_attach_to_the_real_mpirun_on_the_standin(tmp_path):
+    build_ring(tmp_path, simulated=True)
+    environment = standin_environment(mpi_environment(prefix_of("openmpi5")))
+    report = attach_to(ring_command("openmpi5", arguments="180 random 32"), environment, 2)
+    finding = assert_explains_the_window(report, "stranded-ipc-mapping", "Open MPI")
+    assert finding["holder"]["through"] == "MPI_Waitall"
