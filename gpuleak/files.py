@@ -11,14 +11,15 @@ from gpuleak.errors import GpuleakError
 _MOST_TEXT_BYTES = 4 << 20
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """A crash leaves the old content or the new. The file is private to the user."""
+def write_atomically(path: Path, content: bytes, is_durable: bool = True) -> None:
+    """A kill, and if durable a power cut, leaves the old content or the new. It is private."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".gpuleak-", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(descriptor)
+            if is_durable:
+                os.fsync(descriptor)
         os.replace(draft, path)
     except BaseException:
         Path(draft).unlink(missing_ok=True)

@@ -22,6 +22,14 @@ target_link_options(gpuleak_hook PRIVATE -Wl,-z,now,-z,nodelete,-z,defs
                     "SHELL:-Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state")
 install(TARGETS gpuleak_hook LIBRARY DESTINATION gpuleak/capture/lib)
 
+add_library(gpuleak_arrival SHARED remote/arrival.c)
+target_compile_options(gpuleak_arrival PRIVATE -fno-builtin -fno-sanitize=all)
+target_link_options(gpuleak_arrival PRIVATE -Wl,-z,now,-z,initfirst,-z,defs -fno-sanitize=all)
+add_executable(gpuleak-carry remote/carrier.c)
+target_compile_options(gpuleak-carry PRIVATE -fno-sanitize=all)
+target_link_options(gpuleak-carry PRIVATE -nostartfiles -fno-sanitize=all)
+install(TARGETS gpuleak_arrival gpuleak-carry DESTINATION gpuleak/capture/lib)
+
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   file(GLOB inject_sources CONFIGURE_DEPENDS inject/*.c inject/*.S)
   add_library(gpuleak_inject SHARED ${inject_sources} hook/cfi.c hook/clock.c hook/module.c

@@ -2,19 +2,36 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpuleak.capture import procfs
 from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.native import MACHINE_VARIABLE, hook_path, standin_folder
+from gpuleak.capture.job_ticket import JobTicket
+from gpuleak.capture.launchers import is_mpi_launcher
+from gpuleak.capture.native import (
+    ARRIVAL_NAME,
+    HOOK_NAME,
+    MACHINE_VARIABLE,
+    hook_path,
+    standin_folder,
+)
 from gpuleak.errors import GpuleakError
 
 _LOADER_SYNTAX = re.compile(r"[\s:;$]")
+_PLAIN_PATH = re.compile(r"[\w/.+@%,=~-]+")
+_OPEN_MPI_AGENTS = ("OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent")
+_NAMES_HOSTS = re.compile(r"-H$|-.*(host|machinefile|rankfile|app$|rf$)|.*(host|rank)file")
+_SCHEDULERS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE", "FLUX_JOB_ID")
 
 
-def _users_environment() -> dict[str, str]:
-    """os.environ, without what Python and the symbol reader put there on their own."""
+def untraced_environment() -> dict[str, str]:
+    """os.environ, without what Python, the symbol reader or a gpuleak on another node put there."""
     environment = dict(os.environ)
+    preloads = environment.get("LD_PRELOAD", "").split(":")
+    others = [each for each in preloads if not each.endswith((HOOK_NAME, ARRIVAL_NAME))]
+    if others != preloads:
+        environment["LD_PRELOAD"] = ":".join(others)
     if not (original := procfs.read_environment(os.getpid())):
         return environment
     for name in ("LC_CTYPE", "RUST_BACKTRACE"):
@@ -44,7 +61,7 @@ def _prepend(environment: dict[str, str], name: str, value: str) -> None:
 
 
 def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str]:
-    environment = _users_environment()
+    environment = untraced_environment()
     if simulated:
         _prepend(environment, "LD_LIBRARY_PATH", _loadable(standin_folder(), folder))
         # The real machine's choice of GPUs, often none, says nothing about the simulated ones.
@@ -54,10 +71,54 @@ def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str
     return environment
 
 
-def job_environment(folder: JournalFolder, simulated: bool) -> dict[str, str]:
+def is_under_scheduler() -> bool:
+    return any(name in os.environ for name in _SCHEDULERS)
+
+
+def job_environment(
+    folder: JournalFolder,
+    simulated: bool,
+    command: Sequence[str] = (),
+    ticket: JobTicket | None = None,
+) -> dict[str, str]:
+    """With a ticket, the hook follows the command to other nodes."""
     environment = sampler_environment(folder, simulated)
+    if ticket:
+        _reach_other_nodes(environment, folder, command, ticket)
     _prepend(environment, "LD_PRELOAD", _loadable(hook_path(), folder))
     # AddressSanitizer otherwise aborts a program when any library is loaded ahead of it.
     _prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0")
     environment["GPULEAK_JOURNALS"] = str(folder.processes)
+    for name in {"apptainer", "singularity"} & set(map(os.path.basename, command)):
+        _reach_into_container(environment, name.upper(), folder)
     return environment
+
+
+def _reach_other_nodes(
+    environment: dict[str, str], folder: JournalFolder, command: Sequence[str], ticket: JobTicket
+) -> None:
+    """srun and Hydra pass the environment on as it is. Open MPI needs remote/carrier.c."""
+    hook = hook_path()
+    arrival, carrier = hook.with_name(ARRIVAL_NAME), hook.with_name("gpuleak-carry")
+    _prepend(environment, "LD_PRELOAD", _loadable(arrival, folder))
+    environment["GPULEAK_JOB"] = ticket.encode()
+    stays_here = (
+        any(map(is_mpi_launcher, command))
+        and not any(map(_NAMES_HOSTS.match, command))
+        and not is_under_scheduler()
+    )
+    # Open MPI splits the agent at spaces, and passes it through a shell.
+    if not stays_here and _PLAIN_PATH.fullmatch(str(hook)) and os.access(carrier, os.X_OK):
+        libraries = standin_folder() if ticket.simulated else "-"
+        agent = f"{carrier} {ticket.encode()} {hook}:{arrival} {libraries}"
+        for name in _OPEN_MPI_AGENTS:
+            environment[name] = f"{agent} {environment.get(name, '')}".rstrip()
+
+
+def _reach_into_container(environment: dict[str, str], prefix: str, folder: JournalFolder) -> None:
+    """Apptainer takes folders to bind and variables to set from its own variables."""
+    binds = (environment.get(f"{prefix}_BIND"), str(hook_path().parent), str(folder.root))
+    environment[f"{prefix}_BIND"] = ",".join(filter(None, binds))
+    _prepend(environment, f"{prefix}ENV_LD_PRELOAD", _loadable(hook_path(), folder))
+    for name in environment.keys() & {"GPULEAK_JOURNALS", MACHINE_VARIABLE}:
+        environment[f"{prefix}ENV_{name}"] = environment[name]

@@ -12,6 +12,7 @@ import msgspec
 
 from gpuleak import __version__
 from gpuleak.capture import clock
+from gpuleak.capture.launchers import digest
 from gpuleak.capture.procfs import boot_id, pid_namespace, read_stat
 from gpuleak.errors import GpuleakError
 from gpuleak.files import printable, write_atomically
@@ -46,31 +47,37 @@ class JournalFolder:
     ) -> "JournalFolder":
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
-            for part in (folder.processes, folder.node_log, folder.simulated_machine):
-                part.mkdir(mode=0o700)
-            folder.write_run(
-                Run(
-                    gpuleak_version=__version__,
-                    command=[printable(word) for word in command],
-                    simulated=simulated,
-                    host=printable(socket.gethostname()),
-                    boot_id=boot_id(),
-                    pid_namespace=pid_namespace(),
-                    start_ns=clock.now_ns(),
-                    start_unix_ns=time.time_ns(),
-                    recorder=(
-                        os.getpid(),
-                        stat.start_ticks if (stat := read_stat(os.getpid())) else 0,
-                    ),
-                    attached=attached,
-                )
-            )
+            folder.furnish(command, simulated, attached)
         except OSError as error:
             raise GpuleakError(
                 f"Cannot keep journals in {parent or 'the temporary folder'}: {error.strerror}. "
                 "Name a writable folder on a local disk with --journal-dir."
             ) from None
         return folder
+
+    def furnish(self, command: list[str], simulated: bool, attached: bool = False) -> None:
+        for part in (self.processes, self.node_log, self.simulated_machine):
+            part.mkdir(mode=0o700)
+        stat = read_stat(os.getpid())
+        self.write_run(
+            Run(
+                gpuleak_version=__version__,
+                command=[printable(word) for word in command],
+                simulated=simulated,
+                host=printable(socket.gethostname()),
+                boot_id=boot_id(),
+                pid_namespace=pid_namespace(),
+                start_ns=clock.now_ns(),
+                start_unix_ns=time.time_ns(),
+                recorder=(os.getpid(), stat.start_ticks if stat else 0),
+                attached=attached,
+            )
+        )
+
+    @property
+    def job(self) -> str:
+        """Names the job among those that write their traces to one place."""
+        return digest(socket.gethostname(), str(self.root.resolve()))
 
     @property
     def processes(self) -> Path:

@@ -16,14 +16,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import IO, Any, NoReturn
 
 from gpuleak.capture import procfs
 from gpuleak.errors import GpuleakError
 
-_PASSED_ON = (
+PASSED_ON = (
     signal.SIGHUP,
     signal.SIGINT,
     signal.SIGQUIT,
@@ -43,14 +43,15 @@ class Supervisor:
         self._previous_handlers: dict[int, Any] = {}
         self.was_signalled = False
         self.timed_out = False
+        self.on_signal: Callable[[], None] = lambda: None
 
     def __enter__(self) -> "Supervisor":
         self._arrivals, self._wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._previous_wakeup = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        for number in (*_PASSED_ON, signal.SIGCHLD):
+        for number in (*PASSED_ON, signal.SIGCHLD):
             self._previous_handlers[number] = signal.signal(number, _note_arrival)
         self._ignored = [
-            each for each in _PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
+            each for each in PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
         ]
         self._witness = _start_witness()
         return self
@@ -73,6 +74,7 @@ class Supervisor:
         command: Sequence[str],
         environment: Mapping[str, str],
         output: IO[bytes] | None = None,
+        executable: str | None = None,
     ) -> "subprocess.Popen[bytes]":
         """With `output`, the job prints there and has no input."""
         if early := [each for each in self._take_arrivals() if each not in self._ignored]:
@@ -85,7 +87,13 @@ class Supervisor:
         try:
             # Launchers hand descriptors down to their ranks.
             return subprocess.Popen(
-                command, env=environment, close_fds=False, stdin=stdin, stdout=output, stderr=output
+                command,
+                executable=executable,
+                env=environment,
+                close_fds=False,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
             )
         except OSError as error:
             if error.errno == errno.ENOEXEC and _is_text(command[0]):
@@ -121,11 +129,12 @@ class Supervisor:
 
     def _take_arrivals(self) -> list[int]:
         with contextlib.suppress(BlockingIOError):
-            return [number for number in os.read(self._arrivals, 4096) if number in _PASSED_ON]
+            return [number for number in os.read(self._arrivals, 4096) if number in PASSED_ON]
         return []
 
     def _pass_on(self, arrivals: list[int], job: "subprocess.Popen[bytes]") -> None:
         self.was_signalled |= bool(set(arrivals) - set(self._ignored))
+        self.on_signal()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._witness.wait(_WITNESS_WAIT_S)
         if self._witness.returncode is not None:

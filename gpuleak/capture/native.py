@@ -1,4 +1,4 @@
-"""Where the compiled parts are installed."""
+"""Where the compiled parts are installed, and how gpuleak's own processes start."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from gpuleak.errors import GpuleakError
 
 HOOK_NAME = "libgpuleak_hook.so"
+ARRIVAL_NAME = "libgpuleak_arrival.so"
 MACHINE_VARIABLE = "GPULEAK_SIMULATED_MACHINE"
 """Names the folder in which the stand-in keeps what its processes share."""
 
@@ -21,3 +22,10 @@ def hook_path() -> Path:
 
 def standin_folder() -> Path:
     return hook_path().parent / "standin"
+
+
+def python_running(module: str) -> list[str]:
+    """The command for a module's main. The job's folder may hold anything, so is not searched."""
+    search_path = [entry for entry in sys.path if entry]
+    start = f"import sys; sys.path[:] = {search_path!r}; import {module} as m; m.main()"
+    return [sys.executable, *["-I"] * sys.flags.isolated, "-c", start]

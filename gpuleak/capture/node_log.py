@@ -3,16 +3,20 @@
 import os
 import threading
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
 _SEGMENT_BYTES = 1 << 20
 
+_TimeNs = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**46)]
+
 
 class Gpu(msgspec.Struct, frozen=True):
     uuid: str
     name: str
-    total_bytes: int
+    total_bytes: _Bytes
 
 
 class Inventory(msgspec.Struct, frozen=True, tag=True):
@@ -22,17 +26,17 @@ class Inventory(msgspec.Struct, frozen=True, tag=True):
 
 class Reading(msgspec.Struct, frozen=True, tag=True):
     uuid: str
-    begin_ns: int
-    end_ns: int
-    used_bytes: int
-    bytes_by_pid: dict[int, int] | None
+    begin_ns: _TimeNs
+    end_ns: _TimeNs
+    used_bytes: _Bytes
+    bytes_by_pid: dict[int, _Bytes] | None
     is_steady: bool
     """Whether the device's figure was the same before and after the processes were listed."""
 
 
 class Death(msgspec.Struct, frozen=True, tag=True):
     journal: str
-    time_ns: int
+    time_ns: _TimeNs
 
 
 class OuterPid(msgspec.Struct, frozen=True, tag=True):
@@ -55,7 +59,7 @@ class NvmlFailure(msgspec.Struct, frozen=True, tag=True):
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):
-    time_ns: int
+    time_ns: _TimeNs
 
 
 Entry = Inventory | Reading | Death | OuterPid | GpuUser | NvmlFailure | Finished

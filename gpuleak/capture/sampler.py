@@ -6,6 +6,7 @@ first, gpuleak was killed, and it goes on for as long as the job does.
 
 import os
 import select
+import signal
 import sys
 import threading
 import time
@@ -137,6 +138,9 @@ class Sampler:
 
 
 def main() -> None:
+    # A scheduler signals every process of a job, and the job may outlive that.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
     sampler = Sampler(JournalFolder(Path(sys.argv[1])))
     threading.Thread(target=sampler.sample_memory, daemon=True).start()
     try:

@@ -3,19 +3,16 @@
 import contextlib
 import select
 import subprocess
-import sys
 from collections.abc import Mapping
 
 from gpuleak.capture.folder import JournalFolder
+from gpuleak.capture.native import python_running
 
 
 class SamplerProcess:
     def __init__(self, folder: JournalFolder, environment: Mapping[str, str]) -> None:
-        # The job's folder may hold anything, so Python must not look for modules there.
-        search_path = [entry for entry in sys.path if entry]
-        start = f"import sys; sys.path[:] = {search_path!r}; import gpuleak.capture.sampler as s"
         self._process = subprocess.Popen(
-            [sys.executable, "-c", f"{start}; s.main()", folder.root],
+            [*python_running("gpuleak.capture.sampler"), folder.root],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -24,6 +21,12 @@ class SamplerProcess:
             start_new_session=True,
         )
 
+    def __enter__(self) -> "SamplerProcess":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
     def wait_until_ready(self, timeout_s: float) -> None:
         if self._process.stdout:
             select.select([self._process.stdout], [], [], timeout_s)
@@ -31,7 +34,7 @@ class SamplerProcess:
     def follow(self, job_pid: int) -> None:
         self._say(str(job_pid))
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._say("stop")
         try:
             self._process.wait(timeout=5)

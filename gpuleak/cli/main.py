@@ -15,6 +15,7 @@ from gpuleak.cli.demo import demo
 from gpuleak.cli.diff import diff
 from gpuleak.cli.doctor import doctor
 from gpuleak.cli.fix import fix
+from gpuleak.cli.merge import merge
 from gpuleak.cli.recover import recover
 from gpuleak.cli.redact import redact
 from gpuleak.cli.report import report
@@ -24,7 +25,7 @@ from gpuleak.errors import GpuleakError
 
 
 @click.group(
-    commands=[run, attach, report, check, fix, diff, watch, redact, recover, demo, doctor],
+    commands=[run, attach, report, check, fix, diff, watch, redact, merge, recover, demo, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gpuleak")

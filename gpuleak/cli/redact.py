@@ -18,7 +18,7 @@ def redact(trace: Path, output: Path) -> None:
     from gpuleak.trace import redaction
     from gpuleak.trace.reader import read_trace
     from gpuleak.trace.writer import require_writable
-    from gpuleak.workflows.run import save_trace
+    from gpuleak.workflows.saving import save_trace
 
     require_writable(output)
     save_trace(redaction.redact(read_trace(trace)), output, common.say)

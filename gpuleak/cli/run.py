@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gpuleak.cli import common
 @common.simulate_option
 @common.journal_option
 @common.source_option
+@click.option("--alone", is_flag=True, help="Under a launcher, do not join the other ranks' trace.")
 @common.verbose_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def run(
@@ -18,28 +20,45 @@ def run(
     simulate: bool,
     journal_dir: Path | None,
     source: bool,
+    alone: bool,
     verbose: bool,
     command: tuple[str, ...],
 ) -> None:
     """Run a job and find what holds its GPU memory.
 
-    Follows every child process, prints a summary on stderr, and exits as the command did.
+    Follows every child process and rank, prints a summary on stderr, and exits as the command did.
     """
     from gpuleak.capture.job import exit_like_job
+    from gpuleak.capture.launchers import find_membership
+    from gpuleak.trace.reader import read_trace
+    from gpuleak.workflows.rank import run_member
     from gpuleak.workflows.run import run_job
 
-    outcome = run_job(
-        command,
-        output,
-        simulate=simulate,
-        journal_parent=journal_dir,
-        say=common.say,
-        with_source=source,
-    )
+    trace, is_merged = None, False
+    if not alone and (membership := find_membership(command, os.environ)):
+        exit_status, is_merged = run_member(
+            command,
+            output,
+            membership,
+            simulate=simulate,
+            journal_parent=journal_dir,
+            say=common.say,
+            with_source=source,
+        )
+    else:
+        outcome = run_job(
+            command,
+            output,
+            simulate=simulate,
+            journal_parent=journal_dir,
+            say=common.say,
+            with_source=source,
+        )
+        exit_status, trace = outcome.exit_status, outcome.trace
     try:
-        if outcome.trace:
-            common.show_diagnosis(outcome.trace, sys.stderr, verbose)
+        if trace or is_merged:
+            common.show_diagnosis(trace or read_trace(output), sys.stderr, verbose)
     # The job's status matters more than its summary.
     except (Exception, KeyboardInterrupt) as error:
         common.say(f"no summary ({error!r}). Try `gpuleak report {output}`.")
-    exit_like_job(outcome.exit_status)
+    exit_like_job(exit_status)

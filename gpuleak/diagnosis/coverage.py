@@ -1,9 +1,9 @@
 """What the trace does not show. Gaps keep a run from passing; notes only qualify it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.trace.model import Trace
+from gpuleak.trace.model import Process, Trace
 from gpuleak.units import format_ranges
 
 
@@ -36,20 +36,35 @@ def find_gaps(trace: Trace) -> Iterator[str]:
                         "so its memory was not sampled."
                     )
     if not trace.attached and (missing := _missing_ranks(trace)):
-        yield f"Nothing was recorded for rank(s) {missing}, which may have run on other nodes."
+        yield (
+            f"Nothing was recorded for rank(s) {missing}, which may have run on other nodes. "
+            "See that gpuleak and the trace's folder have the same paths on every node."
+        )
+
+
+def _largest(processes: Iterable[Process], *names: str) -> int:
+    stated = (each.settings.get(name, "") for each in processes for name in names)
+    return max((int(text) for text in stated if text.isdecimal() and len(text) < 8), default=0)
 
 
 def _missing_ranks(trace: Trace) -> str:
-    ranks = [
-        each for node in trace.nodes for each in node.processes if each.work_start_ns is not None
-    ]
-    stated = (
-        each.settings.get(name, "")
-        for each in ranks
-        for name in ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
-    )
-    size = max((int(text) for text in stated if text.isdecimal() and len(text) < 8), default=0)
-    return format_ranges(set(range(size)) - {each.rank for each in ranks if each.rank is not None})
+    """A rank that makes no traced call leaves nothing, so absence alone shows little."""
+    processes = [each for node in trace.nodes for each in node.processes]
+    in_mpi = [each for each in processes if each.work_start_ns is not None]
+    seen = {each.rank for each in in_mpi or processes}
+    size = _largest(in_mpi, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+    hosts = len({(node.host, node.boot_id) for node in trace.nodes})
+    members = {int(e) for node in trace.nodes for e in node.members if e.isdecimal() and len(e) < 8}
+    if not size and 0 < hosts * _largest(processes, "LOCAL_WORLD_SIZE") < _largest(
+        processes, "WORLD_SIZE"
+    ):
+        size = _largest(processes, "WORLD_SIZE")
+    # One member alone was given a trace of its own.
+    elif not size and len(members) > 1:
+        size, seen = min(trace.member_count, 10**7), {*members}
+    elif not size and not members and hosts < _largest(processes, "SLURM_STEP_NUM_NODES"):
+        size = _largest(processes, "SLURM_STEP_NUM_TASKS")
+    return format_ranges(rank for rank in range(size) if rank not in seen)
 
 
 def find_notes(trace: Trace, accounts: Sequence[DeviceAccount]) -> Iterator[str]:

@@ -1,15 +1,14 @@
 """Chooses the catalogue's entries that fit a finding, in the form that the launcher takes."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpuleak.capture.launchers import is_mpi_launcher
 from gpuleak.diagnosis.catalogue import CATALOGUE, Entry, Version
 from gpuleak.diagnosis.model import Party, Remedy
 
 MCA_PREFIX = "OMPI_MCA_"
-_MPI_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\..*)?")
 
 
 def find_remedies(
@@ -73,10 +72,6 @@ def _describe_versions(entry: Entry) -> str:
         if version
     ]
     return f"{entry.library} {' '.join(limits) or 'in any release'}"
-
-
-def is_mpi_launcher(word: str) -> bool:
-    return _MPI_LAUNCHER.fullmatch(os.path.basename(word)) is not None
 
 
 def launcher_form(

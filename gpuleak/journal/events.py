@@ -29,6 +29,8 @@ class Call(NamedTuple):
     related: int
     context: int
     """Or, for what belongs to no context, the figure that docs/internals.md lists."""
+    repeats: int = 1
+    """How many calls like it it stands for."""
 
     @property
     def ran_out_of_memory(self) -> bool:

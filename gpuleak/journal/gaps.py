@@ -87,7 +87,7 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     elif has_ended and not sampler.has_finished:
         seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9
         yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s, before the job did."
-    traced = journals.names_by_pid()
+    traced = journals.local_pids()
     for user in sampler.gpu_users:
         if user.pid not in traced:
             cause = (

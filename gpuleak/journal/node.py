@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 
+import numpy as np
+
 from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.capture.node_log import Reading
 from gpuleak.capture.status import Identity, parse_identity, read_status
 from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd
 from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
 from gpuleak.journal.sampler_log import SamplerLog
+from gpuleak.journal.segments import Fold, unfolded
 
 END_OF_TIME_NS = 2**63 - 1
 _WRITING_NS = 250_000_000
@@ -33,7 +36,9 @@ class NodeJournals:
     early_events: list[Event] = field(default_factory=list)
     """Read, but something still unread may come before them."""
 
-    def read(self, folder: JournalFolder, now_ns: int | None) -> Iterator[list[Event]]:
+    def read(
+        self, folder: JournalFolder, now_ns: int | None, fold: Fold = unfolded
+    ) -> Iterator[list[Event]]:
         """Yields batches of what is certain by now, or of everything if `now_ns` is None."""
         is_behind = True
         while is_behind:
@@ -42,7 +47,7 @@ class NodeJournals:
             self._discover(folder, now_ns)
             self.early_events += self._split_by_owner(readings)
             limit_ns = min(goal_ns, self.sampler.latest_ns) if has_more else goal_ns
-            horizon_ns = self._read_calls(folder, limit_ns)
+            horizon_ns = self._read_calls(folder, limit_ns, fold)
             is_behind = has_more or horizon_ns < goal_ns
             self.early_events.sort(key=_time)
             count = len(self.early_events)
@@ -77,18 +82,22 @@ class NodeJournals:
             elif journal.end_ns is None:
                 journal.notice_end(folder.processes / name, now_ns or 0)
 
-    def _read_calls(self, folder: JournalFolder, horizon_ns: int) -> int:
+    def _read_calls(self, folder: JournalFolder, horizon_ns: int, fold: Fold) -> int:
         peeked = []
         for journal in self.processes.values():
             if not journal.is_exhausted:
                 batches, limit_ns = journal.peek(folder.processes / journal.name)
                 peeked.append((journal, batches, limit_ns))
                 horizon_ns = horizon_ns if limit_ns is None else min(horizon_ns, limit_ns)
+        readings = [each[:2] for each in self.early_events if isinstance(each, MemoryReading)]
+        readings_ns = np.array(sorted(readings), np.int64).reshape(-1, 2)
         for journal, batches, limit_ns in peeked:
-            is_all_read = limit_ns is None
-            for segment, records in batches.items():
-                self.early_events += journal.take(segment, records, horizon_ns)
-                is_all_read &= int(records["exit_ns"].max()) <= horizon_ns
+            taken = [journal.take(name, records, horizon_ns) for name, records in batches.items()]
+            if taken:
+                self.early_events += journal.decode(taken, fold, readings_ns)
+            is_all_read = limit_ns is None and sum(map(len, taken)) == sum(
+                map(len, batches.values())
+            )
             if is_all_read and journal.end_ns is not None:
                 status = journal.status
                 end_ns = max(journal.end_ns, journal.latest_ns, status.start_ns, status.exit_ns)
@@ -111,6 +120,9 @@ class NodeJournals:
     def names_by_pid(self) -> dict[int, str]:
         names = (*self.failed, *self.processes)
         return {pid: name for name in names if (pid := self.outer_pid(name))}
+
+    def local_pids(self) -> set[int]:
+        return set(self.names_by_pid())
 
     def _split_by_owner(self, readings: list[Reading]) -> Iterator[MemoryReading | Charge]:
         ours = self.names_by_pid()

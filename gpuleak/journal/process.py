@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuleak.capture.status import Identity, Status, is_being_written, read_status, report_reduced
 from gpuleak.journal.definitions import Definitions
 from gpuleak.journal.events import Call
-from gpuleak.journal.segments import RECORD, Records, read_records
+from gpuleak.journal.segments import RECORD, Batch, Fold, Records, read_records
 
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""
 
-_BATCH_RECORDS = 1 << 15
+_BATCH_RECORDS = 1 << 16
 
 
 @dataclass
@@ -31,6 +32,9 @@ class ProcessJournal:
     latest_ns: int = 0
     read_counts: dict[str, int] = field(default_factory=dict)
     discarded_bytes: int = 0
+    taken_count: int = 0
+    next_times_ns: dict[str, int] = field(default_factory=dict)
+    """For the segments that need no look yet: when the next record is, or 0 if none will come."""
 
     def notice_end(self, folder: Path, now_ns: int) -> None:
         """For when the sampler has not reported it."""
@@ -47,31 +51,53 @@ class ProcessJournal:
         for name in _segment_names(folder):
             with contextlib.suppress(OSError):
                 first = self.read_counts.setdefault(name, 0)
-                head = read_records(folder / name, first, 1)
+                next_ns = self.next_times_ns.get(name)
+                if next_ns is None:
+                    next_ns = self._look_ahead(folder, name, first)
                 # Later segments of a backlog stay on disk until their time comes.
-                if not len(head) or (limit_ns is not None and head["exit_ns"][0] > limit_ns):
+                if not next_ns or (limit_ns is not None and next_ns > limit_ns):
                     continue
-                batches[name] = records = read_records(folder / name, first, _BATCH_RECORDS)
-                if len(records) == _BATCH_RECORDS:
+                del self.next_times_ns[name]
+                records = read_records(folder / name, first, _BATCH_RECORDS)
+                if len(records):
+                    batches[name] = records
+                is_full = (first + len(records)) * RECORD.itemsize == (folder / name).stat().st_size
+                if len(records) == _BATCH_RECORDS or (
+                    is_full and len(records) > _BATCH_RECORDS // 4
+                ):
                     last_ns = int(records["exit_ns"].max())
                     limit_ns = last_ns if limit_ns is None else min(limit_ns, last_ns)
         # After the records, because each definition is written before the first record to use it.
         self.definitions.read_more(folder)
         return batches, limit_ns
 
-    def take(self, segment: str, records: Records, horizon_ns: int) -> list[Call]:
+    def _look_ahead(self, folder: Path, name: str, first: int) -> int:
+        if len(head := read_records(folder / name, first, 1)):
+            self.next_times_ns[name] = max(int(head["exit_ns"][0]), 1)
+        elif 0 < (folder / name).stat().st_size <= first * RECORD.itemsize:
+            self.next_times_ns[name] = 0
+        return self.next_times_ns.get(name, 0)
+
+    def take(self, segment: str, records: Records, horizon_ns: int) -> Records:
         """Consumes the leading records up to the horizon."""
         exits = np.maximum.accumulate(records["exit_ns"])
         count = int(np.searchsorted(exits, horizon_ns, "right"))
         if count:
             self.read_counts[segment] += count
             self.latest_ns = max(self.latest_ns, int(exits[count - 1]))
-        return self._decode(records[:count])
+        return records[:count]
 
-    def _decode(self, records: Records) -> list[Call]:
-        calls = []
+    def decode(
+        self, taken: list[Records], fold: Fold, readings_ns: NDArray[np.int64]
+    ) -> list[Call]:
         types, devices, name = self.definitions.call_types, self.definitions.devices, self.name
-        for number, device, flags, result, stack, _, enter_ns, exit_ns, *rest in records.tolist():
+        # As plain bytes, which numpy joins many times faster than fields.
+        joined = np.concatenate([each.view(np.uint8) for each in taken]).view(RECORD)
+        records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns))
+        self.taken_count += len(joined)
+        calls = []
+        for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
+            number, device, flags, result, stack, _, enter_ns, exit_ns, *rest = record
             if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
                 self.unreadable_records += 1
                 continue
@@ -80,7 +106,7 @@ class ProcessJournal:
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
-            calls.append(Call._make((*head, enter_ns, exit_ns, *rest)))
+            calls.append(Call._make((*head, enter_ns, exit_ns, *rest, repeat)))
         return calls
 
     def missing_segments(self) -> int:
@@ -97,6 +123,7 @@ class ProcessJournal:
                 read_bytes = self.read_counts.get(name, 0) * RECORD.itemsize
                 if self.is_exhausted or 0 < size_bytes == read_bytes:
                     (folder / name).unlink()
+                    self.next_times_ns.pop(name, None)
                     self.discarded_bytes += size_bytes
                     report_reduced(folder, self.discarded_bytes)
 

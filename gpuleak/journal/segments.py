@@ -1,12 +1,15 @@
 """A journal's call segments: arrays of hook/journal.h's struct record."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuleak.capture.status import open_in_journal
+from gpuleak.journal.events import CallType
 
 RECORD = np.dtype(
     [
@@ -36,7 +39,29 @@ def read_records(segment: Path, first: int, most: int) -> Records:
             content = os.pread(file.fileno(), count * RECORD.itemsize, first * RECORD.itemsize)
             return np.frombuffer(content, RECORD, len(content) // RECORD.itemsize)
 
-        marks = read(most)["call"]
-        unwritten = np.flatnonzero(marks == 0)
+        # A segment is written in order, so if its last record is there, all are.
+        last = os.fstat(file.fileno()).st_size // RECORD.itemsize - 1
+        is_full = last >= 0 and os.pread(file.fileno(), 2, last * RECORD.itemsize) != b"\0\0"
+        records = read(most)
+        unwritten = np.flatnonzero(records["call"] == 0)
+        count = int(unwritten[0]) if len(unwritten) else len(records)
         # Read again: the first copy may have taken a record's fields before its mark.
-        return read(int(unwritten[0]) if len(unwritten) else len(marks))
+        return records[:count] if is_full else read(count)
+
+
+class Batch(NamedTuple):
+    """Records of one process, from all its segments, with what is needed to fold them."""
+
+    records: Records
+    types: Mapping[int, CallType]
+    earlier_count: int
+    readings_ns: NDArray[np.int64]
+    """The begin and end of each reading of NVML around them, in order."""
+
+
+Fold = Callable[[Batch], tuple[Records, NDArray[np.int64]]]
+"""Returns fewer records, and how many calls each stands for."""
+
+
+def unfolded(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
+    return batch.records, np.ones(len(batch.records), np.int64)

@@ -102,6 +102,22 @@ class Books:
         if reference := self.processes[call.process].get(table, call.handle):
             self.release(table, reference, "call", call.stack)
 
+    def count_repeats(self, call: Call) -> None:
+        """Adds the pairs that this call's stands for, while its reference lives."""
+        process, more = self.processes[call.process], call.repeats - 1
+        reference = process.get(table_of(call.type), call.handle)
+        if reference is None or (holding := reference.holding) is None:
+            return
+        balance, in_shutdown = process.balances[reference.kind], process.shutdown_ns is not None
+        if call.type.action == "acquire":
+            holding.entered += more
+            balance.opens += more
+        else:
+            ending = Ending("call", call.stack, in_shutdown)
+            holding.endings[ending] = holding.endings.get(ending, 0) + more
+            balance.closes += more * (not in_shutdown)
+            balance.closes_in_shutdown += more * in_shutdown
+
     def export(self, allocation: Allocation, key: int, site: Site) -> None:
         if self.exports.get(key) is not allocation:
             self.exports[key] = allocation

@@ -103,7 +103,7 @@ class Ledger:
             if self.failures.add(call, evidence) and call.ran_out_of_memory:
                 self._milestone(call.time_ns)
             return
-        count.succeeded += 1
+        count.succeeded += call.repeats
         if call.type.kind == "phase":
             self._enter_phase(process, call)
         elif not call.flags & NO_EFFECT:
@@ -115,8 +115,12 @@ class Ledger:
             note_release(self.books, call)
         bytes_before = self.holdings.device_bytes.copy()
         rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
+        if call.repeats > 1 and action == "release":
+            self.books.count_repeats(call)
         if rule and (evidence := rule(self.books, call)):
             self.failures.add(call, evidence)
+        if call.repeats > 1 and action == "acquire":
+            self.books.count_repeats(call)
         for device, size_bytes in self.holdings.device_bytes.items():
             if device and size_bytes != bytes_before.get(device, 0):
                 self._device(device).disturb(call.enter_ns, call.exit_ns)
@@ -131,7 +135,7 @@ class Ledger:
             process.first_context_ns[call.device] = call.time_ns
             self._milestone(call.time_ns)
         if action != "find":
-            self.timeline.after_call(self.holdings, call.time_ns)
+            self.timeline.after_call(self.holdings, call.time_ns, call.repeats)
 
     def _expect_overhead(self, from_ns: int, until_ns: int) -> None:
         for holding, change in self.books.unsized_changes:

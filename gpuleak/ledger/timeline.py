@@ -31,9 +31,9 @@ class Timeline:
     level_count: int = 0
     level_limit: int = _MOST_LEVELS
 
-    def after_call(self, holdings: Holdings, time_ns: int) -> None:
+    def after_call(self, holdings: Holdings, time_ns: int, repeats: int = 1) -> None:
         """A short run gets a moment for each call, however fast they come."""
-        self.call_count += 1
+        self.call_count += repeats
         if self.call_count >= self.next_cut and holdings.changed:
             self.next_cut = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1
             self.cut(holdings, time_ns)

@@ -172,6 +172,8 @@ class Node(Record, frozen=True):
     failures: list[Failure] = []
     gaps: list[Gap] = []
     driver_version: str | None = None
+    members: list[str] = []
+    """The launcher's tasks here, where each ran a gpuleak of its own."""
 
 
 class Trace(Record, frozen=True):
@@ -186,3 +188,5 @@ class Trace(Record, frozen=True):
     stacks: list[list[Index]]
     nodes: list[Node]
     attached: bool = False
+    job: str = ""
+    member_count: Index = 0

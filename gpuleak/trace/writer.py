@@ -36,7 +36,7 @@ def require_writable(path: Path) -> None:
         ) from None
 
 
-def write_trace(trace: Trace, path: Path) -> Path | None:
+def write_trace(trace: Trace, path: Path, keeps_earlier: bool = True) -> Path | None:
     """Returns the new name of the file that was there before, if there was one."""
     content = encode_trace(trace)
     if path.suffix == ".gz":
@@ -46,7 +46,8 @@ def write_trace(trace: Trace, path: Path) -> Path | None:
         return None
     path = Path(os.path.realpath(path)) if path.is_symlink() else path
     with _exclusive(path.parent):
-        earlier = _move_aside(path) if path.exists() and path.stat().st_size else None
+        is_taken = keeps_earlier and path.exists() and path.stat().st_size
+        earlier = _move_aside(path) if is_taken else None
         try:
             write_atomically(path, content)
         except OSError:

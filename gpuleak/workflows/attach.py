@@ -29,7 +29,8 @@ from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.live import signpost
 from gpuleak.workflows.progress import progress
-from gpuleak.workflows.run import reducing, save_trace
+from gpuleak.workflows.run import reducing
+from gpuleak.workflows.saving import save_trace
 
 _RENEWAL_S = 0.05
 _SEARCH_S = 1.0
@@ -186,7 +187,7 @@ def attach(
         stack.enter_context(signpost(output, folder))
         party = stack.enter_context(contextlib.closing(_Party(folder, inject, say)))
         sampler = SamplerProcess(folder, sampler_environment(folder, bool(machine)))
-        with contextlib.closing(sampler):
+        with sampler:
             sampler.wait_until_ready(10)
             party.admit(targets)
             reduced = stack.enter_context(reducing(folder, run))

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuleak.capture.launchers import is_mpi_launcher
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Diagnosis
-from gpuleak.diagnosis.remedies import MCA_PREFIX, is_mpi_launcher, launcher_form
+from gpuleak.diagnosis.remedies import MCA_PREFIX, launcher_form
 from gpuleak.diagnosis.trials import OVERRIDDEN, Trial, judge_trial, untried
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace

@@ -10,6 +10,8 @@ from gpuleak.capture.folder import JournalFolder
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
+from gpuleak.workflows.merge import gather, with_parts
+from gpuleak.workflows.parts import Parts
 
 _FIRST_TRACE_WAIT_S = 30
 
@@ -52,12 +54,15 @@ def read_current(path: Path) -> Trace:
     while folder := running_folder(path):
         # The job may end between the two steps.
         with contextlib.suppress(GpuleakError):
-            return read_trace(folder.latest_trace)
+            parts = Parts.beside(path, folder.job)
+            return with_parts(read_trace(folder.latest_trace), parts, waits=False)[0]
         if time.monotonic() > deadline:
             raise GpuleakError(
                 f"The job has saved nothing yet. Check the free space in {folder.root}."
             )
         time.sleep(0.1)
+    if unmerged := Parts.newest_beside(path):
+        return gather(unmerged, path)[0]
     link = _signpost_path(path)
     if link.is_symlink() and not path.exists():
         raise GpuleakError(

@@ -14,7 +14,7 @@ from gpuleak.trace.writer import require_writable
 from gpuleak.workflows import checkpoint
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducer import Reducer
-from gpuleak.workflows.run import save_trace
+from gpuleak.workflows.saving import save_trace
 
 
 def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:

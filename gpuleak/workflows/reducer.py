@@ -10,17 +10,20 @@ from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.files import write_atomically
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.journal.node import NodeJournals
+from gpuleak.journal.segments import Fold
 from gpuleak.journal.symbols import Symbolizer
+from gpuleak.ledger.cancelling import cancel_pairs
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace.builder import build_trace
 from gpuleak.trace.model import UNFINISHED, Trace
 from gpuleak.trace.names import is_hook
 from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows import checkpoint
+from gpuleak.workflows.parts import PartWriter
 
 _POLL_S = 0.25
 _CHECKPOINT_S = 2.0
-_CHECKPOINT_CALLS = 500_000
+_CHECKPOINT_CALLS = 1_000_000
 
 
 class Reducer:
@@ -28,16 +31,21 @@ class Reducer:
         self._folder = folder
         self.journals = journals
         self.ledger = ledger
+        self.fold: Fold = cancel_pairs
         self._symbolizer = Symbolizer()
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
-        self._unsaved_events = 0
+        self._saved_count = 0
 
     @classmethod
     def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
         return cls(folder, NodeJournals(run), Ledger(is_attached=run.attached))
 
-    def follow(self, stop: threading.Event) -> None:
-        while not stop.wait(_POLL_S):
+    def follow(self, stop: threading.Event, writer: PartWriter | None = None) -> None:
+        while True:
+            if writer:
+                writer.update(self.trace_so_far)
+            if stop.wait(_POLL_S):
+                return
             self.reduce(clock.now_ns())
 
     def _load_symbols(self) -> None:
@@ -48,26 +56,32 @@ class Reducer:
                     self._symbolizer.load(module, self.journals.outer_pid(name))
 
     def reduce(self, now_ns: int | None) -> None:
-        for events in self.journals.read(self._folder, now_ns):
+        for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
             self.ledger.apply(events)
-            self._unsaved_events += len(events)
             is_due = time.monotonic() > self._next_checkpoint
-            if now_ns is not None and (is_due or self._unsaved_events > _CHECKPOINT_CALLS):
-                self.save_checkpoint()
+            if now_ns is not None and (
+                is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS
+            ):
+                self.save_checkpoint(with_trace=is_due)
 
-    def save_checkpoint(self) -> None:
+    def _taken_count(self) -> int:
+        return sum(each.taken_count for each in self.journals.processes.values())
+
+    def save_checkpoint(self, with_trace: bool = True) -> None:
         began = time.monotonic()
         saved = checkpoint.encode(self.journals, self.ledger)
         # If the disk is full the segments stay, and the hook reports what it then cannot write.
         with contextlib.suppress(OSError):
-            write_atomically(self._folder.checkpoint, saved)
+            write_atomically(self._folder.checkpoint, saved, is_durable=False)
             self.journals.discard_read_segments(self._folder)
-            latest = self._trace_of(saved, [("unfinished", UNFINISHED)])
-            write_atomically(self._folder.latest_trace, encode_trace(latest))
-        self._unsaved_events = 0
-        ended = time.monotonic()
-        self._next_checkpoint = ended + max(_CHECKPOINT_S, 20 * (ended - began))
+            if with_trace:
+                latest = self._trace_of(saved, [("unfinished", UNFINISHED)])
+                write_atomically(self._folder.latest_trace, encode_trace(latest), is_durable=False)
+        self._saved_count = self._taken_count()
+        if with_trace:
+            ended = time.monotonic()
+            self._next_checkpoint = ended + max(_CHECKPOINT_S, 20 * (ended - began))
 
     def trace_so_far(self) -> Trace:
         return self._trace_of(checkpoint.encode(self.journals, self.ledger), [])

@@ -11,20 +11,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-import msgspec
+from msgspec.structs import replace
 
-from gpuleak.capture.environment import job_environment, sampler_environment
+from gpuleak.capture.environment import is_under_scheduler, job_environment, sampler_environment
 from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.capture.job import Supervisor
+from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.program import preload_obstacles, require_runnable
 from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import wait_for_writers
-from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
-from gpuleak.trace.writer import require_writable, write_trace
+from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.live import signpost
+from gpuleak.workflows.merge import with_parts
+from gpuleak.workflows.parts import Parts, PartWriter, interval_s
 from gpuleak.workflows.progress import progress
+from gpuleak.workflows.saving import save_trace
 
 if TYPE_CHECKING:
     from gpuleak.workflows.reducer import Reducer
@@ -48,14 +51,15 @@ def captured_job(
     command: Sequence[str],
     variables: Mapping[str, str],
     job_output: IO[bytes] | None = None,
+    ticket: JobTicket | None = None,
 ) -> "Iterator[subprocess.Popen[bytes]]":
     """Starts a job with the hook in it and the sampler beside it."""
     simulated = folder.read_run().simulated
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as unless_started:
         unless_started.callback(folder.remove)
-        environment = job_environment(folder, simulated) | dict(variables)
+        environment = job_environment(folder, simulated, command, ticket) | dict(variables)
         sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
-        stack.callback(sampler.close)
+        stack.callback(sampler.stop)
         # A real context takes longer to make than the sampler to start; a simulated one not.
         sampler.wait_until_ready(30 if simulated else 0.15)
         job = supervisor.start(command, environment, job_output)
@@ -85,21 +89,29 @@ def run_job(
         folder = JournalFolder.create(list(command), simulate, journal_parent)
         run = folder.read_run()
         say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
-        with captured_job(supervisor, folder, command, variables or {}, job_output) as job:
+        parts = Parts.beside(output, folder.job)
+        parent = str(journal_parent.absolute()) if journal_parent else None
+        ticket = JobTicket(folder.job, str(parts.folder), simulate, parent, with_source)
+        writer = _own_part_writer(parts, folder.job, supervisor) if output else None
+        with captured_job(supervisor, folder, command, variables or {}, job_output, ticket) as job:
             began = time.monotonic()
-            reduced = stack.enter_context(reducing(folder, run))
+            reduced = stack.enter_context(reducing(folder, run, writer))
             stack.enter_context(signpost(output, folder))
             exit_status = supervisor.wait(job, limit_s)
             seconds = time.monotonic() - began
-            run = msgspec.structs.replace(run, exit_status=exit_status)
+            run = replace(run, exit_status=exit_status)
             with contextlib.suppress(OSError):
                 folder.write_run(run)
         trace = None
         try:
             with progress("making the trace", say):
                 finished = reduced().finish(run, preload_obstacles(command))
-            finished = with_source_lines(finished) if with_source else finished
+                finished = with_source_lines(finished) if with_source else finished
+                if writer and writer.running_file.exists():
+                    writer.finish(finished)
+                finished, taken = with_parts(replace(finished, job=folder.job), parts, waits=True)
             save_trace(finished, output, say)
+            parts.remove(taken)
             trace = finished
             folder.remove()
         # Whatever went wrong here, the job's status must still reach the caller.
@@ -109,8 +121,23 @@ def run_job(
     return Outcome(exit_status, trace, seconds, supervisor.timed_out, supervisor.was_signalled)
 
 
+def _own_part_writer(parts: Parts, job: str, supervisor: Supervisor) -> PartWriter:
+    """This node's storage is wiped too, if a scheduler kills gpuleak."""
+    began = time.monotonic()
+
+    def is_wanted() -> bool:
+        is_at_risk = supervisor.was_signalled or time.monotonic() - began > interval_s() / 2
+        return is_at_risk and (is_under_scheduler() or parts.folder.exists())
+
+    writer = PartWriter(parts, lambda trace: replace(trace, job=job), is_wanted)
+    supervisor.on_signal = writer.hurry
+    return writer
+
+
 @contextlib.contextmanager
-def reducing(folder: JournalFolder, run: Run) -> "Iterator[Callable[[], Reducer]]":
+def reducing(
+    folder: JournalFolder, run: Run, writer: PartWriter | None = None
+) -> "Iterator[Callable[[], Reducer]]":
     """Reduces in the background. What it yields stops that, and returns the reducer."""
     stop = threading.Event()
 
@@ -119,7 +146,7 @@ def reducing(folder: JournalFolder, run: Run) -> "Iterator[Callable[[], Reducer]
         from gpuleak.workflows.reducer import Reducer
 
         reducer = Reducer.start(folder, run)
-        reducer.follow(stop)
+        reducer.follow(stop, writer)
         return reducer
 
     def take() -> "Reducer":
@@ -132,13 +159,3 @@ def reducing(folder: JournalFolder, run: Run) -> "Iterator[Callable[[], Reducer]
             yield take
         finally:
             stop.set()
-
-
-def save_trace(trace: Trace, output: Path | None, say: Callable[[str], None]) -> None:
-    if output is None:
-        return
-    try:
-        earlier = write_trace(trace, output)
-    except OSError as error:
-        raise GpuleakError(f"Cannot write {output}: {error.strerror}.") from None
-    say(f"wrote {output}" + (f" (the earlier one is now {earlier})" if earlier else ""))

@@ -1,12 +1,14 @@
-"""Saves what is not a trace, without ever replacing a trace."""
+"""Saves traces and reports, without ever losing a trace."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from gpuleak.errors import GpuleakError
 from gpuleak.files import is_stream, write_atomically
+from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import is_trace
-from gpuleak.trace.writer import require_writable
+from gpuleak.trace.writer import require_writable, write_trace
 
 
 def require_replaceable(path: Path) -> None:
@@ -27,3 +29,15 @@ def append_lines(text: str, path: Path) -> None:
     require_replaceable(path)
     with open(path, "ab") as file:
         file.write(b"\n" * bool(path.is_file() and path.stat().st_size) + text.encode())
+
+
+def save_trace(
+    trace: Trace, output: Path | None, say: Callable[[str], None], keeps_earlier: bool = True
+) -> None:
+    if output is None:
+        return
+    try:
+        earlier = write_trace(trace, output, keeps_earlier)
+    except OSError as error:
+        raise GpuleakError(f"Cannot write {output}: {error.strerror}.") from None
+    say(f"wrote {output}" + (f" (the earlier one is now {earlier})" if earlier else ""))

@@ -1,19 +1,27 @@
-"""Prints, from the recorded real-GPU traces, how each ring's finding compares with the truth."""
+"""How each ring's finding compares with the truth, from the recorded real-GPU traces."""
 
 import re
-from pathlib import Path
+
+from benchmarks.measuring import heading, row
+from support.commands import MIB
+from support.recorded import RECORDED
 
 import gpuleak
 
-MIB = 1 << 20
 
-print(
-    "| Run | Verdict | Ring prints | Finding | Its peak | Unexplained |\n|---|---|--:|--:|--:|--:|"
-)
-for output in sorted((Path(__file__).parents[1] / "traces").glob("*.txt")):
-    diagnosis = gpuleak.load(output.with_suffix(".json.gz"))
-    printed = re.findall(r"growth_mib (-?\d+)", output.read_text())[-1:] or ["-"]
-    top = next(iter(diagnosis.findings), None)
-    sizes = (top.size_bytes // MIB, top.peak_bytes // MIB) if top else ("-", "-")
-    cells = [output.stem, top.verdict if top else "none", *printed, *sizes]
-    print("|", " | ".join(map(str, [*cells, diagnosis.growth.unexplained_bytes // MIB])), "|")
+def main(_rounds):
+    heading("Run", "Verdict", "Ring prints", "Finding", "Its peak", "Unexplained")
+    for output in sorted(RECORDED.glob("*.txt")):
+        diagnosis = gpuleak.load(output.with_suffix(".json.gz"))
+        printed = re.findall(r"growth_mib (-?\d+)", output.read_text())[-1:] or ["-"]
+        top = next(iter(diagnosis.findings), None)
+        sizes = (top.size_bytes // MIB, top.peak_bytes // MIB) if top else ("-", "-")
+        verdict = top.verdict if top else "none"
+        row(output.stem, verdict, *printed, *sizes, diagnosis.growth.unexplained_bytes // MIB)
+    print()
+    heading("Attached to", "NVML's growth", "Finding", "Stranded before")
+    for path in sorted(RECORDED.glob("test_attach_to_*")):
+        diagnosis = gpuleak.load(path)
+        earlier = (e.size_bytes for e in diagnosis.findings if e.kind.startswith("earlier-str"))
+        sizes = (diagnosis.growth.observed_bytes, diagnosis.findings[0].size_bytes, sum(earlier))
+        row(path.name.removeprefix("test_attach_to_").split(".")[0], *(e // MIB for e in sizes))

@@ -43,6 +43,6 @@ def line_of(name, marker):
     (number,) = (
         n
         for n, line in enumerate(lines, 1)
-        if f"/* {marker} */" in line or line.endswith(f"# {marker}")
+        if f"/* {marker} */" in line or line.endswith((f"# {marker}", f"! {marker}"))
     )
     return number

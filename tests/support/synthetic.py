@@ -26,8 +26,8 @@ class Job:
         self.now_ns = self.run.start_ns
         self.processes = []
 
-    def start(self, rank=None):
-        self.processes.append(Process(self, 1000 + len(self.processes), rank))
+    def start(self, rank=None, size=None, gpu=0):
+        self.processes.append(Process(self, 1000 + len(self.processes), rank, size, gpu))
         return self.processes[-1]
 
     def wait(self, seconds):
@@ -43,14 +43,16 @@ class Job:
 
 
 class Process:
-    def __init__(self, job, pid, rank):
+    def __init__(self, job, pid, rank, size, gpu):
         self._job = job
         self._start_ns, self._exit_ns = job.now_ns, 0
         self.folder = job.folder.processes / f"1-{pid}-1-0"
         self.folder.mkdir()
-        self._lines = ["program\t/app", f"device\t0\t{'0' * 32}"]
+        self._lines = ["program\t/app", f"device\t0\t{gpu:032}"]
         self._lines += ["\t".join(("call", str(NUMBERS[row[0]]), *row)) for row in ROWS]
         self._lines += [] if rank is None else [f"setting\tPMI_RANK={rank}"]
+        self._lines += [] if size is None else [f"setting\tPMI_SIZE={size}"]
+        self._pending = np.zeros(0, RECORD)
         self._stacks, self._records, self._segment_count = {}, [], 0
 
     def stack(self, function):
@@ -75,16 +77,23 @@ class Process:
         self._job.wait(0.001)
         self._exit_ns = self._job.now_ns
 
-    def write_records(self, records):
-        for first in range(0, len(records), SEGMENT_RECORDS):
-            self._segment_count += 1
-            records[first : first + SEGMENT_RECORDS].tofile(
-                self.folder / f"{self._segment_count:08}.calls"
-            )
+    def add_records(self, records):
+        """After the calls so far. Whole segments go to disk at once."""
+        parts = (self._pending, np.array(self._records, RECORD), records)
+        self._pending = np.concatenate([each.view(np.uint8) for each in parts]).view(RECORD)
+        self._records = []
+        while len(self._pending) >= SEGMENT_RECORDS:
+            self._write_segment()
+
+    def _write_segment(self):
+        self._segment_count += 1
+        self._pending[:SEGMENT_RECORDS].tofile(self.folder / f"{self._segment_count:08}.calls")
+        self._pending = self._pending[SEGMENT_RECORDS:]
 
     def write(self):
-        self.write_records(np.array(self._records, RECORD))
-        self._records = []
+        self.add_records(np.zeros(0, RECORD))
+        if len(self._pending):
+            self._write_segment()
         (self.folder / "definitions").write_text("".join(f"{line}\n" for line in self._lines))
         status = struct.pack(
             "<8sQQQQQqQ", b"gpuleak1", 0, self._start_ns, self._exit_ns, 0, 0, 0, 1

@@ -6,8 +6,6 @@
 #include "unwind.h"
 #include "word_map.h"
 
-#define MOST_FRAMES 128
-
 static struct word_map stack_numbers, place_numbers;
 static uint32_t stack_count, place_count;
 static lock interning;
@@ -88,12 +86,7 @@ static word add_python_frames(word key) {
 }
 
 uint32_t intern_stack(struct frame caller) {
-    word pcs[MOST_FRAMES];
-    word sps[MOST_FRAMES];
-    unsigned count = unwind(caller, pcs, sps, MOST_FRAMES);
-    word native_key = module_generation();
-    for (unsigned index = 0; index < count; index++)
-        native_key = mix(native_key, pcs[index]);
+    word native_key = native_stack_key(caller);
     word key = add_python_frames(native_key) | 1;
     uint32_t number = map_get(&stack_numbers, key);
     if (number)
@@ -101,6 +94,9 @@ uint32_t intern_stack(struct frame caller) {
     take_lock(&interning);
     number = map_get(&stack_numbers, key);
     if (!number) {
+        word pcs[MOST_FRAMES];
+        word sps[MOST_FRAMES];
+        unsigned count = unwind(caller, pcs, sps);
         /* Modules first: one of them may be an interpreter that is not known yet. */
         for (unsigned index = 0; index < count; index++)
             intern_module(&(word){pcs[index]});

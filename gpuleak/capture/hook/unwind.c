@@ -2,6 +2,7 @@
 
 #include "cfi.h"
 #include "modules.h"
+#include "stack_cache.h"
 #include "symbols.h"
 #include "word_map.h"
 
@@ -63,20 +64,67 @@ static union rule learn_rule(word pc, word key) {
     return rule;
 }
 
-unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most) {
+static struct extent readable_from(struct frame frame) {
     if (!own_stack.high)
         own_stack = find_own_stack();
     bool on_own_stack = frame.sp >= own_stack.low && frame.sp < own_stack.high;
-    struct extent readable = {frame.sp, on_own_stack ? own_stack.high : 0};
-    word generation = (word)module_generation() << 48;
+    return (struct extent){frame.sp, on_own_stack ? own_stack.high : 0};
+}
+
+static inline union rule rule_at(word pc, word generation) {
+    word key = pc ^ (generation << 48);
+    union rule rule = {.bits = map_get(&rules, key)};
+    return rule.base == BASE_UNKNOWN ? learn_rule(pc, key) : rule;
+}
+
+unsigned unwind(struct frame frame, word pcs[MOST_FRAMES], word sps[MOST_FRAMES]) {
+    struct extent readable = readable_from(frame);
     unsigned count = 0;
-    union rule rule;
     do {
         sps[count] = frame.sp;
         pcs[count++] = frame.pc;
-        rule.bits = map_get(&rules, frame.pc ^ generation);
-        if (rule.base == BASE_UNKNOWN)
-            rule = learn_rule(frame.pc, frame.pc ^ generation);
-    } while (count < most && step_out(&frame, rule, read_stack, &readable));
+    } while (count < MOST_FRAMES &&
+             step_out(&frame, rule_at(frame.pc, module_generation()), read_stack, &readable));
     return count;
+}
+
+static inline void add_clue(struct clues *clues, struct extent readable, word address) {
+    if (clues->count < MOST_CLUES && readable.high && address - readable.low <= UINT32_MAX &&
+        read_stack(&readable, address, &clues->values[clues->count]))
+        clues->offsets[clues->count++] = address - readable.low;
+    else
+        clues->count = MOST_CLUES + 1;
+}
+
+word native_stack_key(struct frame frame) {
+    const struct frame first = frame;
+    struct extent readable = readable_from(frame);
+    word key = readable.high ? recall_stack(first, readable.high) : 0;
+    if (key)
+        return key;
+    word generation = key = module_generation();
+    struct clues clues;
+    clues.count = clues.needs_first_fp = 0;
+    /* Most functions save the frame pointer's register only to keep other things in it. */
+    word fp_saved_at = 0;
+    bool is_fp_known = false;
+    for (unsigned count = 1;; count++) {
+        key = mix(key, frame.pc);
+        union rule rule = rule_at(frame.pc, generation);
+        if (rule.base < BASE_SP || count == MOST_FRAMES)
+            break;
+        if (rule.base == BASE_FP && !is_fp_known && fp_saved_at)
+            add_clue(&clues, readable, fp_saved_at);
+        clues.needs_first_fp |= rule.base == BASE_FP && !fp_saved_at;
+        is_fp_known = !rule.fp_offset && (is_fp_known || rule.base == BASE_FP);
+        bool has_caller = step_out(&frame, rule, read_stack, &readable);
+        if (!has_caller || rule.base == BASE_SAVED_SP)
+            clues.count = MOST_CLUES + 1;
+        if (!has_caller)
+            break;
+        add_clue(&clues, readable, frame.sp + rule.pc_offset);
+        fp_saved_at = rule.fp_offset ? frame.sp + rule.fp_offset : fp_saved_at;
+    }
+    remember_stack(first, readable.high, &clues, key | 1);
+    return key | 1;
 }

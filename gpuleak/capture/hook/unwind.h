@@ -4,7 +4,13 @@
 
 #include "entry.h"
 
-/* Fills in each frame's return address and lowest address, innermost first. Returns how many. */
-unsigned unwind(struct frame frame, word *pcs, word *sps, unsigned most);
+#define MOST_FRAMES 128
 
+/* Fills in each frame's return address and lowest address, innermost first. Returns how many. */
+unsigned unwind(struct frame frame, word pcs[MOST_FRAMES], word sps[MOST_FRAMES]);
+
+/* Tells the stack from this frame outwards from any other, usually without unwinding it. */
+word native_stack_key(struct frame frame);
+
+/* In a forked child. */
 void reset_unwinder_lock(void);

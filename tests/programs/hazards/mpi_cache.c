@@ -18,8 +18,13 @@ __attribute__((noinline)) static void exchange(int rank, int ranks, bool healthy
     CUipcMemHandle handle;
     CHECK(cuMemAlloc_v2(&buffer, 8 * MIB));
     CHECK(cuIpcGetMemHandle(&handle, buffer));
-    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, (rank + 1) % ranks, 0,
-                         (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+#ifdef IN_PAIRS /* memory cannot be shared between nodes */
+    int next = (rank ^ 1) % ranks, previous = next;
+#else
+    int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
+#endif
+    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, next, 0, previous, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
     CHECK(cuIpcOpenMemHandle_v2(&mappings[mapping_count++], handle, 1));
     if (healthy)
         close_all(MPI_COMM_WORLD, 0, NULL, NULL);

@@ -1,0 +1,20 @@
+import sys
+from pathlib import Path
+
+import click
+
+from gpuleak.cli import common
+
+
+@click.command()
+@click.argument("parts", nargs=-1, required=True, type=common.PATH, metavar="PART...")
+@common.trace_output_option
+def merge(parts: tuple[Path, ...], output: Path) -> None:
+    """Join the nodes' parts of a job into one trace.
+
+    A PART is a folder TRACE.JOB.parts, a file from one, or one node's whole trace, such as attach
+    and recover write. They are left as they are.
+    """
+    from gpuleak.workflows.merge import merge_files
+
+    common.show_diagnosis(merge_files(parts, output, common.say), sys.stderr)

@@ -1,0 +1,89 @@
+"""Shortens a node's timeline, so that a trace of many nodes stays small."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from gpuleak.trace.model import Device, Holding, Level, Node
+
+_SLICES_IN_ALL = 12288
+_FEWEST_SLICES = 24
+
+
+def thinned(node: Node, node_count: int) -> Node:
+    """Keeps every count, every peak and trough, and the samples around start-up and shutdown."""
+    slices = max(_SLICES_IN_ALL // max(node_count, 1), _FEWEST_SLICES)
+    if len(node.moments_ns) <= 4 * slices:
+        return node
+    marked = sorted(set(_milestones(node)))
+    kept_samples = [_telling_samples(device, marked, slices) for device in node.devices]
+    kept = sorted(
+        {
+            *marked,
+            *_spread(range(len(node.moments_ns)), slices),
+            *(moment for each in kept_samples for moment in each),
+        }
+    )
+    # What happened at a dropped moment shows at the next one that is kept.
+    position = [bisect.bisect_left(kept, moment) for moment in range(len(node.moments_ns))]
+    return replace(
+        node,
+        moments_ns=[node.moments_ns[moment] for moment in kept],
+        holdings=[_with_fewer_levels(each, position) for each in node.holdings],
+        devices=[
+            replace(
+                device,
+                samples=[
+                    replace(each, moment=position[each.moment])
+                    for each in device.samples
+                    if each.moment in wanted
+                ],
+            )
+            for device, wanted in zip(node.devices, kept_samples, strict=True)
+        ],
+    )
+
+
+def _spread(items: Sequence[int], count: int) -> list[int]:
+    return [items[step * (len(items) - 1) // count] for step in range(count + 1) if items]
+
+
+def _milestones(node: Node) -> Iterator[int]:
+    times_ns = [call.time_ns for failure in node.failures for call in failure.examples]
+    for each in node.processes:
+        ends = (each.shutdown_ns, each.exit_ns, each.end_ns, each.stopped_recording_ns)
+        starts = (*each.first_context_ns.values(), each.work_start_ns, each.attached_ns)
+        times_ns += (max(filter(None, starts), default=0), *(end - 1 for end in ends if end))
+    yield from (max(bisect.bisect(node.moments_ns, time_ns) - 1, 0) for time_ns in times_ns)
+    marks = (each for each in node.holdings if each.kind == "mark")
+    yield from (level.moment for each in marks for level in each.levels[:2])
+
+
+def _telling_samples(device: Device, marked: list[int], slices: int) -> set[int]:
+    samples = [each for each in device.samples if each.is_settled] or device.samples
+    moments = [each.moment for each in samples]
+    wanted = set(_spread(moments, slices))
+    for moment in marked:
+        after = bisect.bisect(moments, moment)
+        wanted.update(moments[max(after - 1, 0) : after + 1])
+    if samples:
+        wanted.add(max(samples, key=lambda each: each.used_bytes).moment)
+    return wanted
+
+
+def _with_fewer_levels(holding: Holding, position: list[int]) -> Holding:
+    levels: list[Level] = []
+    low_count = low_bytes = None
+    for level, following in zip(holding.levels, [*holding.levels[1:], None], strict=False):
+        if low_count is None or level.low_count < low_count:
+            low_count = level.low_count
+        if low_bytes is None or level.low_bytes < low_bytes:
+            low_bytes = level.low_bytes
+        moment = position[level.moment]
+        if following is None or position[following.moment] != moment:
+            levels.append(
+                Level(moment, level.count, level.size_bytes, low_count, low_bytes, level.entered)
+            )
+            low_count = low_bytes = None
+    return replace(holding, levels=levels)

@@ -1,0 +1,148 @@
+"""The folder on the shared file system in which each node leaves its part of a job's trace."""
+
+import contextlib
+import glob
+import gzip
+import os
+import re
+import secrets
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpuleak.errors import GpuleakError
+from gpuleak.files import is_stream, write_atomically
+from gpuleak.trace.model import Gap, Trace
+from gpuleak.trace.ranks import SIZE_VARIABLES
+from gpuleak.trace.reader import read_trace
+from gpuleak.trace.thinning import thinned
+from gpuleak.trace.writer import encode_trace
+from gpuleak.units import format_duration, format_ranges, parse_seconds
+
+_RUNNING, _FINISHED = ".running.json.gz", ".json.gz"
+
+
+def interval_s() -> float:
+    return parse_seconds(os.environ.get("GPULEAK_PART_SECONDS", "")) or 60
+
+
+@dataclass(frozen=True)
+class Parts:
+    folder: Path
+
+    @classmethod
+    def beside(cls, output: Path | None, job: str) -> "Parts":
+        """Made only when a node first writes to it."""
+        path = Path("gpuleak") if output is None or is_stream(output) else output
+        return cls(path.absolute().with_name(f"{path.name[:200]}.{job}.parts"))
+
+    @classmethod
+    def newest_beside(cls, output: Path) -> "Parts | None":
+        """Those of a job that has not written its trace, or that came too late for it."""
+        try:
+            found = output.parent.glob(f"{glob.escape(output.name[:200])}.*.parts")
+            own = (each for each in found if each.stat().st_uid == os.getuid() or not os.getuid())
+            newest = max(own, key=lambda each: each.stat().st_mtime_ns)
+            if output.exists() and output.stat().st_mtime_ns >= newest.stat().st_mtime_ns:
+                return None
+        except (OSError, ValueError):
+            return None
+        return cls(newest) if cls(newest).files() else None
+
+    def files(self) -> list[Path]:
+        return sorted(self.folder.glob(f"*{_FINISHED}"))
+
+    def running(self) -> list[Path]:
+        """Not those whose node has been silent for so long that it must have died."""
+        ages = {}
+        for path in self.files():
+            with contextlib.suppress(OSError):
+                ages[path] = path.stat().st_mtime
+        # Only the file system's own clock is common to all nodes.
+        oldest = max(ages.values(), default=0) - 2.5 * interval_s()
+        return [path for path in ages if path.name.endswith(_RUNNING) and ages[path] > oldest]
+
+    def remove(self, files: Sequence[Path]) -> None:
+        for path in files:
+            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
+
+
+def read_parts(files: Sequence[Path], say: Callable[[str], None]) -> Iterator[tuple[Path, Trace]]:
+    """One node's damaged part must not cost the others'."""
+    for path in files:
+        # It may have finished since it was listed.
+        finished = path.with_name(path.name.replace(_RUNNING, _FINISHED))
+        try:
+            yield path, read_trace(path if path.exists() else finished)
+        except GpuleakError as error:
+            say(f"left out: {error}")
+
+
+class PartWriter:
+    """Keeps one node's part up to date."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        describe: Callable[[Trace], Trace],
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._parts, self._describe, self._is_wanted = parts, describe, is_wanted
+        host = re.sub(r"[^\w.-]", "_", socket.gethostname())
+        self._stem = parts.folder / f"{host}-{secrets.token_hex(4)}"
+        self._due = 0.0
+
+    @property
+    def running_file(self) -> Path:
+        return Path(f"{self._stem}{_RUNNING}")
+
+    def hurry(self) -> None:
+        self._due = 0
+
+    def update(self, make: Callable[[], Trace]) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + interval_s()
+            # The next try may do better, and the journals are still there.
+            with contextlib.suppress(OSError):
+                if self._is_wanted():
+                    self._write(_as_unfinished(self._describe(make())), self.running_file)
+
+    def finish(self, trace: Trace) -> Path:
+        path = Path(f"{self._stem}{_FINISHED}")
+        self._write(self._describe(trace), path)
+        self.running_file.unlink(missing_ok=True)
+        return path
+
+    def _write(self, trace: Trace, path: Path) -> None:
+        (node,) = trace.nodes
+        trace = replace(trace, nodes=[thinned(node, _estimate_node_count(trace))])
+        content = gzip.compress(encode_trace(trace), 3, mtime=0)
+        # Another node may remove the folder in between, having merged all that was in it.
+        for is_last_try in (False, True):
+            self._parts.folder.mkdir(mode=0o700, exist_ok=True)
+            with contextlib.suppress(*[] if is_last_try else [FileNotFoundError]):
+                return write_atomically(path, content)
+        return None
+
+
+def _estimate_node_count(trace: Trace) -> int:
+    processes = trace.nodes[0].processes
+    sizes = (each.settings.get(name, "") for each in processes for name in SIZE_VARIABLES)
+    size = max((int(text) for text in sizes if text.isdecimal() and len(text) < 8), default=1)
+    return size // max(len({each.rank for each in processes}), 1)
+
+
+def _as_unfinished(trace: Trace) -> Trace:
+    (node,) = trace.nodes
+    ranks = format_ranges(each.rank for each in node.processes if each.rank is not None)
+    message = (
+        f"This node last reported after {format_duration(node.moments_ns[-1] / 1e9)}, while the "
+        f"job still ran. What {f'rank(s) {ranks}' if ranks else 'it'} did after that is missing."
+    )
+    return replace(trace, nodes=[replace(node, gaps=[Gap("unfinished", message), *node.gaps])])

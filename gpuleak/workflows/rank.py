@@ -1,0 +1,126 @@
+"""Runs one rank of a job that spans nodes, with its node's agent beside it."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuleak.capture.environment import job_environment, untraced_environment
+from gpuleak.capture.folder import JournalFolder
+from gpuleak.capture.job import PASSED_ON, Supervisor, exit_like_job
+from gpuleak.capture.job_ticket import JobTicket
+from gpuleak.capture.launchers import Membership
+from gpuleak.capture.native import python_running
+from gpuleak.capture.program import require_runnable
+from gpuleak.capture.rendezvous import Seat
+from gpuleak.errors import GpuleakError
+from gpuleak.files import is_stream
+from gpuleak.trace.writer import require_writable
+from gpuleak.units import log_safe
+from gpuleak.workflows.parts import Parts
+
+
+class RankOutcome(NamedTuple):
+    exit_status: int
+    wrote_trace: bool
+
+
+def run_member(
+    command: Sequence[str],
+    output: Path,
+    membership: Membership,
+    *,
+    simulate: bool,
+    journal_parent: Path | None,
+    with_source: bool,
+    say: Callable[[str], None],
+) -> RankOutcome:
+    """For `srun gpuleak run`, in which every rank has a gpuleak of its own."""
+    require_runnable(command[0])
+    require_writable(output)
+    ticket = JobTicket(
+        membership.job,
+        str(Parts.beside(output, membership.job).folder),
+        simulate,
+        str(journal_parent.absolute()) if journal_parent else None,
+        with_source,
+        str(output.absolute()),
+        membership.member_count,
+    )
+    status, messages = _run_seated(command, None, ticket, membership.member, say)
+    return RankOutcome(
+        status, any(e.startswith("wrote") for e in messages) and not is_stream(output)
+    )
+
+
+def _run_seated(
+    command: Sequence[str],
+    executable: str | None,
+    ticket: JobTicket,
+    name: str,
+    say: Callable[[str], None],
+) -> tuple[int, list[str]]:
+    def start_agent(folder: JournalFolder, life: int) -> None:
+        folder.furnish(list(command), ticket.simulated)
+        # Blocked until it has its handlers, so that an early signal does not kill it.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
+        try:
+            subprocess.Popen(
+                [*python_running("gpuleak.workflows.node_agent"), folder.root, ticket.encode()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=untraced_environment(),
+                pass_fds=[life],
+                start_new_session=True,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    with Supervisor() as supervisor:
+        seat, environment = None, untraced_environment()
+        # One node's trouble must not end a job that runs on hundreds.
+        try:
+            seat = Seat(ticket, name, start_agent)
+            environment = job_environment(seat.folder, ticket.simulated)
+            _wait_for_sampler(seat.folder, 30 if ticket.simulated else 0.1)
+        except (OSError, GpuleakError) as error:
+            say(f"{os.uname().nodename} is not traced: {error}. Try another --journal-dir.")
+        status = supervisor.wait(supervisor.start(command, environment, executable=executable))
+        messages = seat.leave(status) if seat else []
+    for message in messages:
+        say(message)
+    return status, messages
+
+
+def _wait_for_sampler(folder: JournalFolder, timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        if any(each.stat().st_size for each in folder.node_log.iterdir()):
+            return
+        time.sleep(0.01)
+
+
+def main() -> None:
+    """remote/arrival.c starts this: first without a command, to see that it works."""
+
+    def say(message: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(2, os.fsencode(log_safe(f"gpuleak: {message}")) + b"\n")
+
+    ticket, words = JobTicket.decode(sys.argv[1]), sys.argv[2:]
+    if words:
+        program, *command = words
+        named = shutil.which(command[0])
+        executable = None if named and os.path.samefile(named, program) else program
+        try:
+            exit_like_job(_run_seated(command, executable, ticket, "", say)[0])
+        except GpuleakError as error:
+            say(str(error))
+            sys.exit(error.exit_status)

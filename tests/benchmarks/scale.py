@@ -1,0 +1,120 @@
+"""Many calls, a long job, and many nodes. The journals and parts are generated."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+from benchmarks import measuring
+from benchmarks.hook_cost import instant_driver
+from msgspec.structs import replace
+from support.commands import GPULEAK, report_of
+from support.histories import churning_job, ring_job
+
+from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.journal.segments import unfolded
+from gpuleak.trace.reader import read_trace
+from gpuleak.workflows.parts import Parts, PartWriter
+from gpuleak.workflows.reducer import Reducer
+
+_MB = 10**6
+# From a small process, because a child's peak memory starts out as its parent's.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def cost_of(*arguments):
+    output = measuring.run([sys.executable, "-c", _MEASURE, *GPULEAK, *arguments]).stdout
+    seconds, size_bytes = map(float, output.split())
+    return seconds, size_bytes / _MB
+
+
+def print_costs(variants, rounds):
+    timed = {name: lambda words=words: cost_of(*words) for name, words in variants.items()}
+    for name, figures in measuring.alternate(timed, rounds).items():
+        seconds, megabytes = zip(*figures, strict=True)
+        measuring.row(name, measuring.spread(seconds, 1), measuring.spread(megabytes))
+
+
+def essence(diagnosis):
+    findings = [(e.id, e.verdict, e.size_bytes, e.count) for e in diagnosis.findings]
+    return findings, diagnosis.call_count, diagnosis.balances
+
+
+def many_calls(rounds):
+    jobs = {
+        f"{count // 10**6} million calls": churning_job(Path(), count) for count in (10**6, 10**7)
+    }
+    jobs["0.2 million calls, all of shared buffers"] = ring_job(Path(), 6250)
+    print_costs({name: ["recover", job.folder.root] for name, job in jobs.items()}, rounds)
+    job = jobs["10 million calls"]
+    folded, plain = Reducer.start(job.folder, job.run), Reducer.start(job.folder, job.run)
+    plain.fold = unfolded
+    one, other = (essence(diagnose(each.finish(job.run))) for each in (folded, plain))
+    assert one == other and one[0], (one, other)
+    for each in jobs.values():
+        each.folder.remove()
+    return f"10 million calls give the same {len(one[0])} finding(s) folded and unfolded."
+
+
+def many_nodes(rounds, nodes=512):
+    job = ring_job(Path(), 400, size=8 * nodes)
+    trace = Reducer.start(job.folder, job.run).finish(job.run)
+    PartWriter(Parts(Path("one")), lambda each: each).finish(trace)
+    part = read_trace(*Path("one").iterdir())
+    Path("parts").mkdir()
+    for number in range(nodes):
+        (node,) = part.nodes
+        ranks = [replace(each, rank=8 * number + each.rank) for each in node.processes]
+        node = replace(node, host=f"node{number}", processes=ranks)
+        Path(f"parts/{number}.json").write_bytes(msgspec.json.encode(replace(part, nodes=[node])))
+    print_costs(
+        {f"{8 * nodes:,} ranks on {nodes} nodes, merged and reported": ["merge", "parts"]}, rounds
+    )
+    (finding,) = report_of("trace.json")["findings"]
+    assert (finding["verdict"], len(finding["holder"]["processes"])) == ("leak", 8 * nodes)
+
+
+def long_job():
+    traced, _ = instant_driver()
+    program = measuring.programs().build("benchmarks/paced_churn", "-Linstant")
+    Path("journals").mkdir()
+    measuring.heading(
+        "Calls", "Seconds", "Most on disk, MB", "The process's memory, MB", "Trace, MB"
+    )
+    for calls in (10**7, 10**8):
+        sizes, done = [0], threading.Event()
+
+        def watch(sizes=sizes, done=done):
+            while not done.wait(0.05):
+                used = subprocess.run(["du", "-sB1", "journals"], capture_output=True, text=True)
+                sizes.append(int(used.stdout.split()[0]))
+
+        threading.Thread(target=watch).start()
+        began = time.perf_counter()
+        environment = {**os.environ, "TMPDIR": os.path.abspath("journals")}
+        try:
+            peak_kb = int(measuring.run([*traced, program, calls], environment).stdout)
+        finally:
+            done.set()
+        seconds, report = time.perf_counter() - began, report_of("trace.json")
+        assert (report["call_count"], report["gaps"], report["findings"]) == (calls + 1, (), [])
+        figures = (max(sizes), peak_kb * 1024, os.path.getsize("trace.json"))
+        measuring.row(f"{calls:,}", f"{seconds:.0f}", *(f"{each / _MB:.1f}" for each in figures))
+    shutil.rmtree("journals")
+
+
+def main(rounds):
+    measuring.heading("From journals or parts to the report", "Seconds", "Peak memory, MB")
+    comparison = many_calls(min(rounds, 3))
+    many_nodes(min(rounds, 3))
+    print(f"\n{comparison}\n")
+    long_job()

@@ -1,0 +1,34 @@
+"""Nodes on this machine, made by the scripts in tests/cluster."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.recorded import TESTS
+
+needs_nodes = pytest.mark.skipif(
+    subprocess.run(
+        ["unshare", "--uts", "--mount-proc", "--pid", "--fork", "--time", "true"],
+        capture_output=True,
+    ).returncode
+    != 0,
+    reason="making nodes needs root",
+)
+
+
+def make_ssh():
+    Path("ssh").symlink_to(TESTS / "cluster/on_node")
+    return os.path.abspath("ssh")
+
+
+def ranks_by_host(finding):
+    ranks = {}
+    for each in finding["holder"]["processes"]:
+        ranks.setdefault(each["host"], []).append(each["rank"])
+    return ranks
+
+
+def leftovers(root="."):
+    return [*Path(root).glob("*.parts"), *Path(root).glob("**/nodes/*/disk/gpuleak-*")]
