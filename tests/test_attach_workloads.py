@@ -31,17 +31,34 @@ def assert_explains_the_window(report, kind, library):
     return finding
 
 
-@pytest.mark.any_driver
-@pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-fixed", "ucx-fixed", "ucx-random"])
-def test_attach_to_ring(request, on_gpu, tmp_path, case):
-    transport, sizes = case.split("-")
-    if on_gpu:
+@pytest.fixture
+def ring(request, on_gpu, tmp_path):
+    def attach(transport, sizes, rounds=240, duration_s=3):
+        if not on_gpu:
+            return report_of(RECORDED / f"{request.node.name}.json.gz")
         build_ring(tmp_path)
-        rounds, duration_s = (480, 7) if case == "ucx-random" else (240, 3)
         command = ring_command(transport, arguments=f"{rounds} {sizes}")
-        report = attach_to(command, mpi_environment(prefix_of(transport)), duration_s)
-    else:
-        report = report_of(RECORDED / f"{request.node.name}.json.gz")
+        return attach_to(command, mpi_environment(prefix_of(transport)), duration_s)
+
+    return attach
+
+
+@pytest.mark.any_driver
+def test_attach_after_the_cache_has_levelled_off(ring):
+    """With one size, the driver's addresses come round again, and smcuda then evicts."""
+    report = ring("openmpi5", "fixed")
+    assert report["growth"]["observed_bytes"] <= 4 * 64 * MIB
+    assert [(each["kind"], each["verdict"]) for each in report["findings"]] == [
+        ("earlier-stranded-ipc-mapping", "undecided"),
+        ("stranded-ipc-mapping", "bounded"),
+    ]
+
+
+@pytest.mark.any_driver
+@pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-random", "ucx-fixed", "ucx-random"])
+def test_attach_to_ring(ring, case):
+    transport, sizes = case.split("-")
+    report = ring(transport, sizes, *((480, 7) if case == "ucx-random" else ()))
     library = "UCX" if transport == "ucx" else "Open MPI"
     finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
     assert finding["owner"]["site"]["function"] == "exchange_halo"

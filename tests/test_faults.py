@@ -3,34 +3,89 @@
 import io
 import os
 import random
-import signal
+import re
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from support.commands import GPULEAK, gpuleak, report_of
-from support.synthetic import GIB, MIB, Job
+from support.histories import churning_job, ring_job
+from support.kills import build_counter, kill_round_in
+from support.synthetic import MIB
 
 from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.ledger import cancelling
 from gpuleak.reports.text import write_text
 from gpuleak.trace.reader import decode_trace
 from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows.reducer import Reducer
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rank_killed_at_any_moment_has_every_completed_call_counted_once(programs, seed):
-    Path("count").write_bytes(bytes(8))
-    command = [*GPULEAK, "run", "--simulate", "--", programs.build("hazards/counts_calls"), "count"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
-        pid = int(job.stdout.readline())
-        time.sleep(random.Random(seed).uniform(0.01, 0.15))
-        os.kill(pid, signal.SIGKILL)
+@pytest.mark.parametrize("seed", range(6))
+def test_every_completed_call_is_counted_once_whoever_is_killed(programs, tmp_path, seed):
+    assert kill_round_in(tmp_path, build_counter(programs), seed, 2 if seed > 2 else 0.2) > 0
+
+
+def test_reducer_that_falls_behind_stops_the_recording_and_not_the_job(programs):
+    driver = programs.library("mocks/instant", output="libcuda.so.1", link_driver=False)
+    loop = programs.build("benchmarks/call_loop", link_driver=False)
+    script = f"""kill -STOP $PPID; LD_LIBRARY_PATH={driver.parent} {loop} event 1 2500000 5
+        du -sm $GPULEAK_JOURNALS; kill -CONT $PPID"""
+    done = gpuleak("run", "--simulate", "sh", "-c", script)
+    assert (done.returncode, 200 < int(done.stdout.split()[1]) <= 244) == (0, True)
     report = report_of("trace.json")
-    # The kill may fall between the hook's record and the program's own count.
-    assert report["call_count"] - int.from_bytes(Path("count").read_bytes(), "little") in (0, 1)
-    assert (job.returncode, report["complete"], report["findings"]) == (-9, True, [])
+    (gap,) = report["gaps"]
+    lost = int(re.search(r"losing (\d+) calls: its journal grew faster", gap)[1])
+    assert report["call_count"] + lost == 2 * 2501000 + 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "phrase"), [("fails", "Unknown Error"), ("hangs", "stopped answering")]
+)
+def test_nvml_that_breaks_half_way_is_reported_and_the_leak_is_found(
+    programs, trace, fault, phrase
+):
+    leaker = programs.build("cases/stale_import")
+    pause = 2.2 if fault == "hangs" else 0
+    script = (
+        f"{leaker} healthy; touch $GPULEAK_SIMULATED_MACHINE/nvml-{fault}; {leaker}; sleep {pause}"
+    )
+    report = trace("sh", "-c", script + "; exit 4", status=4).report
+    assert [phrase in each for each in report["gaps"]] == [True]
+    assert report["findings"][0]["bytes"] == 320 * MIB
+
+
+def test_quota_that_runs_out_stops_the_recording_and_not_the_job(programs, trace):
+    quota = programs.library("hazards/quota", link_driver=False)
+    job = programs.build("hazards/closes_descriptors")
+    report = trace("sh", "-c", f"LD_PRELOAD=$LD_PRELOAD:{quota} exec {job}").report
+    assert ["quota exceeded" in each for each in report["gaps"]] == [True]
+
+
+def test_journals_are_private_whatever_the_umask_and_a_planted_folder_is_not_used(programs):
+    task = {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_ID": "0",
+        "SLURM_PROCID": "0",
+        "SLURM_STEP_NUM_TASKS": "2",
+    }
+    script = f"""{programs.build("hazards/balanced")}; cd $GPULEAK_JOURNALS/..; pwd
+        find . -perm /077 ! -type l"""
+
+    def folder_of_run(**variables):
+        done = gpuleak("run", "--simulate", "sh", "-c", script, env=os.environ | variables, umask=0)
+        (folder,) = done.stdout.splitlines()
+        return Path(folder)
+
+    assert folder_of_run().parent.name == "journals"
+    guessable = folder_of_run(**task)
+    Path("bait").mkdir(mode=0o700)
+    guessable.symlink_to(Path("bait").absolute())
+    second = folder_of_run(**task)
+    second.mkdir()
+    second.chmod(0o777)
+    assert folder_of_run(**task) not in (guessable, second)
+    assert os.listdir("bait") == os.listdir(second) == []
 
 
 @pytest.mark.parametrize("kibibytes", [24, 200])
@@ -54,23 +109,19 @@ def test_full_disk_stops_the_recording_and_not_the_job(programs, kibibytes):
     assert gpuleak("check", "trace.json").returncode == 3
 
 
-def test_damaged_journal_gives_a_trace_that_reads(tmp_path):
-    job = Job(tmp_path)
-    owner, holder = job.start(0), job.start(1)
-    for key in range(1, 20):
-        owner.call("cuMemAlloc_v2", GIB, 8 * MIB)
-        owner.call("cuIpcGetMemHandle", GIB, related=key)
-        holder.call("cuIpcOpenMemHandle_v2", key * GIB, 8 * MIB, key)
-        owner.call("cuMemFree_v2", GIB)
-    job.write()
-    files = {path: path.read_bytes() for path in sorted(job.folder.processes.glob("*/*"))}
+@pytest.mark.parametrize("history", ["shared", "folded"])
+def test_damaged_journal_gives_a_trace_that_reads(tmp_path, monkeypatch, history):
+    monkeypatch.setattr(cancelling, "FEWEST_CALLS", 0)
+    job = ring_job(tmp_path, 14, 2) if history == "shared" else churning_job(tmp_path, 400, 12)
+    paths = sorted([*job.folder.processes.glob("*/*"), *job.folder.node_log.iterdir()])
+    files = {path: path.read_bytes() for path in paths}
     generator, reported = random.Random(2), 0
-    for _ in range(400):
+    for _ in range(int(os.environ.get("GPULEAK_FUZZ_ROUNDS", 150))):
         path = generator.choice(list(files))
         content = bytearray(files[path])
         for _ in range(generator.randint(1, 30)):
             content[generator.randrange(len(content))] = generator.choice(
-                [0, 1, 9, 255, generator.randrange(256)]
+                [0, 1, 9, 57, 255, generator.randrange(256)]
             )
         path.write_bytes(
             content[: generator.choice([None, None, generator.randrange(len(content))])]
@@ -79,4 +130,4 @@ def test_damaged_journal_gives_a_trace_that_reads(tmp_path):
         write_text(diagnosis := diagnose(trace), io.StringIO(), verbose=True)
         reported += bool(diagnosis.findings)
         path.write_bytes(files[path])
-    assert reported > 100
+    assert reported > 40

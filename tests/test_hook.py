@@ -184,6 +184,7 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
         "dlvsym",
         "dlclose",
         "close",
+        "gpuleak_attach_1",
         "gpuleak_record_mark",
         *re.findall(r"^CALL\((\w+)", table, re.M),
     }

@@ -4,7 +4,12 @@ import codecs
 import gzip
 import io
 import json
+import os
 import random
+import resource
+import subprocess
+import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -131,3 +136,69 @@ def test_damaged_trace_gives_a_report_or_a_clear_error():
         write_json(diagnosis, io.StringIO())
         reported += 1
     assert reported > 200
+
+
+def packed(opening, filler, count):
+    packer = zlib.compressobj(1, wbits=31)
+    chunks = [opening, *[filler * ((1 << 20) // len(filler))] * count]
+    return b"".join(map(packer.compress, chunks)) + packer.flush()
+
+
+def with_node(**fields):
+    return changed(nodes=[json.loads(CONTENT)["nodes"][0] | fields])
+
+
+HEAD = b'{"format": "gpuleak-trace", "version": 1, '
+OVERSIZED = {
+    "unpacks to more than 100 times": lambda: packed(HEAD + b'"stacks": [', b"[],", 100),
+    "nested too deeply": lambda: HEAD + b'"x": ' + b"[" * 10**6 + b"]" * 10**6 + b"}",
+    "more than 65,536 moments": lambda: with_node(moments_ns=[0] * 10**5),
+    "more than 8,192 frames": lambda: changed(stacks=[[0] * 10**4] * 99),
+    "more than 20,000,000 records": lambda: HEAD + b'"stacks": [' + b"[]," * (21 * 10**6) + b"[]]}",
+    "more than 512 MiB": None,
+    "too large for the memory": lambda: changed(stacks="X").replace(
+        b'"X"', b"[%b[]]" % (b"[]," * 19 * 10**6)
+    ),
+}
+
+
+@pytest.mark.parametrize("phrase", OVERSIZED)
+def test_trace_beyond_the_limits_is_refused_under_a_cap_on_memory_and_time(phrase):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    with open("big.json", "wb") as file:
+        file.write(OVERSIZED[phrase]() if OVERSIZED[phrase] else HEAD)
+        file.truncate(None if OVERSIZED[phrase] else 1 << 34)
+    done = gpuleak(
+        "report", "big.json", preexec_fn=cap, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    )
+    Path("big.json").unlink()
+    assert (done.returncode, phrase in done.stderr) == (2, True), done.stderr
+
+
+def test_reading_runs_nothing_and_opens_no_file_that_the_trace_names(tmp_path):
+    trace, bait = json.loads(CONTENT), str(tmp_path / "bait")
+    trace["command"] = [bait]
+    for each in (*trace["modules"], *trace["frames"], *trace["nodes"][0]["processes"]):
+        each.update(dict.fromkeys(each.keys() & {"path", "file", "program"}, bait))
+    Path("trace.json").write_text(json.dumps(trace))
+    # Whoever opened it would wait for ever.
+    os.mkfifo(bait)
+    script = f"""if True:
+        import sys
+        from gpuleak.cli.main import gpuleak
+        from gpuleak.reports.formats import WRITERS
+        seen = []
+        starts = ("subprocess.", "os.exec", "os.system", "os.posix_spawn", "os.fork", "socket.")
+        sys.addaudithook(lambda name, given: (
+            name.startswith(starts) or name in ("open", "ctypes.dlopen") and given[0] == {bait!r}
+        ) and seen.append(name))
+        for words in (*(f"report -v --format {{e}}" for e in WRITERS), "check", "redact -o r.json"):
+            gpuleak.main([*words.split(), "trace.json"], standalone_mode=False)
+        sys.exit(f"{{seen}}")"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=60
+    )
+    assert done.stderr.splitlines()[-1] == "[]"

@@ -17,6 +17,13 @@ file(GLOB hook_sources CONFIGURE_DEPENDS hook/*.c)
 add_library(gpuleak_hook SHARED ${hook_sources} hook/entry_${CMAKE_SYSTEM_PROCESSOR}.S)
 # Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
 target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+# A sanitizer looks up its own functions through these, before it is ready.
+set_source_files_properties(hook/calls.c hook/symbols.c PROPERTIES COMPILE_OPTIONS
+                            "-fno-sanitize=address,thread;-fno-lto")
+# A traced call passes through many small functions in many files.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimise_across_files LANGUAGES C)
+set_target_properties(gpuleak_hook PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${can_optimise_across_files})
 # libdl is a library of its own before glibc 2.34; the hook finds its functions at run time.
 target_link_options(gpuleak_hook PRIVATE -Wl,-z,now,-z,nodelete,-z,defs
                     "SHELL:-Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state")

@@ -31,11 +31,12 @@ def run(
     from gpuleak.capture.job import exit_like_job
     from gpuleak.capture.launchers import find_membership
     from gpuleak.trace.reader import read_trace
-    from gpuleak.workflows.rank import run_member
     from gpuleak.workflows.run import run_job
 
     trace, is_merged = None, False
     if not alone and (membership := find_membership(command, os.environ)):
+        from gpuleak.workflows.rank import run_member
+
         exit_status, is_merged = run_member(
             command,
             output,

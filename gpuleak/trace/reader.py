@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
 from pathlib import Path
@@ -14,6 +15,9 @@ from gpuleak.trace.model import FORMAT, VERSION, Trace
 from gpuleak.trace.validation import find_inconsistency
 
 MOST_BYTES = 512 << 20
+MOST_RECORDS = 20_000_000
+MOST_INFLATION = 100
+_ALWAYS_UNPACKED_MIB = 32
 _OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?(\s\0?)*(\{|\Z)")
 _MARK = re.compile(rb'"format"\s*:\s*"gpuleak-trace"')
 _REMAKE = "Copy it again, or if gpuleak was killed, run `gpuleak recover` on its journal folder."
@@ -38,6 +42,8 @@ def read_trace(path: Path) -> Trace:
         problem = f"is a damaged or cut-off gzip file. {_REMAKE}"
     except OSError as error:
         problem = f"cannot be read: {error.strerror}. Check its path and permissions."
+    except MemoryError:
+        problem = "is too large for the memory that is allowed here. Read it on a larger machine."
     except GpuleakError as error:
         problem = str(error)
     raise GpuleakError(f"{path} {problem}")
@@ -59,10 +65,19 @@ def _read_plain_bytes(file: io.BufferedReader) -> bytes:
     parts = [stream.read(1 << 20)]
     if not _OPENING.match(parts[0]):
         raise GpuleakError(_NOT_A_TRACE)
+    too_large = GpuleakError(f"holds more than {MOST_BYTES >> 20} MiB, so it {_NOT_A_TRACE}")
+    if os.fstat(file.fileno()).st_size > MOST_BYTES:
+        raise too_large
     while part := stream.read(1 << 20):
         parts.append(part)
         if len(parts) << 20 > MOST_BYTES:
-            raise GpuleakError(f"holds more than {MOST_BYTES >> 20} MiB, so it {_NOT_A_TRACE}")
+            raise too_large
+        is_long = len(parts) > _ALWAYS_UNPACKED_MIB and file.seekable()
+        if is_long and len(parts) << 20 > MOST_INFLATION * file.tell():
+            raise GpuleakError(
+                f"unpacks to more than {MOST_INFLATION} times its size. If it is a trace, "
+                "unpack it first."
+            )
     return b"".join(parts)
 
 
@@ -78,6 +93,9 @@ def decode_trace(content: bytes) -> Trace:
     content = _as_utf8(content)
     if not content.strip():
         raise GpuleakError(f"is empty. {_REMAKE}")
+    # An empty record takes a few bytes here, and twenty times that in memory.
+    if content.count(b"[") + content.count(b"{") > MOST_RECORDS:
+        raise GpuleakError(f"has more than {MOST_RECORDS:,} records, so it {_NOT_A_TRACE}")
     try:
         _check_header(msgspec.json.decode(content, type=_Header))
         trace = msgspec.json.decode(content, type=Trace)
@@ -86,7 +104,8 @@ def decode_trace(content: bytes) -> Trace:
             raise GpuleakError(f"ends in the middle of a record. {_REMAKE}") from None
         if not _MARK.search(content):
             raise GpuleakError(_NOT_A_TRACE) from None
-        raise GpuleakError(f"is damaged ({error}). {_REMAKE}") from None
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise GpuleakError(f"is damaged ({cause}). {_REMAKE}") from None
     if problem := find_inconsistency(trace):
         raise GpuleakError(f"is damaged ({problem}). {_REMAKE}")
     return trace

@@ -56,6 +56,9 @@ def _milestones(node: Node) -> Iterator[int]:
         starts = (*each.first_context_ns.values(), each.work_start_ns, each.attached_ns)
         times_ns += (max(filter(None, starts), default=0), *(end - 1 for end in ends if end))
     yield from (max(bisect.bisect(node.moments_ns, time_ns) - 1, 0) for time_ns in times_ns)
+    # How long a dead owner's memory was kept decides its verdict.
+    orphans = (each for each in node.holdings if each.state == "orphaned")
+    yield from (level.moment for each in orphans for level in each.levels[:1] + each.levels[-1:])
     marks = (each for each in node.holdings if each.kind == "mark")
     yield from (level.moment for each in marks for level in each.levels[:2])
 

@@ -5,10 +5,17 @@ from itertools import pairwise
 
 from gpuleak.trace.model import Node, Trace
 
+MOST_MOMENTS = 65_536
+MOST_STACK_FRAMES = 8_192
+
 _Links = tuple[str, Iterable[int | None], Sequence[object]]
 
 
 def find_inconsistency(trace: Trace) -> str | None:
+    if any(len(node.moments_ns) > MOST_MOMENTS for node in trace.nodes):
+        return f"a node has more than {MOST_MOMENTS:,} moments"
+    if any(len(stack) > MOST_STACK_FRAMES for stack in trace.stacks):
+        return f"a stack has more than {MOST_STACK_FRAMES:,} frames"
     for name, indexes, table in _links(trace):
         if any(index is not None and index >= len(table) for index in indexes):
             return f"it refers to a {name} that it does not contain"

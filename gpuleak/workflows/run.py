@@ -61,7 +61,7 @@ def captured_job(
         sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
         stack.callback(sampler.stop)
         # A real context takes longer to make than the sampler to start; a simulated one not.
-        sampler.wait_until_ready(30 if simulated else 0.15)
+        sampler.wait_until_ready(30 if simulated else 0.04)
         job = supervisor.start(command, environment, job_output)
         unless_started.pop_all()
         sampler.follow(job.pid)

@@ -46,7 +46,9 @@ def heading(*cells):
 
 def run(command, environment=None, check=True):
     Path("trace.json").unlink(missing_ok=True)
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        list(map(str, command)), env=environment, capture_output=True, errors="replace"
+    )
     if check and done.returncode:
         raise SystemExit(f"{command} failed:\n{done.stdout}{done.stderr}")
     return done

@@ -16,7 +16,7 @@ _CALL_NS = 2000
 
 
 def add_churn(job, process, calls, generator, lines=4):
-    """Events and buffers from several lines, four open at a time, at half a million calls a second."""
+    """Events and buffers from several lines, four at a time, at half a million calls a second."""
     kinds = generator.integers(0, len(_PAIRS), (calls // 8, 4))
     sites = generator.integers(0, lines, kinds.shape)
     records = np.zeros((len(kinds), 2, 4), RECORD)
@@ -60,7 +60,7 @@ def churning_job(folder, calls, leaks=40, seed=0):
 
 
 def ring_job(folder, rounds, ranks=8, first_rank=0, size=None, leaks=lambda rank: 1):
-    """One node of a ring, a GPU to each rank. `leaks` says how many buffers a round a rank keeps."""
+    """One node of a ring, a GPU to each rank. A rank keeps `leaks(rank)` buffers a round."""
     job = Job(folder)
     processes = [job.start(first_rank + at, size, at) for at in range(ranks)]
     uuids = [f"{UUID[:-1]}{at}" for at in range(ranks)]

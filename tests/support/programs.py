@@ -11,8 +11,9 @@ INCLUDE = Path(__file__).parents[2] / "gpuleak/capture/include"
 
 
 class Programs:
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, tool_prefix="", driver_folder=None):
+        self._folder, self._tool_prefix = folder, tool_prefix
+        self._driver_folder = driver_folder or standin_folder()
         self._built = {}
 
     def build(self, name, *flags, output=None, link_driver=True):
@@ -23,10 +24,12 @@ class Programs:
             path = self._folder / str(len(self._built)) / (output or source.stem)
             path.parent.mkdir(exist_ok=True)
             compiler = os.environ.get("CC", "cc") if source.suffix == ".c" else "c++"
+            if self._tool_prefix:
+                compiler = self._tool_prefix + ("gcc" if source.suffix == ".c" else "g++")
             command = [compiler, "-g", "-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
             command += [f"-I{INCLUDE}", f"-I{SOURCES}", source, "-o", path, *flags]
             if link_driver:
-                command += [f"-L{standin_folder()}", "-l:libcuda.so.1"]
+                command += [f"-L{self._driver_folder}", "-l:libcuda.so.1"]
             subprocess.run([*command, "-ldl", "-pthread"], check=True)
             self._built[key] = path
         return self._built[key]

@@ -22,7 +22,7 @@ def standin_environment(environment=os.environ):
 @contextlib.contextmanager
 def running(command, environment, stops=True, **options):
     """Yields the job once it has printed a line. It must end well after the file "stop" is made."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "errors": "replace"}
     with subprocess.Popen(list(map(str, command)), env=environment, **pipes, **options) as job:
         try:
             job.first_line = job.stdout.readline().strip()

@@ -262,12 +262,12 @@ static bool run(struct machine *machine, struct cursor cursor, word pc) {
 
 static union rule pack(const struct state *state) {
     union rule rule = {{.offset = (int32_t)state->offset,
-                        .pc_offset = (int16_t)state->pc_offset,
-                        .fp_offset = (int16_t)state->fp_offset}};
-    bool fits = rule.offset == state->offset && rule.pc_offset == state->pc_offset &&
-                rule.fp_offset == state->fp_offset;
+                        .pc_slot = (int16_t)(state->pc_offset / 8),
+                        .fp_slot = (int16_t)(state->fp_offset / 8)}};
+    bool fits = rule.offset == state->offset && rule.pc_slot * 8L == state->pc_offset &&
+                rule.fp_slot * 8L == state->fp_offset;
     rule.base = state->pc_offset ? BASE_NONE : BASE_OUTERMOST;
-    if (!fits || !rule.pc_offset || state->base_is_unknown)
+    if (!fits || !rule.pc_slot || state->base_is_unknown)
         return rule;
     if (state->base_register == DWARF_STACK_POINTER)
         rule.base = BASE_SP;

@@ -17,11 +17,13 @@ union rule {
     struct {
         int32_t offset : 28;
         uint32_t base : 4;
-        int16_t pc_offset; /* from the caller's sp */
-        int16_t fp_offset; /* likewise, or 0 if fp is unchanged */
+        int16_t pc_slot; /* in words from the caller's sp */
+        int16_t fp_slot; /* likewise, or 0 if fp is unchanged */
     };
     word bits;
 };
+
+static inline word slot_address(word sp, int slot) { return sp + (slot * (int64_t)sizeof(word)); }
 
 union rule find_rule_in(const struct module *module, word pc);
 
@@ -31,13 +33,14 @@ typedef bool word_reader(const void *memory, word address, word *value);
 __attribute__((always_inline)) static inline bool step_out(struct frame *frame, union rule rule,
                                                            word_reader *read, const void *memory) {
     word sp = (rule.base == BASE_SP ? frame->sp : frame->fp) + rule.offset;
-    word fp_address = rule.fp_offset ? sp + rule.fp_offset : 0;
+    word fp_address = rule.fp_slot ? slot_address(sp, rule.fp_slot) : 0;
     if (rule.base == BASE_SAVED_SP) {
         if (!read(memory, sp, &sp))
             return false;
         fp_address = frame->fp;
     }
-    if (rule.base < BASE_SP || sp <= frame->sp || !read(memory, sp + rule.pc_offset, &frame->pc) ||
+    if (rule.base < BASE_SP || sp <= frame->sp ||
+        !read(memory, slot_address(sp, rule.pc_slot), &frame->pc) ||
         (fp_address && !read(memory, fp_address, &frame->fp)))
         return false;
     frame->sp = sp;

@@ -11,7 +11,13 @@ static struct {
     word primary_context;
 } devices[NO_DEVICE];
 
-void forget_devices(void) { memset(devices, 0, sizeof devices); }
+/* Another context, of another device, may get the address of one that has ended. */
+static unsigned ended_contexts;
+
+void forget_devices(void) {
+    memset(devices, 0, sizeof devices);
+    note_ended_context(NULL, NULL);
+}
 
 /* Ordinals differ between processes, so each is defined by its UUID. */
 bool note_device(CUdevice device, struct record *record) {
@@ -33,12 +39,28 @@ bool note_device(CUdevice device, struct record *record) {
 }
 
 void note_current_context(struct record *record) {
+    static __thread struct {
+        CUcontext context;
+        CUdevice device;
+        unsigned ended_contexts;
+    } known;
     CUcontext context = NULL;
-    CUdevice device;
-    if (ASK(cuCtxGetCurrent, &context) && context && ASK(cuCtxGetDevice, &device)) {
-        record->context = (word)context;
-        note_device(device, record);
+    if (!ASK(cuCtxGetCurrent, &context) || !context)
+        return;
+    unsigned ended = LOAD(ended_contexts);
+    if (context != known.context || ended != known.ended_contexts) {
+        known.context = ASK(cuCtxGetDevice, &known.device) ? context : NULL;
+        known.ended_contexts = ended;
     }
+    if (known.context) {
+        record->context = (word)context;
+        note_device(known.device, record);
+    }
+}
+
+void note_ended_context(const struct invocation *invocation, struct record *record) {
+    (void)invocation, (void)record;
+    __atomic_add_fetch(&ended_contexts, 1, __ATOMIC_RELEASE);
 }
 
 /* With what was free, a report can tell whether stranded memory would have been enough. */
@@ -114,6 +136,7 @@ void note_primary_retain(const struct invocation *invocation, struct record *rec
 
 void note_primary_reset(const struct invocation *invocation, struct record *record) {
     CUdevice device = (CUdevice)argument(invocation, 0);
+    note_ended_context(invocation, record);
     if (note_device(device, record))
         record->handle = LOAD(devices[device].primary_context);
 }

@@ -18,6 +18,7 @@
 #define STOPPED_BY_BACKLOG (-1)
 #define STOPPED_BY_DETACH (-2)
 #define FIRST_LEASE_NS 5000000000U
+#define POPULATE_FOR_WRITING 23
 #define LANE_COUNT 16
 
 /* Mapped from the start, so that a failure can be reported when nothing else can be written. */
@@ -192,7 +193,10 @@ static struct lane *take_lane(void) {
 void append_record(const struct record *record) {
     struct lane *lane = take_lane();
     if (journal_is_writable() && (lane->used < lane->capacity || start_segment(lane))) {
-        struct record *slot = &lane->segment[lane->used++];
+        struct record *slot = &lane->segment[lane->used];
+        /* One call for many pages costs far less than a fault for each. Older kernels refuse. */
+        if (lane->used++ % (FIRST_SEGMENT_BYTES / sizeof *slot) == 0)
+            syscall(SYS_madvise, slot, FIRST_SEGMENT_BYTES, POPULATE_FOR_WRITING);
         size_t mark = sizeof record->call;
         memcpy((char *)slot + mark, (const char *)record + mark, sizeof *record - mark);
         STORE(slot->call, record->call);

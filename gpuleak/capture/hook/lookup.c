@@ -141,7 +141,8 @@ static void *look_past_hook(const char *name, word caller) {
     return found ? found : search_global_scope(name);
 }
 
-struct route route_dlsym(void *handle, const char *name, const char *unused, word caller) {
+BEFORE_SANITIZERS struct route route_dlsym(void *handle, const char *name, const char *unused,
+                                           word caller) {
     (void)unused;
     static void *cache;
     dlsym_function look_up = following(&cache, "dlsym");
@@ -154,7 +155,8 @@ struct route route_dlsym(void *handle, const char *name, const char *unused, wor
     return (struct route){.answer = substitute(row, found)};
 }
 
-struct route route_dlvsym(void *handle, const char *name, const char *version, word caller) {
+BEFORE_SANITIZERS struct route route_dlvsym(void *handle, const char *name, const char *version,
+                                            word caller) {
     static void *cache;
     dlvsym_function look_up = following(&cache, "dlvsym");
     int row = handle == RTLD_NEXT || !name ? -1 : find_row(name);

@@ -4,6 +4,8 @@
 #include "questions.h"
 #include "system.h"
 
+#define RECENT_NS 50000 /* less than it takes a pool to give memory back */
+
 bool has_graph_memory;
 
 void note_graph_node(const struct invocation *invocation, struct record *record) {
@@ -36,6 +38,19 @@ void note_pool(const struct invocation *invocation, struct record *record) {
     record->context = 0;
     if (record->result || record->flags & FLAG_IN_GRAPH)
         return;
+    /* Addresses that a pool gave out a moment ago are still its own, and need no more reserve. */
+    static __thread struct {
+        word start, end, until_ns, reserve;
+        CUmemoryPool pool;
+        CUdevice device;
+    } recent;
+    word end = record->handle + record->size;
+    if (record->exit_ns < recent.until_ns && record->handle >= recent.start && end <= recent.end) {
+        record->related = (word)recent.pool;
+        record->context = recent.reserve;
+        note_device(recent.device, record);
+        return;
+    }
     CUmemoryPool pool = NULL;
     CUdevice device = -1;
     int attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
@@ -44,6 +59,15 @@ void note_pool(const struct invocation *invocation, struct record *record) {
         record->related = (word)pool;
         record->context = reserve_of(pool);
         note_device(device, record);
+        bool is_adjacent = record->exit_ns < recent.until_ns && pool == recent.pool &&
+                           record->handle <= recent.end && end >= recent.start;
+        if (!is_adjacent)
+            recent.until_ns = record->exit_ns + RECENT_NS;
+        recent.start = is_adjacent && recent.start < record->handle ? recent.start : record->handle;
+        recent.end = is_adjacent && recent.end > end ? recent.end : end;
+        recent.reserve = record->context;
+        recent.pool = pool;
+        recent.device = device;
     }
 }
 

@@ -23,9 +23,10 @@ static inline bool has_usual_start(const uint8_t *code) {
 
 static inline struct stub read_stub(const uint8_t *code) {
     struct stub stub = {0};
-    if (!has_usual_start(code) || memcmp(code + 20, "\x0f\x84", 2) != 0) /* je */
+    bool has_short_je = code[20] == 0x74;
+    if (!has_usual_start(code) || !(has_short_je || !memcmp(code + 20, "\x0f\x84", 2)))
         return stub;
-    for (unsigned at = 26; at + 6 <= STUB_BYTES;) {
+    for (unsigned at = has_short_je ? 22 : 26; at + 6 <= STUB_BYTES;) {
         if (!memcmp(code + at, "\xff\x75", 2)) { /* push n(%rbp) */
             at += 3;
         } else if (!memcmp(code + at, "\x8b\x45", 2) && code[at + 3] == 0x50) { /* through %eax */

@@ -7,6 +7,8 @@
 #include <link.h>
 #include <stdbool.h>
 
+#define BEFORE_SANITIZERS __attribute__((no_sanitize("address", "thread")))
+
 bool same_text(const char *left, const char *right);
 
 /* The default version of a symbol that this module itself defines, or NULL. */
@@ -25,7 +27,7 @@ void *symbol_after_hook(const char *name);
 void *libc_symbol(const char *name);
 
 /* symbol_after_hook, looked up once. */
-static inline void *following(void **cache, const char *name) {
+BEFORE_SANITIZERS static inline void *following(void **cache, const char *name) {
     void *found = __atomic_load_n(cache, __ATOMIC_ACQUIRE);
     if (!found) {
         found = symbol_after_hook(name);

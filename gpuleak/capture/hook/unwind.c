@@ -116,14 +116,14 @@ word native_stack_key(struct frame frame) {
         if (rule.base == BASE_FP && !is_fp_known && fp_saved_at)
             add_clue(&clues, readable, fp_saved_at);
         clues.needs_first_fp |= rule.base == BASE_FP && !fp_saved_at;
-        is_fp_known = !rule.fp_offset && (is_fp_known || rule.base == BASE_FP);
+        is_fp_known = !rule.fp_slot && (is_fp_known || rule.base == BASE_FP);
         bool has_caller = step_out(&frame, rule, read_stack, &readable);
         if (!has_caller || rule.base == BASE_SAVED_SP)
             clues.count = MOST_CLUES + 1;
         if (!has_caller)
             break;
-        add_clue(&clues, readable, frame.sp + rule.pc_offset);
-        fp_saved_at = rule.fp_offset ? frame.sp + rule.fp_offset : fp_saved_at;
+        add_clue(&clues, readable, slot_address(frame.sp, rule.pc_slot));
+        fp_saved_at = rule.fp_slot ? slot_address(frame.sp, rule.fp_slot) : fp_saved_at;
     }
     remember_stack(first, readable.high, &clues, key | 1);
     return key | 1;

@@ -79,6 +79,12 @@ bool attach_machine(void) {
     return machine;
 }
 
+bool has_fault(const char *name) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%.16s", folder, name);
+    return !access(path, F_OK);
+}
+
 void device_uuid(int device, unsigned char uuid[16]) {
     memset(uuid, 0x51, 16);
     uuid[15] = device;

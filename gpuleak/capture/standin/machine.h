@@ -20,6 +20,9 @@ struct charge {
 };
 
 bool attach_machine(void);
+
+/* Tests make a file of that name in the machine's folder to bring a fault about. */
+bool has_fault(const char *name);
 void device_uuid(int device, unsigned char uuid[16]);
 
 /* Returns a block that this process owns and holds once, or 0 if the device is full. */

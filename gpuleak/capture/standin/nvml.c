@@ -2,8 +2,15 @@
 #include "machine.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
-enum { SUCCESS = 0, INVALID_ARGUMENT = 2, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9 };
+enum {
+    SUCCESS = 0,
+    INVALID_ARGUMENT = 2,
+    INSUFFICIENT_SIZE = 7,
+    DRIVER_NOT_LOADED = 9,
+    UNKNOWN = 999
+};
 
 struct memory {
     uint64_t total, free, used;
@@ -73,6 +80,10 @@ int nvmlDeviceGetUUID(const int *device, char *into, unsigned size) {
 }
 
 int nvmlDeviceGetMemoryInfo(const int *device, struct memory *memory) {
+    while (has_fault("nvml-hangs"))
+        usleep(100000);
+    if (has_fault("nvml-fails"))
+        return UNKNOWN;
     uint64_t used = used_bytes(*device);
     *memory = (struct memory){DEVICE_BYTES, DEVICE_BYTES - used, used};
     return SUCCESS;

@@ -20,7 +20,11 @@
     push %r12
     sub $8, %rsp
     cmpl $0x10000, is_shut_down(%rip)
+    .if \stack_words /* the driver has both lengths of jump */
+    je 2f
+    .else
     {disp32} je 2f
+    .endif
     .set word, \stack_words
     .rept \stack_words
     push 8 + 8 * word(%rbp)
