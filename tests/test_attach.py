@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -136,6 +137,9 @@ def test_job_goes_on_after_ctrl_c_or_gpuleaks_death_and_can_be_attached_again(lo
         assert (tool.returncode, Path("trace.json").exists()) in ((0, True), (-9, False))
         assert_finds_the_leak(attach(job.pid))
     assert job.rest == "done\n"
+    if ending == signal.SIGKILL:
+        assert gpuleak("recover", "journals").returncode == 0
+        assert by_kind(report_of("trace.json"))["stranded-ipc-mapping"]["verdict"] == "leak"
 
 
 def inject_once(pid):
@@ -254,13 +258,29 @@ def test_job_in_a_container_with_its_own_user_files_pids_and_clock(programs, tmp
     assert by_kind(report)["stranded-ipc-mapping"]["holder"]["processes"][0]["pid"] == inner
 
 
-def test_imports_of_other_libraries_and_close_are_seen_too(programs, environment):
+def balance_of(report, kind):
+    return next(each for each in report["balances"] if each["kind"] == kind)
+
+
+def release_later(pid):
+    wait_for(lambda: hook_threads(pid))
+    time.sleep(0.1)
+    Path("release").touch()
+
+
+@pytest.mark.parametrize("flags", [("-Wl,-z,now",), ("-no-pie", "-fno-pic", "-Wl,-z,lazy")])
+def test_imports_of_other_libraries_and_close_are_seen_too(programs, environment, flags):
     nccl = programs.library("mocks/others", output="libnccl.so.2", link_driver=False)
-    program = programs.build("hazards/registers_until_told", nccl, "-Wl,-z,now")
+    program = programs.build("hazards/registers_until_told", nccl, *flags)
     with running([program], environment) as job:
+        # The first release ever comes while the hook is there.
+        threading.Thread(target=release_later, args=[job.pid]).start()
+        report = attach(job.pid)
+        Path("release").unlink()
+        assert balance_of(report, "upper-registration")["closes"] > 10
         report = attach(job.pid)
     assert [each["holds"] for each in report["findings"]] == ["upper-registration"]
-    (descriptors,) = (each for each in report["balances"] if each["kind"] == "descriptor")
+    descriptors = balance_of(report, "descriptor")
     assert descriptors["opens"] - 1 <= descriptors["closes"] > 10
 
 

@@ -40,7 +40,9 @@ def test_text_has_the_verdict_both_parties_the_chart_and_the_balance():
 
 
 @pytest.mark.parametrize(
-    "path", [each for each in TRACES if "random" in each.name or each == SAMPLE], ids=str
+    "path",
+    [each for each in TRACES if each.name.endswith("random.json.gz") or each == SAMPLE],
+    ids=str,
 )
 def test_usual_report_fits_one_screen(path):
     lines = gpuleak("report", path).stdout.splitlines()

@@ -47,7 +47,7 @@ def test_job_inherits_descriptors_ignored_signals_and_environment():
         options["pass_fds"] = [extra.fileno()]
         bare = subprocess.run(["nohup", "sh", "-c", script], **options).stdout
         traced = subprocess.run(["nohup", *GPULEAK, "run", "sh", "-c", script], **options).stdout
-    added = ("LD_PRELOAD=", "GPULEAK_", "ASAN_OPTIONS=")
+    added = ("LD_PRELOAD=", "GPULEAK_", "ASAN_OPTIONS=", "OMPI_MCA_orte_fork", "PRTE_MCA_odls")
     assert [line for line in traced.splitlines() if not line.startswith(added)] == bare.splitlines()
 
 

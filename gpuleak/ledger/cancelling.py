@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from gpuleak.journal.events import CallType
 from gpuleak.journal.segments import Batch, Records
 
-FEWEST_CALLS = 1 << 15
+FEWEST_CALLS = 1 << 14
 """A process's first calls are replayed one by one, so a short run is never folded."""
 
 _LONGEST_LIFE_NS = 10_000_000
-_SLICES = 96
+_SLICES = 64
 _SMALLEST_SLICE = 2048
 _RECENT_HANDLES = 64
 _FAMILIES = {
@@ -49,7 +49,8 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     times = np.where(roles < 0, enters, exits)
     if (times[1:] < times[:-1]).any():
         order = np.argsort(times, kind="stable")
-        records, roles, enters, exits = records[order], roles[order], enters[order], exits[order]
+        records = records.view(np.uint64).reshape(-1, 8)[order].reshape(-1).view(records.dtype)
+        roles, enters, exits = roles[order], enters[order], exits[order]
 
     opens, closes = _pairs(records["handle"].copy(), roles)
     others_so_far = np.cumsum(roles == 0, dtype=np.int32)
@@ -71,9 +72,17 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     return records[remaining], repeats[remaining]
 
 
+def _grouped(keys: NDArray[np.uint64]) -> Indexes:
+    """An order that brings equal keys together. Sorting values is far faster than argsort."""
+    index_mask = np.uint64((1 << len(keys).bit_length()) - 1)
+    scrambled = (keys ^ (keys >> np.uint64(32))) * _ODD
+    tagged = scrambled & ~index_mask | np.arange(len(keys), dtype=np.uint64)
+    return (np.sort(tagged) & index_mask).astype(np.intp)
+
+
 def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexes, Indexes]:
     """The last pair before any other use of a handle stays, as evidence of a second release."""
-    order = np.argsort(handles, kind="stable")
+    order = _grouped(handles)
     handles, roles = handles[order], roles[order]
     is_same = np.append(handles[1:] == handles[:-1], False)
     at = np.flatnonzero(is_same[:-1] & (roles[:-1] > 0) & (roles[1:] == -roles[:-1]))
@@ -101,7 +110,7 @@ def _choose_among_alike(
     parts = (words[:, 0][opens], words[:, 6][opens], words[:, 7][opens], words[:, 0][closes])
     for part in (*parts, stacks[opens], stacks[closes]):
         key = (key ^ (key >> np.uint64(29))) * _ODD + part
-    order = np.argsort(key)
+    order = _grouped(key)
     starts = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
     counts = np.diff(np.append(starts, len(order)))
     sizes = records["size"][opens[order]]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpuleak.ledger.holdings import Ending, Holding, HoldingKey, Holdings, Site
 
 _IMPORTS = ("ipc-mapping", "memory-handle", "memory-mapping")
+_HELD_STATES = {"live": "shared", "freed": "stranded"}
 
 
 class Grip(enum.Enum):
@@ -98,7 +99,7 @@ def _classify(reference: Reference) -> HoldingKey:
     if reference.grip is Grip.OWNS:
         state, holder = _owners_state(reference, allocation)
     else:
-        state = {"live": "shared", "freed": "stranded"}.get(allocation.fate, allocation.fate)
+        state = _HELD_STATES.get(allocation.fate, allocation.fate)
     counted = state != "shared" and reference.grip is not Grip.PINS
     block, (owner, role) = allocation.block, allocation.last_seen
     made = allocation.made if role == "export" else None

@@ -68,6 +68,8 @@ class Holdings:
     by_key: dict[HoldingKey, Holding] = field(default_factory=dict)
     changed: dict[Holding, None] = field(default_factory=dict)
     device_bytes: dict[str | None, int] = field(default_factory=dict)
+    device_changes: dict[str | None, int] = field(default_factory=dict)
+    """Of `device_bytes`, since someone last cleared this."""
 
     def find(self, key: HoldingKey) -> Holding:
         holding = self.by_key.get(key)
@@ -80,12 +82,17 @@ class Holdings:
         holding.size_bytes += size_bytes
         if count > 0 or size_bytes > 0:
             holding.entered += count
-            holding.peak_count = max(holding.peak_count, holding.count)
-            holding.peak_bytes = max(holding.peak_bytes, holding.size_bytes)
+            if holding.count > holding.peak_count:
+                holding.peak_count = holding.count
+            if holding.size_bytes > holding.peak_bytes:
+                holding.peak_bytes = holding.size_bytes
         else:
-            holding.low_count = min(holding.low_count, holding.count)
-            holding.low_bytes = min(holding.low_bytes, holding.size_bytes)
+            if holding.count < holding.low_count:
+                holding.low_count = holding.count
+            if holding.size_bytes < holding.low_bytes:
+                holding.low_bytes = holding.size_bytes
         self.changed[holding] = None
         key = holding.key
         if key.counted and key.memory == "device":
             self.device_bytes[key.device] = self.device_bytes.get(key.device, 0) + size_bytes
+            self.device_changes[key.device] = self.device_changes.get(key.device, 0) + size_bytes

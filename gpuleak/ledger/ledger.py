@@ -113,7 +113,8 @@ class Ledger:
         kind, action = call.type.kind, call.type.action
         if self.is_attached and action == "release":
             note_release(self.books, call)
-        bytes_before = self.holdings.device_bytes.copy()
+        holdings = self.books.graph.holdings
+        holdings.device_changes.clear()
         rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
         if call.repeats > 1 and action == "release":
             self.books.count_repeats(call)
@@ -121,11 +122,12 @@ class Ledger:
             self.failures.add(call, evidence)
         if call.repeats > 1 and action == "acquire":
             self.books.count_repeats(call)
-        for device, size_bytes in self.holdings.device_bytes.items():
-            if device and size_bytes != bytes_before.get(device, 0):
+        for device, change_bytes in holdings.device_changes.items():
+            if device and change_bytes:
                 self._device(device).disturb(call.enter_ns, call.exit_ns)
-        self._expect_overhead(call.enter_ns, call.exit_ns)
-        if call.device and (kind, action) == ("context", "change"):
+        if self.books.unsized_changes:
+            self._expect_overhead(call.enter_ns, call.exit_ns)
+        if kind == "context" and action == "change" and call.device:
             self._device(call.device).disturb(call.enter_ns, call.exit_ns)
             self._device(call.device).expect_overhead(None)
         if action in ("acquire", "import") and kind != "context":
@@ -135,7 +137,7 @@ class Ledger:
             process.first_context_ns[call.device] = call.time_ns
             self._milestone(call.time_ns)
         if action != "find":
-            self.timeline.after_call(self.holdings, call.time_ns, call.repeats)
+            self.timeline.after_call(holdings, call.time_ns, call.repeats)
 
     def _expect_overhead(self, from_ns: int, until_ns: int) -> None:
         for holding, change in self.books.unsized_changes:

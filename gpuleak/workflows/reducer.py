@@ -1,9 +1,10 @@
 """Feeds a node's journals through the ledger while the job runs."""
 
 import contextlib
+import gc
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder, Run
@@ -24,6 +25,18 @@ from gpuleak.workflows.parts import PartWriter
 _POLL_S = 0.25
 _CHECKPOINT_S = 2.0
 _CHECKPOINT_CALLS = 1_000_000
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector would search the whole ledger again and again, for cycles that are in use."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Reducer:
@@ -58,7 +71,8 @@ class Reducer:
     def reduce(self, now_ns: int | None) -> None:
         for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
-            self.ledger.apply(events)
+            with _without_collection():
+                self.ledger.apply(events)
             is_due = time.monotonic() > self._next_checkpoint
             if now_ns is not None and (
                 is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS

@@ -27,6 +27,11 @@ def main(rounds):
         }
         if transport == "openmpi5":
             variants["CUPTI tracer"] = command, measuring.with_cupti_tracer(built, environment)
-            variants["compute-sanitizer"] = under_sanitizer(command), environment
         timed = {name: partial(measuring.loop_seconds, *each) for name, each in variants.items()}
-        measuring.print_loop_times(f"ring, {transport}", measuring.alternate(timed, rounds), _STEPS)
+        figures = measuring.alternate(timed, rounds)
+        if transport == "openmpi5":
+            # Once: it is far slower than any drift.
+            figures["compute-sanitizer"] = [
+                measuring.loop_seconds(under_sanitizer(command), environment)
+            ]
+        measuring.print_loop_times(f"ring, {transport}", figures, _STEPS)

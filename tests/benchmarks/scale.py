@@ -106,7 +106,9 @@ def long_job():
         finally:
             done.set()
         seconds, report = time.perf_counter() - began, report_of("trace.json")
-        assert (report["call_count"], report["gaps"], report["findings"]) == (calls + 1, (), [])
+        assert (report["call_count"], report["gaps"], report["findings"]) == (calls + 1, (), []), (
+            report["gaps"]
+        )
         figures = (max(sizes), peak_kb * 1024, os.path.getsize("trace.json"))
         measuring.row(f"{calls:,}", f"{seconds:.0f}", *(f"{each / _MB:.1f}" for each in figures))
     shutil.rmtree("journals")

@@ -6,7 +6,7 @@ import sys
 from benchmarks import measuring
 from support.programs import SOURCES
 
-_STEPS = 150
+_STEPS = 250
 
 
 def main(rounds):

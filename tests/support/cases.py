@@ -2,7 +2,13 @@
 
 import pytest
 
-from support.commands import MIB, gpuleak
+from gpuleak import load
+from gpuleak.diagnosis.gate import rule
+from support.commands import MIB
+
+
+def check_status(traced):
+    return rule(load(traced.path)).exit_status
 
 
 def only_finding(traced, kind, verdict):
@@ -10,7 +16,7 @@ def only_finding(traced, kind, verdict):
     findings = traced.report["findings"]
     found = [each for each in findings if verdict == "bounded" or each["verdict"] != "bounded"]
     assert [(each["kind"], each["verdict"]) for each in found] == [(kind, verdict)]
-    assert gpuleak("check", traced.path).returncode == (0 if verdict == "bounded" else 1)
+    assert check_status(traced) == (0 if verdict == "bounded" else 1)
     return found[0]
 
 
@@ -28,7 +34,7 @@ def assert_matches_nvml(traced, finding):
 
 def assert_passes(traced):
     assert {each["verdict"] for each in traced.report["findings"]} <= {"bounded"}
-    assert gpuleak("check", traced.path).returncode == 0
+    assert check_status(traced) == 0
 
 
 def lines_of(finding):

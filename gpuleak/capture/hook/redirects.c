@@ -105,6 +105,10 @@ static void *bound_function(const struct importer *importer, void *bound, const 
     void *program = hold_module("");
     void *found = look_up(program, name);
     drop_module(program);
+    /* A program that takes a function's address makes its own import stand for that function. */
+    if (segment_flags(&importer->module, (word)found) &&
+        found != symbol_in(&importer->module, name))
+        found = find_symbol("", name);
     return found ? found : look_up(importer->handle, name);
 }
 

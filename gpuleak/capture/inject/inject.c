@@ -61,7 +61,7 @@ static bool find_functions(struct target *target, struct request *request) {
 static word place_loader(struct target *target) {
     static const char *const files[] = {"libc.so",    "libc-2.", "ld-",       "libm.so",
                                         "libpthread", "libdl",   "libcuda.so"};
-    size_t size = loader_end - loader_start;
+    size_t size = (word)loader_end - (word)loader_start;
     for (size_t file = 0; file < COUNT_OF(files); file++) {
         const struct image *image = image_named(target, files[file]);
         for (unsigned index = 0; image && index < image->local.header_count; index++) {
@@ -90,7 +90,7 @@ static bool copy_path(char *into, const char *path) {
 }
 
 /* The paths are as the target sees them. Returns 0 once a thread is on its way to load the hook. */
-/* NOLINTNEXTLINE(misc-use-internal-linkage) */
+/* NOLINTBEGIN(misc-use-internal-linkage) */
 __attribute__((visibility("default"))) int
 gpuleak_inject(int pid, const char *hook, const char *folder, const char *error_file) {
     struct request request = {.format = "%s\n", .entry = "gpuleak_attach_1"};
@@ -104,3 +104,4 @@ gpuleak_inject(int pid, const char *hook, const char *folder, const char *error_
     close_target(&target);
     return outcome;
 }
+/* NOLINTEND(misc-use-internal-linkage) */

@@ -98,7 +98,7 @@ static int try_thread(struct target *target, pid_t thread, word loader,
     /* The first look comes after the thread is let go, because it reads unwind tables from disk.
      * The stack is changing by then, so only the second look, during the stop, decides. */
     for (int look = 0; look < 2; look++) {
-        struct user_regs_struct now;
+        struct user_regs_struct now = {0};
         int failure = stop_thread(thread, &now);
         if (failure)
             return failure;

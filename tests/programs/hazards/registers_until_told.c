@@ -4,6 +4,8 @@
 
 int main(void) {
     CUdeviceptr buffer;
+    void *volatile taken = ncclCommDeregister;
+    EXPECT(taken);
     start_gpu();
     CHECK(cuMemAlloc_v2(&buffer, 8 * MIB));
     puts("ready");
@@ -14,5 +16,7 @@ int main(void) {
         CHECK(ncclCommRegister(&buffer, (void *)buffer, MIB, &handle));
         CHECK(cuMemGetHandleForAddressRange(&descriptor, buffer, 8 * MIB, 1, 0));
         CHECK(close(descriptor));
+        if (!access("release", F_OK))
+            CHECK(ncclCommDeregister(&buffer, handle));
     }
 }
