@@ -1,6 +1,6 @@
 """Reads memory figures from NVML."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import pynvml
@@ -31,9 +31,13 @@ class Nvml:
         if not gpus:
             raise NvmlUnavailable("it reports no GPU whose memory can be read")
 
-    def read(self) -> list[Reading]:
+    def read(self, unlisted: Container[str] = ()) -> list[Reading]:
+        """The `unlisted` devices are not asked for their processes."""
         try:
-            return [_read_device(uuid, handle) for uuid, handle in self._handles.items()]
+            return [
+                _read_device(uuid, handle, uuid not in unlisted)
+                for uuid, handle in self._handles.items()
+            ]
         except pynvml.NVMLError as error:
             raise NvmlUnavailable(str(error)) from None
 
@@ -74,11 +78,13 @@ def _accessible_devices() -> Iterator[tuple[int, Any]]:
         yield index, handle
 
 
-def _read_device(uuid: str, handle: Any) -> Reading:
+def _read_device(uuid: str, handle: Any, with_processes: bool) -> Reading:
     begin_ns = clock.now_ns()
     used_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).used
-    bytes_by_pid = _read_charges(handle)
-    is_steady = used_bytes == pynvml.nvmlDeviceGetMemoryInfo(handle).used
+    bytes_by_pid, is_steady = None, True
+    if with_processes:
+        bytes_by_pid = _read_charges(handle)
+        is_steady = used_bytes == pynvml.nvmlDeviceGetMemoryInfo(handle).used
     return Reading(uuid, begin_ns, clock.now_ns(), used_bytes, bytes_by_pid, is_steady)
 
 

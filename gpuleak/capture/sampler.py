@@ -22,6 +22,8 @@ from gpuleak.capture.nvml import Nvml, NvmlUnavailable
 from gpuleak.capture.status import Identity, Status, is_being_written, parse_identity, read_status
 
 _INTERVAL_S = 0.01
+_LONGEST_INTERVAL_S, _READINGS_BY_AGE = 0.1, 1 / 200
+_LONGEST_LIST_INTERVAL_S, _LISTS_BY_AGE = 1.0, 1 / 8
 _FAMILY_INTERVAL_S = 1.0
 _NVML_SILENCE_S = 2.0
 
@@ -33,10 +35,14 @@ class Sampler:
         self._seen_journals: set[str] = set()
         self._living: dict[str, tuple[Identity, Status]] = {}
         self._pids: dict[str, int] = {}
+        self._pids_by_gpu: dict[str, set[int]] = {}
         self._gpu_pids: frozenset[int] = frozenset()
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
         self._asked_nvml_at: float | None = None
+        self._is_attached = folder.read_run().attached
+        self._last_arrival = time.monotonic()
+        self._has_arrival = threading.Event()
 
     def sample_memory(self) -> None:
         try:
@@ -52,26 +58,38 @@ class Sampler:
             os.write(1, b"ready\n")
         has_failed = False
         durations_s = deque([0.0], maxlen=8)
+        listed_at = time.monotonic()
         while True:
             began = time.monotonic()
+            # NVML shares locks with the job's own calls, above all when it lists the processes.
+            # A timeline has only so many points, so an older job is asked less often.
+            age_s = began - self._last_arrival
+            is_list_due = began - listed_at > min(age_s * _LISTS_BY_AGE, _LONGEST_LIST_INTERVAL_S)
+            listed_at = began if is_list_due else listed_at
             try:
-                self._read_once(nvml)
+                self._read_once(nvml, is_list_due or self._is_attached)
             except NvmlUnavailable as error:
                 if not has_failed:
                     self._log.write(NvmlFailure(str(error)))
                 has_failed = True
-            # NVML shares locks with the job's own calls, so one that is always slow is asked less
-            # often. A single slow answer only means that it waited for a context to be made.
+            # A single slow answer only means that it waited for a context to be made.
             durations_s.append(time.monotonic() - began)
-            time.sleep(min(max(_INTERVAL_S, 4 * min(durations_s)), 0.5))
+            by_age_s = min(age_s * _READINGS_BY_AGE, _LONGEST_INTERVAL_S)
+            self._has_arrival.wait(min(max(_INTERVAL_S, by_age_s, 4 * min(durations_s)), 0.5))
+            self._has_arrival.clear()
 
-    def _read_once(self, nvml: Nvml) -> None:
+    def _read_once(self, nvml: Nvml, lists_all: bool = True) -> None:
+        # Where others are on a device, every reading needs their part, to tell it from the job's.
+        ours = set(self._pids.copy().values())
+        unlisted = [] if lists_all else [e for e, pids in self._pids_by_gpu.items() if pids <= ours]
         self._asked_nvml_at = time.monotonic()
-        readings = nvml.read()
+        readings = nvml.read(unlisted)
         self._asked_nvml_at = None
         for reading in readings:
             self._log.write(reading)
-        self._gpu_pids = frozenset(pid for each in readings for pid in each.bytes_by_pid or ())
+            if reading.uuid not in unlisted:
+                self._pids_by_gpu[reading.uuid] = set(reading.bytes_by_pid or ())
+        self._gpu_pids = frozenset().union(*self._pids_by_gpu.values())
 
     def watch_job(self) -> None:
         roots: dict[int, int] = {}
@@ -111,6 +129,8 @@ class Sampler:
                 self._seen_journals.add(name)
                 self._living[name] = identity, status
                 self._note_pid(name, identity)
+                self._last_arrival = time.monotonic()
+                self._has_arrival.set()
         for name, (identity, status) in list(self._living.items()):
             if not is_being_written(self._folder.processes / name, identity, status):
                 del self._living[name]

@@ -35,6 +35,9 @@ class NodeJournals:
     was_deleted: bool = False
     early_events: list[Event] = field(default_factory=list)
     """Read, but something still unread may come before them."""
+    uncharged_bytes: dict[str, int] = field(default_factory=dict)
+    """For each device that the job had to itself at the last list of processes, what NVML charged
+    to no one. Until the next list, the rest is taken to be the job's."""
 
     def read(
         self, folder: JournalFolder, now_ns: int | None, fold: Fold = unfolded
@@ -141,6 +144,14 @@ class NodeJournals:
                 for pid, journal in observed:
                     if each.begin_ns >= journal.status.start_ns:
                         yield Charge(each.begin_ns, journal.name, each.uuid, charges.get(pid, 0))
+                self.uncharged_bytes.pop(each.uuid, None)
+                if job_bytes and not others_bytes:
+                    self.uncharged_bytes[each.uuid] = each.used_bytes - job_bytes
+            elif each.uuid in self.uncharged_bytes:
+                job_bytes, others_bytes = (
+                    max(each.used_bytes - self.uncharged_bytes[each.uuid], 0),
+                    0,
+                )
             figures = (each.used_bytes, job_bytes, others_bytes, each.is_steady)
             yield MemoryReading(
                 each.begin_ns, each.end_ns, each.uuid, *figures, users if self.run.attached else ()

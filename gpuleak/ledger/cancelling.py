@@ -41,7 +41,7 @@ def _roles(types: Mapping[int, CallType]) -> NDArray[np.int8]:
 def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     """Returns the records that remain, and how many calls each stands for."""
     records, repeats = batch.records, np.ones(len(batch.records), np.int64)
-    if batch.earlier_count < FEWEST_CALLS or len(records) < 4:
+    if batch.earlier_count + len(records) < FEWEST_CALLS or len(records) < 4:
         return records, repeats
     roles = _roles(batch.types)[records["call"]]
     enters, exits = records["enter_ns"].copy(), records["exit_ns"].copy()
@@ -58,6 +58,7 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     is_unnoticed = (others_so_far[opens] == others_so_far[closes]) & (
         ends - begins <= _LONGEST_LIFE_NS
     )
+    is_unnoticed &= opens >= FEWEST_CALLS - batch.earlier_count
     if len(batch.readings_ns):
         after = np.searchsorted(batch.readings_ns[:, 1], begins)
         is_unnoticed &= np.append(batch.readings_ns[:, 0], np.iinfo(np.int64).max)[after] > ends
@@ -77,7 +78,8 @@ def _grouped(keys: NDArray[np.uint64]) -> Indexes:
     index_mask = np.uint64((1 << len(keys).bit_length()) - 1)
     scrambled = (keys ^ (keys >> np.uint64(32))) * _ODD
     tagged = scrambled & ~index_mask | np.arange(len(keys), dtype=np.uint64)
-    return (np.sort(tagged) & index_mask).astype(np.intp)
+    order: Indexes = (np.sort(tagged) & index_mask).astype(np.intp)
+    return order
 
 
 def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexes, Indexes]:
@@ -100,7 +102,7 @@ def _choose_among_alike(
 ) -> tuple[Indexes, Indexes]:
     """The largest of each group, and the groups' sizes."""
     # Slices grow with the run, as the timeline's do, and none spans the start of a shutdown.
-    slices = opens // max(batch.earlier_count // _SLICES, _SMALLEST_SLICE)
+    slices = opens // max((batch.earlier_count + len(records)) // _SLICES, _SMALLEST_SLICE)
     phases = [number for number, each in batch.types.items() if each.kind == "phase"]
     phase = np.searchsorted(np.flatnonzero(np.isin(records["call"], phases)), opens)
     key = slices.astype(np.uint64) << np.uint64(32) | phase.astype(np.uint64)

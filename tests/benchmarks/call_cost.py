@@ -21,7 +21,7 @@ descend(8)
 
 
 def nanoseconds(command, environment, calls=0):
-    figure = float(run(command, environment).stdout)
+    figure = statistics.mean(map(float, run(command, environment).stdout.split()))
     if calls:
         report = report_of("trace.json")
         assert report["call_count"] >= calls and not report["gaps"], report["gaps"]
@@ -33,11 +33,12 @@ def compare(cases, rounds, environment=os.environ, traced=TRACED):
     program = built.build("benchmarks/call_loop", link_driver=False)
     library = built.library("benchmarks/call_loop", link_driver=False)
     heading("Call", "Threads", "Stack", "Bare, ns", "Traced, ns", "Added, ns")
-    for kind, threads, stack in cases:
-        pairs = {"event": 400_000, "async": 100_000, "launch": 50_000}[kind] // threads
+    for kind, threads, stack, pairs in cases:
         command = [program, kind, threads, pairs, 20]
         if stack == "Python":
             command = [sys.executable, "-c", _FROM_PYTHON, library, kind, pairs]
+        elif stack == "native, a process each":
+            command = ["sh", "-c", f"{program} {kind} 1 {pairs} 20 & " * threads + "wait"]
         calls = 2 * pairs * threads * (kind != "launch")
         variants = {
             "bare": partial(nanoseconds, command, environment),
@@ -49,5 +50,9 @@ def compare(cases, rounds, environment=os.environ, traced=TRACED):
 
 
 def main(rounds):
-    one_thread = [(kind, 1, stack) for kind in ("event", "async") for stack in ("native", "Python")]
-    compare([*one_thread, ("event", 8, "native"), ("launch", 1, "native")], rounds)
+    cases = [
+        (kind, 1, stack, pairs)
+        for kind, pairs in (("event", 400_000), ("async", 200_000))
+        for stack in ("native", "Python")
+    ]
+    compare([*cases, ("event", 8, "native", 20_000), ("launch", 1, "native", 50_000)], rounds)

@@ -18,5 +18,12 @@ def instant_driver():
 def main(rounds):
     traced, environment = instant_driver()
     threads = min(len(os.sched_getaffinity(0)), 8)
-    cases = [("event", 1, "native"), ("event", 1, "Python"), ("event", threads, "native")]
+    # Processes share nothing of the hook's, so what they lose is the machine's doing.
+    shapes = [
+        (1, "native"),
+        (1, "Python"),
+        (threads, "native"),
+        (threads, "native, a process each"),
+    ]
+    cases = [("event", *each, 200_000) for each in shapes]
     call_cost.compare(cases, rounds, environment, traced)

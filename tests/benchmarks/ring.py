@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import measuring
 from support.ring import TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
 
-_STEPS = 400
+_STEPS = 600
 
 
 def under_sanitizer(command):
@@ -20,7 +20,7 @@ def main(rounds):
     measuring.heading("Job", "Under", "ms a round", "Change")
     for transport in TRANSPORTS:
         environment = mpi_environment(prefix_of(transport))
-        command = ring_command(transport, arguments=f"{_STEPS} random 128 0")
+        command = ring_command(transport, arguments=f"{_STEPS} random 64 0")
         variants = {
             "bare": (command, environment),
             "gpuleak": ([*measuring.TRACED, *command], environment),
