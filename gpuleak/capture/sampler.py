@@ -10,22 +10,18 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
 from gpuleak.capture import clock, procfs
 from gpuleak.capture.folder import JournalFolder
+from gpuleak.capture.memory_sampler import MemorySampler
 from gpuleak.capture.native import HOOK_NAME
 from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure, OuterPid
-from gpuleak.capture.nvml import Nvml, NvmlUnavailable
 from gpuleak.capture.status import Identity, Status, is_being_written, parse_identity, read_status
 
 _INTERVAL_S = 0.01
-_LONGEST_INTERVAL_S, _READINGS_BY_AGE = 0.1, 1 / 200
-_LONGEST_LIST_INTERVAL_S, _LISTS_BY_AGE = 1.0, 1 / 8
 _FAMILY_INTERVAL_S = 1.0
-_NVML_SILENCE_S = 2.0
 
 
 class Sampler:
@@ -35,61 +31,12 @@ class Sampler:
         self._seen_journals: set[str] = set()
         self._living: dict[str, tuple[Identity, Status]] = {}
         self._pids: dict[str, int] = {}
-        self._pids_by_gpu: dict[str, set[int]] = {}
-        self._gpu_pids: frozenset[int] = frozenset()
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
-        self._asked_nvml_at: float | None = None
-        self._is_attached = folder.read_run().attached
-        self._last_arrival = time.monotonic()
-        self._has_arrival = threading.Event()
+        self._memory = MemorySampler(self._log, always_lists=folder.read_run().attached)
 
     def sample_memory(self) -> None:
-        try:
-            self._asked_nvml_at = time.monotonic()
-            nvml = Nvml()
-            self._log.write(nvml.inventory)
-            self._read_once(nvml)
-        except NvmlUnavailable as error:
-            self._log.write(NvmlFailure(str(error)))
-            return
-        finally:
-            self._asked_nvml_at = None
-            os.write(1, b"ready\n")
-        has_failed = False
-        durations_s = deque([0.0], maxlen=8)
-        listed_at = time.monotonic()
-        while True:
-            began = time.monotonic()
-            # NVML shares locks with the job's own calls, above all when it lists the processes.
-            # A timeline has only so many points, so an older job is asked less often.
-            age_s = began - self._last_arrival
-            is_list_due = began - listed_at > min(age_s * _LISTS_BY_AGE, _LONGEST_LIST_INTERVAL_S)
-            listed_at = began if is_list_due else listed_at
-            try:
-                self._read_once(nvml, is_list_due or self._is_attached)
-            except NvmlUnavailable as error:
-                if not has_failed:
-                    self._log.write(NvmlFailure(str(error)))
-                has_failed = True
-            # A single slow answer only means that it waited for a context to be made.
-            durations_s.append(time.monotonic() - began)
-            by_age_s = min(age_s * _READINGS_BY_AGE, _LONGEST_INTERVAL_S)
-            self._has_arrival.wait(min(max(_INTERVAL_S, by_age_s, 4 * min(durations_s)), 0.5))
-            self._has_arrival.clear()
-
-    def _read_once(self, nvml: Nvml, lists_all: bool = True) -> None:
-        # Where others are on a device, every reading needs their part, to tell it from the job's.
-        ours = set(self._pids.copy().values())
-        unlisted = [] if lists_all else [e for e, pids in self._pids_by_gpu.items() if pids <= ours]
-        self._asked_nvml_at = time.monotonic()
-        readings = nvml.read(unlisted)
-        self._asked_nvml_at = None
-        for reading in readings:
-            self._log.write(reading)
-            if reading.uuid not in unlisted:
-                self._pids_by_gpu[reading.uuid] = set(reading.bytes_by_pid or ())
-        self._gpu_pids = frozenset().union(*self._pids_by_gpu.values())
+        self._memory.run(lambda: os.write(1, b"ready\n"))
 
     def watch_job(self) -> None:
         roots: dict[int, int] = {}
@@ -107,7 +54,7 @@ class Sampler:
                     if (stat := procfs.read_stat(pid))
                 }
             self._note_deaths()
-            if time.monotonic() > next_census or not self._gpu_pids <= self._known_gpu_pids:
+            if time.monotonic() > next_census or not self._memory.gpu_pids <= self._known_gpu_pids:
                 self._note_gpu_users(roots)
                 next_census = time.monotonic() + _FAMILY_INTERVAL_S
             if (
@@ -117,8 +64,7 @@ class Sampler:
             ):
                 break
         self._note_deaths()
-        asked_at = self._asked_nvml_at
-        if asked_at is not None and time.monotonic() - asked_at > _NVML_SILENCE_S:
+        if self._memory.is_stuck:
             self._log.write(NvmlFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))
 
@@ -129,8 +75,7 @@ class Sampler:
                 self._seen_journals.add(name)
                 self._living[name] = identity, status
                 self._note_pid(name, identity)
-                self._last_arrival = time.monotonic()
-                self._has_arrival.set()
+                self._memory.note_arrival(self._pids.get(name))
         for name, (identity, status) in list(self._living.items()):
             if not is_being_written(self._folder.processes / name, identity, status):
                 del self._living[name]
@@ -144,7 +89,7 @@ class Sampler:
             self._log.write(OuterPid(journal, pid))
 
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
-        gpu_pids = self._gpu_pids
+        gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
         traced = {self._pids.get(name) for name in self._living}
         for pid in set(procfs.family(*roots)) - self._reported_pids:

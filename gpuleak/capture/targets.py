@@ -96,26 +96,34 @@ def gpu_users(pids: Iterable[int], listed_by_nvml: frozenset[int]) -> Iterator[T
             yield target
 
 
-def explain_denial(target: Target) -> str:
-    """Why the kernel refused ptrace, and what would allow it."""
-    own, its = procfs.read_status(os.getpid()), procfs.read_status(target.pid)
-    may_trace_any = int(own.get("CapEff", "0"), 16) >> _CAP_SYS_PTRACE & 1
+def _may_trace_any() -> bool:
+    return bool(int(procfs.read_status(os.getpid()).get("CapEff", "0"), 16) >> _CAP_SYS_PTRACE & 1)
+
+
+def yama_obstacle() -> str | None:
     scope = procfs.read_text("/proc/sys/kernel/yama/ptrace_scope")
-    if (tracer := its.get("TracerPid", "0")) != "0":
-        return f"pid {tracer} is already debugging it. Detach that one first"
     if scope == "3":
         return (
             "Yama forbids ptrace on this machine until it restarts (kernel.yama.ptrace_scope is "
             "3). Start the job under `gpuleak run`"
         )
-    if target.uid != os.geteuid() and not may_trace_any:
-        return f"it belongs to user {target.uid}. Run gpuleak as that user, or as root"
-    if scope in ("1", "2") and not may_trace_any:
+    if scope in ("1", "2") and not _may_trace_any():
         return (
             f"Yama restricts ptrace (kernel.yama.ptrace_scope is {scope}). Run gpuleak as root, "
             "or ask an administrator to set that to 0"
         )
-    if not may_trace_any and own.get("Seccomp", "0") == "0":
+    return None
+
+
+def explain_denial(target: Target) -> str:
+    """Why the kernel refused ptrace, and what would allow it."""
+    if (tracer := procfs.read_status(target.pid).get("TracerPid", "0")) != "0":
+        return f"pid {tracer} is already debugging it. Detach that one first"
+    if obstacle := yama_obstacle():
+        return obstacle
+    if target.uid != os.geteuid() and not _may_trace_any():
+        return f"it belongs to user {target.uid}. Run gpuleak as that user, or as root"
+    if not _may_trace_any() and procfs.read_status(os.getpid()).get("Seccomp", "0") == "0":
         return (
             "it has privileges that gpuleak lacks, is marked as not dumpable, or runs in another "
             "user namespace. Run gpuleak as root, with CAP_SYS_PTRACE"

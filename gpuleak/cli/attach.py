@@ -38,6 +38,7 @@ def attach(
 
     Takes in every descendant that uses a GPU, so a launcher's pid is enough.
     """
+    from gpuleak.capture.target_search import Choice
     from gpuleak.workflows import attach as workflow
 
     duration_s = common.seconds_of("--duration", duration)
@@ -45,7 +46,7 @@ def attach(
         raise GpuleakError("Nothing to attach to. Name a pid, or write --gpu all.")
     names = [name.strip() for each in gpus for name in each.split(",")]
     trace = workflow.attach(
-        workflow.Choice(pids, names, not no_children),
+        Choice(pids, names, not no_children),
         output,
         duration_s=duration_s,
         inject=not no_inject,

@@ -113,7 +113,7 @@ class DeviceAccount:
     def others_bytes(self, sample: Sample) -> int:
         return (sample.others_bytes or 0) if self.knows_our_pids or not self.users else 0
 
-    def _surplus_bytes(self, sample: Sample) -> int:
+    def surplus_bytes(self, sample: Sample) -> int:
         known = self.traced_bytes[sample.moment] + sample.overhead_bytes + self.others_bytes(sample)
         return sample.used_bytes - int(known)
 
@@ -121,7 +121,7 @@ class DeviceAccount:
         """How much more than at the baseline the claimable holdings keep alive."""
         if self.baseline is None:
             return 0
-        surplus = self._surplus_bytes(sample) - self._surplus_bytes(self.baseline)
+        surplus = self.surplus_bytes(sample) - self.surplus_bytes(self.baseline)
         least, most = (
             -self.claimable_bytes[self.baseline.moment],
             self.claimable_bytes[sample.moment],
@@ -130,7 +130,7 @@ class DeviceAccount:
 
     def residual_bytes(self, sample: Sample) -> int:
         """What neither the ledger, nor overhead, nor other processes account for."""
-        return self._surplus_bytes(sample) - self.claimed_bytes(sample)
+        return self.surplus_bytes(sample) - self.claimed_bytes(sample)
 
     def own_residual_bytes(self, sample: Sample) -> int:
         """The same, but only what NVML charges to the job's own processes, where it says."""

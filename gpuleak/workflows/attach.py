@@ -5,9 +5,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from gpuleak.capture import procfs
@@ -17,11 +16,11 @@ from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.injection import Injection, NotInjected
 from gpuleak.capture.job import Supervisor
 from gpuleak.capture.native import MACHINE_VARIABLE
-from gpuleak.capture.nvml import NvmlUnavailable, pids_on_gpus
 from gpuleak.capture.observation import Observation
 from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import read_status, wait_for_writers
-from gpuleak.capture.targets import Target, gpu_users, require_process
+from gpuleak.capture.target_search import Choice, TargetSearch
+from gpuleak.capture.targets import Target
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
@@ -35,71 +34,6 @@ from gpuleak.workflows.saving import save_trace
 _RENEWAL_S = 0.05
 _SEARCH_S = 1.0
 _ASKED = "--no-inject was given. Without it, gpuleak traces the calls"
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Which processes the user means."""
-
-    pids: Sequence[int] = ()
-    gpus: Sequence[str] = ()
-    with_children: bool = True
-
-
-class _Finder:
-    def __init__(self, choice: Choice) -> None:
-        self._choice = choice
-        self.named = [require_process(pid) for pid in dict.fromkeys(choice.pids)]
-
-    def find(self, known: Iterable[Target] = ()) -> list[Target]:
-        """Those that use a GPU by now, and are not known yet."""
-        pids = [each.pid for each in self.named if each.is_running]
-        if self._choice.with_children:
-            pids = procfs.family(*pids)
-        listed = self._listed_by_nvml()
-        if self._choice.gpus:
-            pids += sorted(listed)
-        skipped = {os.getpid(), *(each.pid for each in known if each.is_running)}
-        return list(gpu_users((e for e in dict.fromkeys(pids) if e not in skipped), listed))
-
-    def _listed_by_nvml(self) -> frozenset[int]:
-        # Needed only for what /proc does not tell.
-        if not self._choice.gpus and all(each.maps for each in self.named):
-            return frozenset()
-        try:
-            return pids_on_gpus(self._choice.gpus or ["all"])
-        except NvmlUnavailable as error:
-            if self._choice.gpus:
-                raise GpuleakError(
-                    f"NVML cannot list the GPUs' processes ({error}). Name their pids instead."
-                ) from None
-            return frozenset()
-
-    def require_some(self) -> list[Target]:
-        found = self.find()
-        if traced := next((each for each in found if each.is_under_run), None):
-            raise GpuleakError(
-                f"{traced.name} was started under gpuleak, and is being traced. "
-                "Use `gpuleak watch` or `gpuleak report` on that run's trace."
-            )
-        if found:
-            return found
-        if not self.named:
-            raise GpuleakError(
-                "No process that can be seen from here uses that GPU. In a container NVML gives "
-                "the host's pids, so name the pids instead."
-            )
-        first = self.named[0]
-        if not first.maps:
-            raise GpuleakError(
-                f"{first.name} cannot be read by this user, and NVML does not list it. "
-                f"If it does use a GPU, run gpuleak as its owner (user {first.uid}) or as root."
-            )
-        whom = "it or its children" if self._choice.with_children else "it"
-        raise GpuleakError(
-            f"{first.name} uses no GPU: CUDA has not been started in {whom}. "
-            "Wait until it has, or use --gpu all for every process that does."
-        )
 
 
 class _Party:
@@ -172,12 +106,12 @@ def attach(
     say: Callable[[str], None] = lambda _: None,
 ) -> Trace:
     """Ends after `duration_s`, at a signal such as Ctrl-C, or when the processes have."""
-    finder = _Finder(choice)
-    targets = finder.require_some()
+    search = TargetSearch(choice)
+    targets = search.require_some()
     require_writable(output)
     machines = (each.simulated_machine for each in targets)
     machine = next(filter(None, machines), os.environ.get(MACHINE_VARIABLE))
-    command = procfs.read_command((finder.named or targets)[0].pid)
+    command = procfs.read_command((search.named or targets)[0].pid)
     with Supervisor() as supervisor, contextlib.ExitStack() as stack:
         folder = JournalFolder.create(command, bool(machine), journal_parent, attached=True)
         run = folder.read_run()
@@ -194,7 +128,7 @@ def attach(
             until = "Ctrl-C" if duration_s is None else f"{duration_s:g} s have passed"
             count = f"{len(targets)} process{'es' * (len(targets) > 1)}"
             say(f"recording {count} in {folder.root} until {until}")
-            _record(supervisor, finder, party, duration_s)
+            _record(supervisor, search, party, duration_s)
             gaps = party.detach()
         with progress("making the trace", say):
             trace = reduced().finish(run, gaps=gaps)
@@ -205,14 +139,14 @@ def attach(
 
 
 def _record(
-    supervisor: Supervisor, finder: _Finder, party: _Party, duration_s: float | None
+    supervisor: Supervisor, search: TargetSearch, party: _Party, duration_s: float | None
 ) -> None:
     end = time.monotonic() + (math.inf if duration_s is None else duration_s)
     next_search = time.monotonic() + _SEARCH_S
-    while any(each.is_running for each in (*finder.named, *party.targets)):
+    while any(each.is_running for each in (*search.named, *party.targets)):
         if (left_s := end - time.monotonic()) <= 0 or supervisor.pause(min(left_s, 0.1)):
             break
         if time.monotonic() > next_search:
             with contextlib.suppress(GpuleakError):
-                party.admit([e for e in finder.find(party.targets) if not e.is_under_run])
+                party.admit([e for e in search.find(party.targets) if not e.is_under_run])
             next_search = time.monotonic() + _SEARCH_S

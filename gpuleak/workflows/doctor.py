@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gpuleak.capture.native import hook_path
 from gpuleak.capture.nvml import Nvml, NvmlUnavailable
+from gpuleak.capture.targets import yama_obstacle
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.errors import GpuleakError
@@ -41,6 +42,7 @@ def examine() -> Iterator[Check]:
     yield _check_driver(driver)
     yield _check_nvml()
     yield from _try_tracing(simulate=driver.problem is not None)
+    yield _check_attaching()
     if preload := os.environ.get("LD_PRELOAD"):
         yield Check("LD_PRELOAD", OK, f"{preload} stays in force, after the hook")
 
@@ -52,6 +54,14 @@ def _check_journal_space() -> Check:
     if free_bytes < 256 * MIB:
         return Check("Journals", LIMITED, f"{detail}. Name a larger folder with --journal-dir.")
     return Check("Journals", OK, detail)
+
+
+def _check_attaching() -> Check:
+    if platform.machine() != "x86_64":
+        return Check("Attach", LIMITED, f"on {platform.machine()} only with --no-inject")
+    if obstacle := yama_obstacle():
+        return Check("Attach", LIMITED, f"{obstacle}.")
+    return Check("Attach", OK, "Yama does not stand in the way")
 
 
 def _check_driver(driver: Driver) -> Check:

@@ -10,9 +10,8 @@ from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.job import Supervisor
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import Policy, rule
-from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.left_behind import find_gains
 from gpuleak.diagnosis.selection import Selection
-from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.reports import wording
 from gpuleak.trace.model import Trace
@@ -86,21 +85,15 @@ class TracedSession:
 
 
 def _left_behind(trace: Trace, selection: Selection, budget_bytes: float) -> list[str]:
-    """One buffer is no trend, but it can be over a budget."""
-    view = NodeView(trace, trace.nodes[0], Stacks(trace), selection)
-    gains = [
-        (int(sizes[-1] - sizes[0]), holding)
-        for holding in view.node.holdings
-        if holding.counted and len(sizes := view.series([holding]).size_bytes)
-    ]
-    total = sum(gain for gain, _ in gains)
+    gains = find_gains(trace, selection)
+    total = sum(each.size_bytes for each in gains)
     if total <= budget_bytes:
         return []
     lines = [
         f"{format_bytes(total)} left behind is over the budget of {format_bytes(budget_bytes)}"
     ]
-    for gain, holding in sorted(gains, key=lambda pair: -pair[0])[:5]:
-        if gain > 0:
-            place = wording.place(view.stacks[holding.holder.stack].site)
-            lines.append(f"  {format_bytes(gain)} {holding.kind}, {holding.state}: {place}")
-    return lines
+    return lines + [
+        f"  {format_bytes(each.size_bytes)} {each.kind}, {each.state}: {wording.place(each.site)}"
+        for each in gains[:5]
+        if each.size_bytes > 0
+    ]

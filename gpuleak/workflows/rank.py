@@ -89,7 +89,7 @@ def _run_seated(
         try:
             seat = Seat(ticket, name, start_agent)
             environment = job_environment(seat.folder, ticket.simulated)
-            _wait_for_sampler(seat.folder, 30 if ticket.simulated else 0.1)
+            _wait_for_sampler(seat.folder, 30 if ticket.simulated else 1)
         except (OSError, GpuleakError) as error:
             say(f"{os.uname().nodename} is not traced: {error}. Try another --journal-dir.")
         status = supervisor.wait(supervisor.start(command, environment, executable=executable))

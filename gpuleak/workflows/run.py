@@ -60,8 +60,9 @@ def captured_job(
         environment = job_environment(folder, simulated, command, ticket) | dict(variables)
         sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
         stack.callback(sampler.stop)
-        # A real context takes longer to make than the sampler to start; a simulated one not.
-        sampler.wait_until_ready(30 if simulated else 0.04)
+        # NVML cannot start while a context is being made, so with less of a lead the first reading
+        # comes after the work has begun. A simulated context takes no time at all.
+        sampler.wait_until_ready(30 if simulated else 0.15)
         job = supervisor.start(command, environment, job_output)
         unless_started.pop_all()
         sampler.follow(job.pid)

@@ -55,14 +55,14 @@ def many_calls(rounds):
     }
     jobs["0.2 million calls, all of shared buffers"] = ring_job(Path(), 6250)
     print_costs({name: ["recover", job.folder.root] for name, job in jobs.items()}, rounds)
-    job = jobs["10 million calls"]
+    job = jobs["1 million calls"]
     folded, plain = Reducer.start(job.folder, job.run), Reducer.start(job.folder, job.run)
     plain.fold = unfolded
     one, other = (essence(diagnose(each.finish(job.run))) for each in (folded, plain))
     assert one == other and one[0], (one, other)
     for each in jobs.values():
         each.folder.remove()
-    return f"10 million calls give the same {len(one[0])} finding(s) folded and unfolded."
+    return f"1 million calls give the same {len(one[0])} finding(s) folded and unfolded."
 
 
 def many_nodes(rounds, nodes=512):

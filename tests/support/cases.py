@@ -21,13 +21,17 @@ def only_finding(traced, kind, verdict):
 
 
 def assert_matches_nvml(traced, finding):
-    """A busy test machine may sample late, so there the ledger is read at NVML's own instants."""
-    observed = traced.report["growth"]["observed_bytes"]
-    size = finding["bytes"]
-    if traced.report["simulated"] and observed:
-        # The last sample may have come with one round's buffer still in its owner's hands.
-        in_flight = min(max(traced.report["growth"]["other_allocations_bytes"], 0), observed / 20)
-        size = finding["share_of_growth"] * observed + in_flight
+    """Against NVML's growth at the finding's own peak, when no other buffer is in flight."""
+    observed, size = traced.report["growth"]["observed_bytes"], finding["bytes"]
+    is_simulated = traced.report["simulated"]
+    # A busy test machine may sample late, so there the ledger is read at NVML's own instants.
+    if is_simulated and observed:
+        size = finding["share_of_growth"] * observed
+    for device in traced.report["devices"]:
+        if (held := device["bytes_by_finding"].get(finding["id"])) and max(held) > held[0]:
+            used = [point[1] - device["timeline"][0][1] for point in device["timeline"]]
+            observed = min(each for each, at in zip(used, held, strict=True) if at == max(held))
+            size = max(held) - held[0] if is_simulated else size
     print(f"{finding['kind']}: {size / MIB:.0f} MiB, NVML {observed / MIB:.0f} MiB")
     assert size == pytest.approx(observed, rel=0.02, abs=4 * MIB)
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.trend import Judgement
 from gpuleak.units import MIB
 
@@ -28,12 +29,8 @@ def _outlasts_synchronisation(cause: Cause) -> bool:
     for index in {holding.device for holding in cause.holdings}:
         if index is None or not view.node.devices[index].samples:
             return True
-        counted = (
-            h for h in view.node.holdings if h.counted and (h.device, h.memory) == (index, "device")
-        )
-        traced = view.series(counted).size_bytes
         samples = [each for each in view.node.devices[index].samples if each.is_settled]
-        surplus = np.array([e.used_bytes - e.overhead_bytes - traced[e.moment] for e in samples])
+        surplus = np.array(list(map(DeviceAccount(view, index, ()).surplus_bytes, samples)))
         idle = cause.series.size_bytes[[each.moment for each in samples]]
         if (idle > 0).any() and np.median((surplus - surplus[0])[idle > 0]) >= _CHUNK_BYTES / 2:
             return True
