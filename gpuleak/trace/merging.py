@@ -20,6 +20,7 @@ def merge_traces(traces: Iterable[Trace], expected_nodes: int) -> Trace:
         first = replace(
             first or trace,
             nodes=[],
+            job=(first and first.job) or trace.job,
             simulated=trace.simulated or bool(first and first.simulated),
             attached=trace.attached or bool(first and first.attached),
             member_count=max(trace.member_count, first.member_count if first else 0),

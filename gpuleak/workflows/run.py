@@ -110,7 +110,7 @@ def run_job(
                 finished = with_source_lines(finished) if with_source else finished
                 if writer and writer.running_file.exists():
                     writer.finish(finished)
-                finished, taken = with_parts(replace(finished, job=folder.job), parts, waits=True)
+                finished, taken = with_parts(finished, parts, waits=True)
             save_trace(finished, output, say)
             parts.remove(taken)
             trace = finished

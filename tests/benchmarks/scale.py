@@ -81,6 +81,7 @@ def many_nodes(rounds, nodes=512):
     )
     (finding,) = report_of("trace.json")["findings"]
     assert (finding["verdict"], len(finding["holder"]["processes"])) == ("leak", 8 * nodes)
+    return f"The trace of {nodes} nodes takes {os.path.getsize('trace.json') / _MB:.0f} MB."
 
 
 def long_job():
@@ -117,6 +118,6 @@ def long_job():
 def main(rounds):
     measuring.heading("From journals or parts to the report", "Seconds", "Peak memory, MB")
     comparison = many_calls(min(rounds, 3))
-    many_nodes(min(rounds, 3))
-    print(f"\n{comparison}\n")
+    size = many_nodes(min(rounds, 3))
+    print(f"\n{comparison} {size}\n")
     long_job()

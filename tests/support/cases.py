@@ -21,17 +21,18 @@ def only_finding(traced, kind, verdict):
 
 
 def assert_matches_nvml(traced, finding):
-    """Against NVML's growth at the finding's own peak, when no other buffer is in flight."""
+    """If NVML's peak caught another buffer in flight, the finding's own peak is the one to use."""
     observed, size = traced.report["growth"]["observed_bytes"], finding["bytes"]
     is_simulated = traced.report["simulated"]
     # A busy test machine may sample late, so there the ledger is read at NVML's own instants.
     if is_simulated and observed:
         size = finding["share_of_growth"] * observed
-    for device in traced.report["devices"]:
-        if (held := device["bytes_by_finding"].get(finding["id"])) and max(held) > held[0]:
-            used = [point[1] - device["timeline"][0][1] for point in device["timeline"]]
-            observed = min(each for each, at in zip(used, held, strict=True) if at == max(held))
-            size = max(held) - held[0] if is_simulated else size
+    device = traced.report["devices"][0]
+    held = device["bytes_by_finding"].get(finding["id"])
+    if held and (device["growth"]["other_allocations_bytes"] or 0) > 4 * MIB:
+        used = [point[1] - device["timeline"][0][1] for point in device["timeline"]]
+        observed = min(each for each, at in zip(used, held, strict=True) if at == max(held))
+        size = max(held) - held[0] if is_simulated else size
     print(f"{finding['kind']}: {size / MIB:.0f} MiB, NVML {observed / MIB:.0f} MiB")
     assert size == pytest.approx(observed, rel=0.02, abs=4 * MIB)
 
