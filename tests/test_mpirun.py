@@ -42,3 +42,14 @@ def test_ranks_and_shutdown_are_recognised(mpirun, names):
 
 def test_healthy_twin_passes(mpirun):
     assert_passes(mpirun("healthy"))
+
+
+@pytest.mark.skipif("GPULEAK_TEST_MPICH" not in os.environ, reason="no MPICH named")
+def test_release_of_an_mpich_without_a_version_constant_is_read(programs, trace):
+    prefix = os.environ["GPULEAK_TEST_MPICH"]
+    flags = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi")
+    program = programs.build("hazards/mpi_cache", *flags, "-Wl,--allow-shlib-undefined")
+    environment = {**os.environ, "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "sockets"}
+    traced = trace(f"{prefix}/bin/mpiexec.hydra", "-n", 2, program, env=environment)
+    assert traced.report["versions"]["MPICH"].startswith("4.3.")
+    only_finding(traced, "stranded-ipc-mapping", "leak")

@@ -1,5 +1,6 @@
 """Real launchers across nodes that share nothing but files, on the stand-in driver."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -29,12 +30,16 @@ def launcher(name, *hosts):
     """The start of a command that puts two ranks on each host, and its environment."""
     places, count = ",".join(f"{each}:2" for each in hosts), str(2 * len(hosts))
     if name == "hydra":
-        if not shutil.which("mpiexec.hydra"):
-            pytest.skip("no MPICH")
+        prefix = os.environ.get("GPULEAK_TEST_MPICH") or pytest.skip("no MPICH named")
         options = ["-launcher", "ssh", "-launcher-exec", make_ssh(), "-localhost", "127.0.0.1"]
-        # The nodes' pids are their own, which UCX's shared memory does not expect.
-        environment = {**os.environ, "UCX_TLS": "tcp,self", "TMPDIR": "/mnt"}
-        return ["mpiexec.hydra", *options, "-hosts", places, "-n", count], environment
+        # Over UCX's TCP, MPICH at times never leaves MPI_Finalize.
+        network = {
+            "MPIR_CVAR_CH4_NETMOD": "ofi",
+            "FI_PROVIDER": "sockets",
+            "FI_SOCKETS_IFACE": "lo",
+        }
+        environment = {**os.environ, **network, "TMPDIR": "/mnt"}
+        return [f"{prefix}/bin/mpiexec.hydra", *options, "-hosts", places, "-n", count], environment
     if f"GPULEAK_TEST_{name.upper()}" not in os.environ:
         pytest.skip("no Open MPI named")
     prefix = prefix_of(name)
@@ -47,9 +52,13 @@ def launcher(name, *hosts):
 
 def mpi_program(programs, name):
     if name == "hydra":
-        libraries = [f"-L{standin_folder()}", "-l:libcuda.so.1"]
+        prefix = os.environ["GPULEAK_TEST_MPICH"]
+        flags = (
+            f"-g -I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib,--allow-shlib-undefined"
+        )
+        libraries = ["-lmpifort", "-lmpi", f"-L{standin_folder()}", "-l:libcuda.so.1"]
         source = SOURCES / "hazards/mpi_pairs.f90"
-        subprocess.run(["mpif90.mpich", "-g", source, "-o", "pairs", *libraries], check=True)
+        subprocess.run(["gfortran", *flags.split(), source, "-o", "pairs", *libraries], check=True)
         return ["./pairs"], 24, line_of("hazards/mpi_pairs", "free")
     prefix = prefix_of(name)
     flags = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi")
@@ -63,9 +72,16 @@ def launch(command, environment):
             [*command[: len(RUN)], "env", "TMPDIR=/mnt", *command[len(RUN) :]],
             {**environment, "TMPDIR": os.environ["TMPDIR"]},
         )
-    return subprocess.run(
-        list(map(str, command)), env=environment, capture_output=True, text=True, timeout=100
-    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
+    with subprocess.Popen(list(map(str, command)), env=environment, **pipes) as job:
+        try:
+            output, errors = job.communicate(timeout=45)
+        except subprocess.TimeoutExpired:
+            for pid in procfs.family(job.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            raise
+    return subprocess.CompletedProcess(command, job.returncode, output, errors)
 
 
 @pytest.mark.parametrize("form", ["outside", "inside-out"])

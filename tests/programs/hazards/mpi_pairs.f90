@@ -1,8 +1,8 @@
 ! Neighbouring ranks keep each other's buffers mapped.
 program mpi_pairs
   use iso_c_binding
-  use mpi
   implicit none
+  include "mpif.h"
   type, bind(c) :: ipc_handle
     integer(c_int64_t) :: words(8)
   end type
@@ -34,7 +34,7 @@ program mpi_pairs
     end function
   end interface
   type(c_ptr) :: context
-  integer :: rank, round, error, sent(4 * 4096) = 0, received(4 * 4096)
+  integer :: rank, round, error
 
   call check(start_driver(0))
   call check(retain(context, 0))
@@ -45,11 +45,7 @@ program mpi_pairs
     call check(usleep(20000))
     call exchange(ieor(rank, 1))
   end do
-  ! MPICH 4.0 over TCP can hang in MPI_Finalize if two ranks have never talked.
-  do round = 1, 3
-    call MPI_Alltoall(sent, 4096, MPI_INTEGER, received, 4096, MPI_INTEGER, MPI_COMM_WORLD, error)
-    call check(usleep(20000))
-  end do
+  call MPI_Barrier(MPI_COMM_WORLD, error)
   call MPI_Finalize(error)
 
 contains
