@@ -64,8 +64,8 @@ def loop_seconds(command, environment=None):
     return float(re.search(r"loop_s (\S+)", run(command, environment).stdout)[1])
 
 
-def print_loop_times(title, figures, steps):
-    bare = statistics.median(figures["bare"])
+def print_loop_times(title, figures, steps, bare=None):
+    bare = statistics.median(bare or figures["bare"])
     for name, each in figures.items():
         change = f"{statistics.median(each) / bare - 1:+.1%}" if name != "bare" else ""
         row(title, name, spread([1000 * seconds / steps for seconds in each], 3), change)

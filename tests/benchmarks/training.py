@@ -23,7 +23,8 @@ def main(rounds):
         "memory history": timed(after=["history"]),
     }
     figures = measuring.alternate(variants, rounds)
-    # Once and briefly: it is far slower than any drift.
-    figures["compute-sanitizer"] = [timed(measuring.SANITIZED, steps=5)()]
     measuring.heading("Job", "Under", "ms a step", "Change")
     measuring.print_loop_times("training", figures, _STEPS)
+    # Once, briefly and last: it is far slower than any drift.
+    slow = [timed(measuring.SANITIZED, steps=5)()]
+    measuring.print_loop_times("training", {"compute-sanitizer": slow}, _STEPS, figures["bare"])
