@@ -176,6 +176,16 @@ def test_thread_inside_the_allocator_or_loader_is_never_used(programs, environme
         assert not targets.read_target(job.pid).has_hook
 
 
+def test_stopped_process_stays_stopped_and_untouched(programs, environment):
+    with running([programs.build("hazards/waits"), "read"], environment) as job:
+        job.send_signal(signal.SIGSTOP)
+        wait_for(lambda: procfs.read_status(job.pid)["State"].startswith("T"))
+        with pytest.raises(injection.NotInjected, match="If it is stopped, continue it"):
+            inject_once(job.pid)
+        wait_for(lambda: procfs.read_status(job.pid)["State"].startswith("T"))
+        job.send_signal(signal.SIGCONT)
+
+
 def test_driver_of_another_shape_is_left_alone_and_watched_through_nvml(long_job, environment):
     # The same test of the same flag, with the opposite jump and a flag that is never equal.
     content = (standin_folder() / "libcuda.so.1").read_bytes()

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -166,8 +167,8 @@ def test_node_that_dies_with_its_disk_costs_only_its_last_interval(programs):
     b.kill()
     b.communicate()
     shutil.rmtree("nodes/b/disk")
-    wait_for(lambda: len({int(e.stat().st_mtime / 2) for e in Path().glob("*.parts/*.gz")}) == 2)
-    wait_for(lambda: not subprocess.call(["sleep", "1.5"]))
+    # Long enough for its silence to mean that it is dead.
+    time.sleep(1.5)
     Path("stop").touch()
     assert b"LEAK" in a.communicate()[1]
     report = report_of("trace.json")

@@ -61,10 +61,10 @@ static bool is_c_library(const struct image *image) {
 
 /* Starting a thread allocates and maps memory, and so enters all of these. */
 static bool must_not_be_entered(const struct image *image) {
-    return symbol_in(&image->local, "_r_debug") == NULL
-               ? symbol_in(&image->local, "malloc") || module_is_named(&image->local, "libucm") ||
-                     module_is_named(&image->local, "libgpuleak")
-               : module_is_named(&image->local, "ld");
+    const struct module *module = &image->local;
+    return module_is_named(module, "ld-") || symbol_in(module, "_dl_debug_state") ||
+           symbol_in(module, "malloc") || module_is_named(module, "libucm") ||
+           module_is_named(module, "libgpuleak");
 }
 
 static bool read_word(const void *target, word address, word *value) {
