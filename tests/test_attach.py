@@ -86,10 +86,12 @@ def test_large_cache_that_only_replaces_older_entries_is_no_leak(programs, envir
     assert "leak" not in {each["verdict"] for each in report["findings"]}
 
 
-def test_holder_alone_has_imports_that_are_not_called_stranded(long_job):
+def test_holder_alone_has_imports_that_are_not_called_stranded(long_job, environment):
+    environment.update(PMI_RANK="1", PMI_SIZE="4")
     with long_job() as job:
         report = attach(job.first_line)
     assert set(by_kind(report)) == {"ipc-import-pile-up", "earlier-ipc-mapping"}
+    assert "Rank(s) 0,2-3 were not attached" in report["said"]
 
 
 def test_every_process_on_a_gpu_is_found(long_job, environment):

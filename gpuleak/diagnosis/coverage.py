@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.trace.model import Process, Trace
+from gpuleak.trace.ranks import SIZE_VARIABLES
 from gpuleak.units import format_ranges
 
 
@@ -67,12 +68,21 @@ def _missing_ranks(trace: Trace) -> str:
     return format_ranges(rank for rank in range(size) if rank not in seen)
 
 
-def find_notes(trace: Trace, accounts: Sequence[DeviceAccount]) -> Iterator[str]:
-    if any(each.attached_ns for node in trace.nodes for each in node.processes):
+def find_attach_notes(trace: Trace) -> Iterator[str]:
+    if not trace.attached:
+        return
+    processes = [each for node in trace.nodes for each in node.processes]
+    if any(each.attached_ns for each in processes):
         yield (
             "gpuleak attached to a running job. What came before has no stacks, and registration "
             "calls through pointers that a library had already looked up are not seen."
         )
+    everyone = set(range(_largest(processes, *SIZE_VARIABLES)))
+    if others := format_ranges(everyone.difference(each.rank for each in processes)):
+        yield f"Rank(s) {others} were not attached, so nothing is said about them."
+
+
+def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
     sampled = [each for each in accounts if each.device.samples and each.users]
     if any(len(each.samples) < 2 for each in sampled):
         yield "The work ended too soon for NVML to be sampled twice, so its growth is not known."

@@ -16,6 +16,11 @@ _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retaine
 _OWNERS_STATES = ("mapped", "exported", "closed")
 
 
+def _releaser(holding: Holding) -> int:
+    is_owners = holding.state in _OWNERS_STATES
+    return (holding.owner if is_owners and holding.owner else holding.holder).process
+
+
 class NodeView:
     def __init__(self, trace: Trace, node: Node, stacks: Stacks, selection: Selection) -> None:
         self.trace = trace
@@ -47,16 +52,7 @@ class NodeView:
         """The releases of references like these that were made before gpuleak attached."""
         if not self.trace.attached:
             return []
-        sides = {
-            (
-                each.kind,
-                (
-                    each.owner if each.state in _OWNERS_STATES and each.owner else each.holder
-                ).process,
-            )
-            for each in holdings
-            if not each.state.startswith("earlier")
-        }
+        sides = {(e.kind, _releaser(e)) for e in holdings if not e.state.startswith("earlier")}
         return [
             each
             for kind, process in sides

@@ -110,7 +110,10 @@ def attach(
     targets = search.require_some()
     require_writable(output)
     machines = (each.simulated_machine for each in targets)
-    machine = next(filter(None, machines), os.environ.get(MACHINE_VARIABLE))
+    machine: Path | str | None = next(filter(None, machines), None)
+    # Another user's variables cannot be read.
+    if not any(each.environment for each in targets):
+        machine = os.environ.get(MACHINE_VARIABLE)
     command = procfs.read_command((search.named or targets)[0].pid)
     with Supervisor() as supervisor, contextlib.ExitStack() as stack:
         folder = JournalFolder.create(command, bool(machine), journal_parent, attached=True)
