@@ -27,9 +27,9 @@ def test_every_completed_call_is_counted_once_whoever_is_killed(programs, tmp_pa
 
 
 def test_reducer_that_falls_behind_stops_the_recording_and_not_the_job(programs):
-    driver = programs.library("mocks/instant", output="libcuda.so.1", link_driver=False)
+    driver = programs.instant_driver()
     loop = programs.build("benchmarks/call_loop", link_driver=False)
-    script = f"""kill -STOP $PPID; LD_LIBRARY_PATH={driver.parent} {loop} event 1 2500000 5
+    script = f"""kill -STOP $PPID; LD_LIBRARY_PATH={driver} {loop} event 1 2500000 5
         du -sm $GPULEAK_JOURNALS; kill -CONT $PPID"""
     done = gpuleak("run", "--simulate", "sh", "-c", script)
     assert (done.returncode, 200 < int(done.stdout.split()[1]) <= 244) == (0, True)

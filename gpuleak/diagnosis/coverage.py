@@ -1,10 +1,10 @@
 """What the trace does not show. Gaps keep a run from passing; notes only qualify it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.trace.model import Process, Trace
-from gpuleak.trace.ranks import SIZE_VARIABLES
+from gpuleak.trace.model import Trace
+from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 from gpuleak.units import format_ranges
 
 
@@ -43,28 +43,24 @@ def find_gaps(trace: Trace) -> Iterator[str]:
         )
 
 
-def _largest(processes: Iterable[Process], *names: str) -> int:
-    stated = (each.settings.get(name, "") for each in processes for name in names)
-    return max((int(text) for text in stated if text.isdecimal() and len(text) < 8), default=0)
-
-
 def _missing_ranks(trace: Trace) -> str:
     """A rank that makes no traced call leaves nothing, so absence alone shows little."""
     processes = [each for node in trace.nodes for each in node.processes]
     in_mpi = [each for each in processes if each.work_start_ns is not None]
     seen = {each.rank for each in in_mpi or processes}
-    size = _largest(in_mpi, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+    size = largest_setting(in_mpi, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
     hosts = len({(node.host, node.boot_id) for node in trace.nodes})
     members = {int(e) for node in trace.nodes for e in node.members if e.isdecimal() and len(e) < 8}
-    if not size and 0 < hosts * _largest(processes, "LOCAL_WORLD_SIZE") < _largest(
-        processes, "WORLD_SIZE"
-    ):
-        size = _largest(processes, "WORLD_SIZE")
+    local_size, world_size = (
+        largest_setting(processes, e) for e in ("LOCAL_WORLD_SIZE", "WORLD_SIZE")
+    )
+    if not size and 0 < hosts * local_size < world_size:
+        size = world_size
     # One member alone was given a trace of its own.
     elif not size and len(members) > 1:
         size, seen = min(trace.member_count, 10**7), {*members}
-    elif not size and not members and hosts < _largest(processes, "SLURM_STEP_NUM_NODES"):
-        size = _largest(processes, "SLURM_STEP_NUM_TASKS")
+    elif not size and not members and hosts < largest_setting(processes, "SLURM_STEP_NUM_NODES"):
+        size = largest_setting(processes, "SLURM_STEP_NUM_TASKS")
     return format_ranges(rank for rank in range(size) if rank not in seen)
 
 
@@ -77,7 +73,7 @@ def find_attach_notes(trace: Trace) -> Iterator[str]:
             "gpuleak attached to a running job. What came before has no stacks, and registration "
             "calls through pointers that a library had already looked up are not seen."
         )
-    everyone = set(range(_largest(processes, *SIZE_VARIABLES)))
+    everyone = set(range(largest_setting(processes, *SIZE_VARIABLES)))
     if others := format_ranges(everyone.difference(each.rank for each in processes)):
         yield f"Rank(s) {others} were not attached, so nothing is said about them."
 

@@ -62,8 +62,7 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
         time.sleep(0.05)
     if not (files := parts.files()):
         return outer, []
-    taken: list[Path] = []
-    merged = _merged([outer], files, taken)
+    merged, taken = _merged([outer], files)
     # A login node has no part in the job, and no GPU.
     (home,) = outer.nodes
     if not home.processes and len(merged.nodes) > 1:
@@ -73,8 +72,12 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
     return replace(merged, exit_status=outer.exit_status), taken
 
 
-def _merged(first: Iterable[Trace], files: Sequence[Path], taken: list[Path]) -> Trace:
-    """A member cannot be on two nodes, so of two that claim one, the older is another run's."""
+def _merged(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[Path]]:
+    """Also returns the files that it took in.
+
+    A member cannot be on two nodes, so of two that claim one, the older is another run's.
+    """
+    taken: list[Path] = []
     problems: list[str] = []
     homes: dict[str, object] = {}
 
@@ -97,7 +100,7 @@ def _merged(first: Iterable[Trace], files: Sequence[Path], taken: list[Path]) ->
         raise GpuleakError(f"No part can be read. {' '.join(problems[:1])}") from None
     node = merged.nodes[0]
     gaps = [*node.gaps, *(Gap("part-damaged", f"Another node's part was {e}") for e in problems)]
-    return replace(merged, nodes=[replace(node, gaps=gaps), *merged.nodes[1:]])
+    return replace(merged, nodes=[replace(node, gaps=gaps), *merged.nodes[1:]]), taken
 
 
 def _age(path: Path) -> float:
@@ -112,8 +115,7 @@ def gather(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
 
     That is so when some nodes of a job had finished, and merged, before the others began.
     """
-    taken: list[Path] = []
-    merged = _merged([], parts.files(), taken)
+    merged, taken = _merged([], parts.files())
     with contextlib.suppress(GpuleakError):
         earlier = None if is_stream(output) else read_trace(output)
         if earlier and earlier.job == merged.job:

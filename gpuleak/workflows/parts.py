@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from gpuleak.errors import GpuleakError
 from gpuleak.files import is_stream, write_atomically
 from gpuleak.trace.model import Gap, Trace
-from gpuleak.trace.ranks import SIZE_VARIABLES
+from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.thinning import thinned
 from gpuleak.trace.writer import encode_trace
@@ -123,18 +123,18 @@ class PartWriter:
         (node,) = trace.nodes
         trace = replace(trace, nodes=[thinned(node, _estimate_node_count(trace))])
         content = gzip.compress(encode_trace(trace), 3, mtime=0)
-        # Another node may remove the folder in between, having merged all that was in it.
-        for is_last_try in (False, True):
+        self._parts.folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            write_atomically(path, content)
+        except FileNotFoundError:
+            # Another node removed the folder in between, having merged all that was in it.
             self._parts.folder.mkdir(mode=0o700, exist_ok=True)
-            with contextlib.suppress(*[] if is_last_try else [FileNotFoundError]):
-                return write_atomically(path, content)
-        return None
+            write_atomically(path, content)
 
 
 def _estimate_node_count(trace: Trace) -> int:
     processes = trace.nodes[0].processes
-    sizes = (each.settings.get(name, "") for each in processes for name in SIZE_VARIABLES)
-    size = max((int(text) for text in sizes if text.isdecimal() and len(text) < 8), default=1)
+    size = largest_setting(processes, *SIZE_VARIABLES)
     return size // max(len({each.rank for each in processes}), 1)
 
 

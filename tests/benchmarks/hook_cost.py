@@ -9,8 +9,7 @@ from support.commands import GPULEAK
 
 def instant_driver():
     """What starts a traced command with it, and the environment for a bare one."""
-    driver = programs().library("mocks/instant", output="libcuda.so.1", link_driver=False)
-    folder = driver.parent.rename("instant").absolute()
+    folder = programs().instant_driver().rename("instant").absolute()
     traced = [*GPULEAK, "run", "--simulate", "--", "env", f"LD_LIBRARY_PATH={folder}"]
     return traced, {**os.environ, "LD_LIBRARY_PATH": str(folder)}
 

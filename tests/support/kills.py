@@ -15,8 +15,8 @@ VICTIMS = ("rank", "sampler", "gpuleak")
 
 def build_counter(programs):
     """A command that makes up to a million calls a second, so that checkpoints come early."""
-    driver = programs.library("mocks/instant", output="libcuda.so.1", link_driver=False)
-    return ["env", f"LD_LIBRARY_PATH={driver.parent}", programs.build("hazards/counts_calls")]
+    driver = programs.instant_driver()
+    return ["env", f"LD_LIBRARY_PATH={driver}", programs.build("hazards/counts_calls")]
 
 
 def kill_round(counter, folder, victim, seed, longest_s):

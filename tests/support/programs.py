@@ -38,6 +38,10 @@ class Programs:
         options.setdefault("output", f"lib{Path(name).name}.so")
         return self.build(name, "-shared", "-fPIC", *flags, **options)
 
+    def instant_driver(self):
+        """The folder of a libcuda whose calls take no time."""
+        return self.library("mocks/instant", output="libcuda.so.1", link_driver=False).parent
+
 
 def line_of(name, marker):
     """The line of a test program that carries the comment /* marker */."""
