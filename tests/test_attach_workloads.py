@@ -88,6 +88,7 @@ def test_attach_to_torch_share(request, on_gpu):
 def test_attach_to_the_real_mpirun_on_the_standin(tmp_path):
     build_ring(tmp_path, simulated=True)
     environment = standin_environment(mpi_environment(prefix_of("openmpi5")))
-    report = attach_to(ring_command("openmpi5", arguments="180 random 32"), environment, 2)
+    # Long enough, also on a busy machine, that the buffers in flight are well under 5% of it.
+    report = attach_to(ring_command("openmpi5", arguments="420 random 32"), environment, 6)
     finding = assert_explains_the_window(report, "stranded-ipc-mapping", "Open MPI")
     assert finding["holder"]["through"] == "MPI_Waitall"
