@@ -5,7 +5,6 @@ import shutil
 import socket
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -37,8 +36,7 @@ class Run(msgspec.Struct, frozen=True):
     attached: bool = False
 
 
-@dataclass(frozen=True)
-class JournalFolder:
+class JournalFolder(msgspec.Struct, frozen=True):
     root: Path
 
     @classmethod

@@ -24,8 +24,16 @@ def standin_folder() -> Path:
     return hook_path().parent / "standin"
 
 
-def python_running(module: str) -> list[str]:
-    """The command for a module's main. The job's folder may hold anything, so is not searched."""
+def python_running(module: str, is_urgent: bool = False) -> list[str]:
+    """The command for a module's main. The job's folder may hold anything, so is not searched.
+
+    An urgent one skips the start-up hooks of installed packages, which can be slow.
+    """
     search_path = [entry for entry in sys.path if entry]
+    flags = ["-I"] * sys.flags.isolated
+    if is_urgent:
+        # One of those hooks is what finds an editable gpuleak.
+        search_path.append(str(Path(__file__).parents[2]))
+        flags.append("-S")
     start = f"import sys; sys.path[:] = {search_path!r}; import {module} as m; m.main()"
-    return [sys.executable, *["-I"] * sys.flags.isolated, "-c", start]
+    return [sys.executable, *flags, "-c", start]

@@ -12,7 +12,7 @@ from gpuleak.capture.native import python_running
 class SamplerProcess:
     def __init__(self, folder: JournalFolder, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
-            [*python_running("gpuleak.capture.sampler"), folder.root],
+            [*python_running("gpuleak.capture.sampler", is_urgent=True), folder.root],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

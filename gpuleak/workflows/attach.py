@@ -26,10 +26,10 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.live import signpost
+from gpuleak.workflows.background import reducing
 from gpuleak.workflows.progress import progress
-from gpuleak.workflows.run import reducing
 from gpuleak.workflows.saving import save_trace
+from gpuleak.workflows.signposts import signpost
 
 _RENEWAL_S = 0.05
 _SEARCH_S = 1.0

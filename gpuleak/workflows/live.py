@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from gpuleak.capture import procfs
@@ -12,36 +11,14 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.workflows.merge import gather, with_parts
 from gpuleak.workflows.parts import Parts
+from gpuleak.workflows.signposts import signpost_path
 
 _FIRST_TRACE_WAIT_S = 30
 
 
-def _signpost_path(output: Path) -> Path:
-    return output.parent / f"{output.name}.journals"
-
-
-@contextlib.contextmanager
-def signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
-    """A link beside the output that leads to the journals, for `watch` and `recover`."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            if output and not output.is_char_device():
-                link = _signpost_path(output)
-                if link.is_symlink() and not link.exists():
-                    link.unlink()
-                link.symlink_to(folder.root)
-                stack.callback(_remove_quietly, link)
-        yield
-
-
-def _remove_quietly(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        path.unlink()
-
-
 def running_folder(path: Path) -> JournalFolder | None:
     """`path` is where the trace will be written, or the journal folder itself."""
-    for folder in (JournalFolder(_signpost_path(path)), JournalFolder(path)):
+    for folder in (JournalFolder(signpost_path(path)), JournalFolder(path)):
         with contextlib.suppress(GpuleakError):
             if procfs.is_running(*folder.read_run().recorder):
                 return folder
@@ -63,7 +40,7 @@ def read_current(path: Path) -> Trace:
         time.sleep(0.1)
     if unmerged := Parts.newest_beside(path):
         return gather(unmerged, path)[0]
-    link = _signpost_path(path)
+    link = signpost_path(path)
     if link.is_symlink() and not path.exists():
         raise GpuleakError(
             f"{path} was not written: its gpuleak was killed, or runs on another machine. "

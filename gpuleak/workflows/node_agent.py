@@ -20,9 +20,9 @@ from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import wait_for_writers
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
+from gpuleak.workflows.background import reducing
 from gpuleak.workflows.merge import merge_if_last
 from gpuleak.workflows.parts import Parts, PartWriter
-from gpuleak.workflows.run import reducing
 
 _POLL_S = 0.03
 

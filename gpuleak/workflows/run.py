@@ -3,18 +3,16 @@
 import contextlib
 import shlex
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from msgspec.structs import replace
 
 from gpuleak.capture.environment import is_under_scheduler, job_environment, sampler_environment
-from gpuleak.capture.folder import JournalFolder, Run
+from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.job import Supervisor
 from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.program import preload_obstacles, require_runnable
@@ -23,14 +21,11 @@ from gpuleak.capture.status import wait_for_writers
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.live import signpost
-from gpuleak.workflows.merge import with_parts
+from gpuleak.workflows.background import reducing
 from gpuleak.workflows.parts import Parts, PartWriter, interval_s
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.saving import save_trace
-
-if TYPE_CHECKING:
-    from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.signposts import signpost
 
 
 @dataclass(frozen=True)
@@ -105,6 +100,9 @@ def run_job(
                 folder.write_run(run)
         trace = None
         try:
+            # Not before the job, which would wait for the symbol reader that this imports.
+            from gpuleak.workflows.merge import with_parts
+
             with progress("making the trace", say):
                 finished = reduced().finish(run, preload_obstacles(command))
                 finished = with_source_lines(finished) if with_source else finished
@@ -133,30 +131,3 @@ def _own_part_writer(parts: Parts, job: str, supervisor: Supervisor) -> PartWrit
     writer = PartWriter(parts, lambda trace: replace(trace, job=job), is_wanted)
     supervisor.on_signal = writer.hurry
     return writer
-
-
-@contextlib.contextmanager
-def reducing(
-    folder: JournalFolder, run: Run, writer: PartWriter | None = None
-) -> "Iterator[Callable[[], Reducer]]":
-    """Reduces in the background. What it yields stops that, and returns the reducer."""
-    stop = threading.Event()
-
-    def follow() -> "Reducer":
-        # Imported here so that the job need not wait for numpy.
-        from gpuleak.workflows.reducer import Reducer
-
-        reducer = Reducer.start(folder, run)
-        reducer.follow(stop, writer)
-        return reducer
-
-    def take() -> "Reducer":
-        stop.set()
-        return following.result()
-
-    with ThreadPoolExecutor(1) as background:
-        following = background.submit(follow)
-        try:
-            yield take
-        finally:
-            stop.set()

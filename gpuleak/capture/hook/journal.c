@@ -18,7 +18,6 @@
 #define STOPPED_BY_BACKLOG (-1)
 #define STOPPED_BY_DETACH (-2)
 #define FIRST_LEASE_NS 5000000000U
-#define POPULATE_FOR_WRITING 23
 #define LANE_COUNT 16
 
 /* Mapped from the start, so that a failure can be reported when nothing else can be written. */
@@ -33,7 +32,7 @@ struct status {
 
 /* Threads that meet at one lane move to another, and each lane fills its own segments. */
 struct lane {
-    _Alignas(64) lock busy;
+    _Alignas(128) lock busy; /* processors fetch cache lines in pairs */
     struct record *segment;
     size_t used, capacity;
 };
@@ -193,10 +192,8 @@ static struct lane *take_lane(void) {
 void append_record(const struct record *record) {
     struct lane *lane = take_lane();
     if (journal_is_writable() && (lane->used < lane->capacity || start_segment(lane))) {
-        struct record *slot = &lane->segment[lane->used];
-        /* One call for many pages costs far less than a fault for each. Older kernels refuse. */
-        if (lane->used++ % (FIRST_SEGMENT_BYTES / sizeof *slot) == 0)
-            syscall(SYS_madvise, slot, FIRST_SEGMENT_BYTES, POPULATE_FOR_WRITING);
+        /* Pages are faulted in. Populating them ahead takes a lock that all threads share. */
+        struct record *slot = &lane->segment[lane->used++];
         size_t mark = sizeof record->call;
         memcpy((char *)slot + mark, (const char *)record + mark, sizeof *record - mark);
         STORE(slot->call, record->call);

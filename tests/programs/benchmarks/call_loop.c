@@ -1,5 +1,6 @@
-/* call_loop event|async|launch THREADS PAIRS DEPTH: makes cheap calls through looked-up pointers,
- * as the CUDA runtime does, and prints the nanoseconds that one call takes a thread. */
+/* call_loop event|async|launch THREADS PAIRS DEPTH [IDLE_NS]: makes cheap calls through looked-up
+ * pointers, as the CUDA runtime does, and prints the nanoseconds that one call takes a thread.
+ * IDLE_NS is spent after each event call, touching nothing that threads share. */
 #include "case.h"
 
 #include <dlfcn.h>
@@ -7,7 +8,7 @@
 #include <time.h>
 
 static const char *kind;
-static long pairs, depth;
+static long pairs, depth, idle_ns;
 static CUcontext context;
 static pthread_barrier_t start_line;
 
@@ -20,6 +21,13 @@ static double nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return ((double)now.tv_sec * 1e9) + (double)now.tv_nsec;
+}
+
+static CUresult then_idle(CUresult result) {
+    if (idle_ns)
+        for (double until = nanoseconds() + (double)idle_ns; nanoseconds() < until;) {
+        }
+    return result;
 }
 
 __attribute__((noinline)) static double time_calls(long count) {
@@ -47,7 +55,7 @@ __attribute__((noinline)) static double time_calls(long count) {
             began = nanoseconds();
         }
         if (*kind == 'e')
-            CHECK(create(&event, 2) || destroy(event));
+            CHECK(then_idle(create(&event, 2)) || then_idle(destroy(event)));
         else if (*kind == 'a')
             CHECK(take(&buffer, MIB, stream) || give(buffer, stream));
         else
@@ -92,7 +100,8 @@ void call_loop(const char *chosen, long threads, long pair_count, long frames) {
 }
 
 int main(int argc, char **argv) {
-    EXPECT(argc == 5);
+    EXPECT(argc == 5 || argc == 6);
+    idle_ns = argc == 6 ? strtol(argv[5], NULL, 10) : 0;
     call_loop(argv[1], strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10),
               strtol(argv[4], NULL, 10));
 }
