@@ -8,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.commands import MIB, gpuleak
-from support.histories import churning_job, ring_job
+from support.histories import churning_job, messaging_job, ring_job
 from support.recorded import RECORDED
 from support.synthetic import GIB, Job
 
 from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.journal.events import NO_EFFECT
 from gpuleak.journal.segments import unfolded
-from gpuleak.ledger import cancelling
+from gpuleak.ledger import cancelling, folding
 from gpuleak.reports import wording
 from gpuleak.trace.merging import merge_traces
 from gpuleak.trace.reader import decode_trace, read_trace
@@ -23,7 +24,7 @@ from gpuleak.trace.writer import encode_trace, write_trace
 from gpuleak.workflows.reducer import Reducer
 
 
-def reduced(job, fold=cancelling.cancel_pairs):
+def reduced(job, fold=folding.fold):
     reducer, applied = Reducer.start(job.folder, job.run), []
 
     def counting(batch):
@@ -50,7 +51,10 @@ def facts(trace):
         )
         for each in node.holdings
     }
-    failures = {(e.name, e.count, e.evidence and e.evidence.situation) for e in node.failures}
+    failures = {
+        (e.name, e.count, e.evidence and e.evidence.situation, tuple(e.examples))
+        for e in node.failures
+    }
     return holdings, failures, [(set(each.calls), set(each.balances)) for each in node.processes]
 
 
@@ -88,6 +92,59 @@ def test_random_history_keeps_its_counts_and_evidence_when_folded(tmp_path_facto
         else:
             owner.call("cuMemAlloc_v2", address, generator.randint(1, 3) * 2 * MIB, at=line)
             live.add(address)
+    job.write()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cancelling, "FEWEST_CALLS", 0)
+        folded, few = reduced(job)
+    plain, many = reduced(job, unfolded)
+    assert (facts(folded), few < many / 2) == (facts(plain), True)
+
+
+def test_calls_made_for_every_message_fold_away(tmp_path):
+    job = messaging_job(tmp_path, 60_000)
+    (folded, few), (plain, many) = reduced(job), reduced(job, unfolded)
+    assert few < many / 20
+    assert facts(folded) == facts(plain)
+    assert verdicts(folded) == verdicts(plain)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32))
+def test_random_repeats_keep_their_counts_and_evidence_when_folded(tmp_path_factory, seed):
+    generator, job = random.Random(seed), Job(tmp_path_factory.mktemp("job"))
+    owner, holder, kinds = job.start(), job.start(), {}
+    for step in range(1500):
+        address, line = generator.randint(1, 2) * GIB, f"line{generator.randint(0, 1)}"
+        kind, chance = kinds.get(address), generator.random()
+        if kind is None:
+            kinds[address] = kind = generator.choice(["plain", "managed", "virtual"])
+            if kind == "virtual":
+                owner.call("cuMemCreate", address + 1, 2 * MIB, at=line)
+                owner.call("cuMemMap", address, 2 * MIB, address + 1)
+            else:
+                name = "cuMemAlloc_v2" if kind == "plain" else "cuMemAllocManaged"
+                owner.call(name, address, 2 * MIB, at=line)
+        elif chance < 0.005:
+            if kinds.pop(address) == "virtual":
+                owner.call("cuMemUnmap", address, 2 * MIB)
+                owner.call("cuMemRelease", address + 1)
+            else:
+                owner.call("cuMemFree_v2", address, at=line)
+        elif chance < 0.01:
+            # Here an address keeps its key, so only the order tells which allocation is meant.
+            holder.call("cuIpcOpenMemHandle_v2", (step + 9) * GIB, 2 * MIB, address)
+        elif chance < 0.4:
+            is_plain = kind == "plain"
+            owner.call("cuIpcGetMemHandle", address, 0, address * is_plain, result=1 - is_plain)
+        elif chance < 0.8 and kind == "virtual":
+            owner.call("cuMemRetainAllocationHandle", address + 1, related=address)
+            if chance < 0.79:
+                owner.call("cuMemRelease", address + 1)
+        elif chance < 0.8:
+            owner.call("cuMemRetainAllocationHandle", related=address + step, result=1)
+        else:
+            owner.call("cuDevicePrimaryCtxRetain", 1)
+            owner.call("cuDevicePrimaryCtxRelease_v2", 1, flags=NO_EFFECT)
     job.write()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cancelling, "FEWEST_CALLS", 0)

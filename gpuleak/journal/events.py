@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 # A record's flags, as in hook/journal.h.
 NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR = 1, 2, 4, 8
+OUT_OF_MEMORY = 2
+"""The driver's result."""
 
 
 class CallType(NamedTuple):
@@ -34,7 +36,7 @@ class Call(NamedTuple):
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return self.type.library == "cuda" and self.result == 2
+        return self.type.library == "cuda" and self.result == OUT_OF_MEMORY
 
 
 class ProcessEnd(NamedTuple):

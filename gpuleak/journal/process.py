@@ -99,7 +99,7 @@ class ProcessJournal:
         for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
             number, device, flags, result, stack, _, enter_ns, exit_ns, *rest = record
             if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
-                self.unreadable_records += 1
+                self.unreadable_records += repeat
                 continue
             if call_type.kind == "mark":
                 call_type = self.definitions.marks.get(rest[0], call_type)

@@ -109,7 +109,7 @@ class Books:
         if reference is None or (holding := reference.holding) is None:
             return
         balance, in_shutdown = process.balances[reference.kind], process.shutdown_ns is not None
-        if call.type.action == "acquire":
+        if call.type.action != "release":
             holding.entered += more
             balance.opens += more
         else:

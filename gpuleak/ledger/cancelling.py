@@ -4,13 +4,12 @@ One pair stands for all that are alike and close in time, and carries their numb
 anything could have noticed it: another kind of call, a failure, or a reading of NVML.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuleak.journal.events import CallType
 from gpuleak.journal.segments import Batch, Records
+from gpuleak.ledger.bulk import Indexes, by_call_number, gathering_order, grouped, hashed, words_of
 
 FEWEST_CALLS = 1 << 14
 """A process's first calls are replayed one by one, so a short run is never folded."""
@@ -24,18 +23,14 @@ _FAMILIES = {
     "host-registration": 2,
     **dict.fromkeys(("device-memory", "host-memory", "managed-memory", "pool-memory"), 3),
 }
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-
-Indexes = NDArray[np.intp]
+_RETAINED = 4
 
 
-def _roles(types: Mapping[int, CallType]) -> NDArray[np.int8]:
-    """By call number: its family for an acquisition, minus that for a release, or 0."""
-    roles = np.zeros(1 << 16, np.int8)
-    for number, each in types.items():
-        sign = {"acquire": 1, "release": -1}.get(each.action, 0)
-        roles[number & 0xFFFF] = sign * _FAMILIES.get(each.kind, 0)
-    return roles
+def _role(call: CallType) -> int:
+    """Its family for an acquisition, minus that for a release, or 0."""
+    if call.kind == "memory-handle":
+        return {"retain": _RETAINED, "release": -_RETAINED}.get(call.action, 0)
+    return {"acquire": 1, "release": -1}.get(call.action, 0) * _FAMILIES.get(call.kind, 0)
 
 
 def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
@@ -43,13 +38,13 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     records, repeats = batch.records, np.ones(len(batch.records), np.int64)
     if batch.earlier_count + len(records) < FEWEST_CALLS or len(records) < 4:
         return records, repeats
-    roles = _roles(batch.types)[records["call"]]
+    roles = by_call_number(batch.types, _role)[records["call"]]
     enters, exits = records["enter_ns"].copy(), records["exit_ns"].copy()
     roles[(records["result"] != 0) | (records["flags"] != 0) | (enters <= 0) | (exits < enters)] = 0
     times = np.where(roles < 0, enters, exits)
     if (times[1:] < times[:-1]).any():
         order = np.argsort(times, kind="stable")
-        records = records.view(np.uint64).reshape(-1, 8)[order].reshape(-1).view(records.dtype)
+        records = words_of(records)[order].reshape(-1).view(records.dtype)
         roles, enters, exits = roles[order], enters[order], exits[order]
 
     opens, closes = _pairs(records["handle"].copy(), roles)
@@ -66,25 +61,18 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
     if not len(opens):
         return records, repeats
 
-    chosen, counts = _choose_among_alike(batch, records, opens, closes)
+    # What an address retains can change with any other call.
+    eras = (others_so_far[opens] * (roles[opens] == _RETAINED)).astype(np.uint64)
+    chosen, counts = _choose_among_alike(batch, records, opens, closes, eras)
     repeats[opens] = repeats[closes] = 0
     repeats[opens[chosen]] = repeats[closes[chosen]] = counts
     remaining = np.flatnonzero(repeats)
     return records[remaining], repeats[remaining]
 
 
-def _grouped(keys: NDArray[np.uint64]) -> Indexes:
-    """An order that brings equal keys together. Sorting values is far faster than argsort."""
-    index_mask = np.uint64((1 << len(keys).bit_length()) - 1)
-    scrambled = (keys ^ (keys >> np.uint64(32))) * _ODD
-    tagged = scrambled & ~index_mask | np.arange(len(keys), dtype=np.uint64)
-    order: Indexes = (np.sort(tagged) & index_mask).astype(np.intp)
-    return order
-
-
 def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexes, Indexes]:
     """The last pair before any other use of a handle stays, as evidence of a second release."""
-    order = _grouped(handles)
+    order = gathering_order(handles)
     handles, roles = handles[order], roles[order]
     is_same = np.append(handles[1:] == handles[:-1], False)
     at = np.flatnonzero(is_same[:-1] & (roles[:-1] > 0) & (roles[1:] == -roles[:-1]))
@@ -98,7 +86,7 @@ def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexe
 
 
 def _choose_among_alike(
-    batch: Batch, records: Records, opens: Indexes, closes: Indexes
+    batch: Batch, records: Records, opens: Indexes, closes: Indexes, eras: NDArray[np.uint64]
 ) -> tuple[Indexes, Indexes]:
     """The largest of each group, and the groups' sizes."""
     # Slices grow with the run, as the timeline's do, and none spans the start of a shutdown.
@@ -106,15 +94,10 @@ def _choose_among_alike(
     phases = [number for number, each in batch.types.items() if each.kind == "phase"]
     phase = np.searchsorted(np.flatnonzero(np.isin(records["call"], phases)), opens)
     key = slices.astype(np.uint64) << np.uint64(32) | phase.astype(np.uint64)
-    words = records.view(np.uint64).reshape(-1, 8)
-    # The first word has the call and the device, and the last two the pool and the context.
-    stacks = records["stack"]
+    words, stacks = words_of(records), records["stack"]
+    # The last two words have the pool and the context.
     parts = (words[:, 0][opens], words[:, 6][opens], words[:, 7][opens], words[:, 0][closes])
-    for part in (*parts, stacks[opens], stacks[closes]):
-        key = (key ^ (key >> np.uint64(29))) * _ODD + part
-    order = _grouped(key)
-    starts = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
-    counts = np.diff(np.append(starts, len(order)))
+    order, starts, counts = grouped(hashed(key, eras, *parts, stacks[opens], stacks[closes]))
     sizes = records["size"][opens[order]]
     largest = np.flatnonzero(sizes == np.repeat(np.maximum.reduceat(sizes, starts), counts))
     return order[largest[np.searchsorted(largest, starts)]], counts

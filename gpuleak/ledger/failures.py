@@ -9,7 +9,7 @@ from gpuleak.ledger.graph import Reference
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED, ProcessState, table_of
 
-_MOST_EXAMPLES = 4
+MOST_EXAMPLES = 4
 
 
 class Evidence(NamedTuple):
@@ -43,14 +43,18 @@ class Failures:
         """Returns whether the call was kept as an example."""
         key = FailureKey(Site(call.process, call.stack), call.type, call.result, evidence)
         failure = self.by_key.setdefault(key, Failure())
-        failure.count += 1
-        if failure.count <= _MOST_EXAMPLES:
+        failure.count += call.repeats
+        if is_example := len(failure.examples) < MOST_EXAMPLES:
             failure.examples.append(call)
-        return failure.count <= _MOST_EXAMPLES
+        return is_example
 
 
 def _about(situation: str, reference: Reference) -> Evidence:
     return Evidence(situation, reference.site, reference.kind, reference.memory)
+
+
+def may_have_evidence(call: CallType) -> bool:
+    return call.action == "release" or call.kind == "ipc-mapping"
 
 
 def explain_failure(books: Books, call: Call) -> Evidence | None:

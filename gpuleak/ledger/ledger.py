@@ -98,7 +98,7 @@ class Ledger:
             return
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
-            count.failed += 1
+            count.failed += call.repeats
             evidence = explain_failure(self.books, call)
             if self.failures.add(call, evidence) and call.ran_out_of_memory:
                 self._milestone(call.time_ns)
@@ -120,7 +120,7 @@ class Ledger:
             self.books.count_repeats(call)
         if rule and (evidence := rule(self.books, call)):
             self.failures.add(call, evidence)
-        if call.repeats > 1 and action == "acquire":
+        if call.repeats > 1 and action in ("acquire", "retain") and kind != "context":
             self.books.count_repeats(call)
         for device, change_bytes in holdings.device_changes.items():
             if device and change_bytes:

@@ -13,7 +13,7 @@ from gpuleak.journal.gaps import find_gaps
 from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.segments import Fold
 from gpuleak.journal.symbols import Symbolizer
-from gpuleak.ledger.cancelling import cancel_pairs
+from gpuleak.ledger.folding import fold
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.trace.builder import build_trace
 from gpuleak.trace.model import UNFINISHED, Trace
@@ -44,7 +44,7 @@ class Reducer:
         self._folder = folder
         self.journals = journals
         self.ledger = ledger
-        self.fold: Fold = cancel_pairs
+        self.fold: Fold = fold
         self._symbolizer = Symbolizer()
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
         self._saved_count = 0

@@ -13,10 +13,8 @@ from benchmarks import measuring
 from benchmarks.hook_cost import instant_driver
 from msgspec.structs import replace
 from support.commands import GPULEAK, report_of
-from support.histories import churning_job, ring_job
+from support.histories import churning_job, messaging_job, ring_job
 
-from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.journal.segments import unfolded
 from gpuleak.trace.reader import read_trace
 from gpuleak.workflows.parts import Parts, PartWriter
 from gpuleak.workflows.reducer import Reducer
@@ -44,25 +42,16 @@ def print_costs(variants, rounds):
         measuring.row(name, measuring.spread(seconds, 1), measuring.spread(megabytes))
 
 
-def essence(diagnosis):
-    findings = [(e.id, e.verdict, e.size_bytes, e.count) for e in diagnosis.findings]
-    return findings, diagnosis.call_count, diagnosis.balances
-
-
 def many_calls(rounds):
     jobs = {
-        f"{count // 10**6} million calls": churning_job(Path(), count) for count in (10**6, 10**7)
+        f"{count // 10**6} million calls": churning_job(Path(), count)
+        for count in (10**6, 10**7, 10**8)
     }
-    jobs["0.2 million calls, all of shared buffers"] = ring_job(Path(), 6250)
+    jobs["10 million calls, for messages from the same buffers"] = messaging_job(Path(), 10**7)
+    jobs["0.2 million calls, each about a new shared buffer"] = ring_job(Path(), 6250)
     print_costs({name: ["recover", job.folder.root] for name, job in jobs.items()}, rounds)
-    job = jobs["1 million calls"]
-    folded, plain = Reducer.start(job.folder, job.run), Reducer.start(job.folder, job.run)
-    plain.fold = unfolded
-    one, other = (essence(diagnose(each.finish(job.run))) for each in (folded, plain))
-    assert one == other and one[0], (one, other)
     for each in jobs.values():
         each.folder.remove()
-    return f"1 million calls give the same {len(one[0])} finding(s) folded and unfolded."
 
 
 def many_nodes(rounds, nodes=512):
@@ -117,7 +106,7 @@ def long_job():
 
 def main(rounds):
     measuring.heading("From journals or parts to the report", "Seconds", "Peak memory, MB")
-    comparison = many_calls(min(rounds, 3))
+    many_calls(min(rounds, 3))
     size = many_nodes(min(rounds, 3))
-    print(f"\n{comparison} {size}\n")
+    print(f"\n{size}\n")
     long_job()

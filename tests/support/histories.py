@@ -28,6 +28,10 @@ def add_churn(job, process, calls, generator, lines=4):
     records["size"][:, 0] = np.array([each[2] for each in _PAIRS])[kinds]
     records["context"][:, 0] = np.where(kinds == 2, 32 * MIB, 1)
     records["related"][:, 0] = np.where(kinds == 2, 77, 0)
+    _add_evenly(job, process, records)
+
+
+def _add_evenly(job, process, records):
     records = records.reshape(-1)
     records["enter_ns"] = job.now_ns + _CALL_NS * np.arange(1, len(records) + 1)
     records["exit_ns"] = records["enter_ns"] + _CALL_NS // 2
@@ -55,6 +59,25 @@ def churning_job(folder, calls, leaks=40, seed=0):
     log.write(Finished(job.now_ns))
     owner.exit()
     holder.exit()
+    job.write()
+    return job
+
+
+def messaging_job(folder, calls):
+    """What Open MPI 5 calls for each message from one of eight buffers that stay."""
+    job = Job(folder)
+    owner = job.start(0)
+    for buffer in range(1, 9):
+        owner.call("cuMemAlloc_v2", buffer * GIB, 8 * MIB)
+    for first in range(0, calls, 1 << 18):
+        records = np.zeros((min(calls - first, 1 << 18) // 2, 2), RECORD)
+        buffers = np.arange(len(records)) % 8 + 1
+        for side, name in enumerate(("cuMemRetainAllocationHandle", "cuIpcGetMemHandle")):
+            records["call"][:, side], records["stack"][:, side] = NUMBERS[name], owner.stack(name)
+        records["result"][:, 0], records["related"][:, 0] = 1, buffers * GIB
+        records["handle"][:, 1], records["related"][:, 1] = buffers * GIB, buffers
+        _add_evenly(job, owner, records)
+    owner.exit()
     job.write()
     return job
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from support.programs import INCLUDE, SOURCES
 
 SOURCE = Path(__file__).parents[1] / "workloads/mpi_ring.c"
+STEADY_SOURCE = SOURCES / "benchmarks/steady_ring.c"
 
 _SMCUDA = "--mca opal_cuda_support 1 --mca pml ob1 --mca btl self,smcuda"
 TRANSPORTS = {
@@ -35,20 +36,12 @@ def mpi_environment(prefix):
     }
 
 
-def build_ring(folder, simulated=False):
-    """Makes mpi_ring and mpi_ring_stripped. What is built against Open MPI 4 runs under 5."""
+def build_ring(folder, simulated=False, source=SOURCE):
+    """Makes the program and a stripped copy. What is built against Open MPI 4 runs under 5."""
     prefix = prefix_of("openmpi4")
-    shutil.copy(SOURCE, folder)
-    common = [
-        SOURCE.name,
-        "-g",
-        f"-I{prefix}/include",
-        f"-L{prefix}/lib",
-        "-lmpi",
-        "-o",
-        "mpi_ring",
-    ]
-    common += ["-Xlinker", "--allow-shlib-undefined"]
+    shutil.copy(source, folder)
+    common = [source.name, "-g", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi"]
+    common += ["-o", source.stem, "-Xlinker", "--allow-shlib-undefined"]
     steps = [["nvcc", *common]]
     if simulated:
         runtime = SOURCES / "mocks/runtime"
@@ -65,7 +58,7 @@ def build_ring(folder, simulated=False):
             ],
             ["cc", f"-I{runtime}", "runtime.o", *common, "-ldl"],
         ]
-    for step in (*steps, ["strip", "mpi_ring", "-o", "mpi_ring_stripped"]):
+    for step in (*steps, ["strip", source.stem, "-o", f"{source.stem}_stripped"]):
         subprocess.run(step, cwd=folder, check=True)
 
 

@@ -1,0 +1,28 @@
+/* steady_ring ROUNDS: a healthy ring that sends from the same two buffers as fast as it can. */
+#include <cuda_runtime.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MESSAGE_BYTES (256 << 10)
+#define WARM_UP_ROUNDS 100
+
+int main(int argc, char **argv) {
+    int rank, ranks;
+    void *out, *in;
+    if (argc < 2 || cudaMalloc(&out, MESSAGE_BYTES) || cudaMalloc(&in, MESSAGE_BYTES))
+        return 1;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    double began = 0;
+    for (long round = -WARM_UP_ROUNDS, rounds = atol(argv[1]); round < rounds; round++) {
+        began = round ? began : MPI_Wtime();
+        MPI_Sendrecv(out, MESSAGE_BYTES, MPI_BYTE, (rank + 1) % ranks, 0, in, MESSAGE_BYTES,
+                     MPI_BYTE, (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    if (rank == 0)
+        printf("loop_s %.4f\n", MPI_Wtime() - began);
+    MPI_Finalize();
+    return cudaFree(out) || cudaFree(in);
+}
