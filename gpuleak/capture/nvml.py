@@ -1,6 +1,6 @@
 """Reads memory figures from NVML."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pynvml
@@ -31,13 +31,9 @@ class Nvml:
         if not gpus:
             raise NvmlUnavailable("it reports no GPU whose memory can be read")
 
-    def read(self, unlisted: Container[str] = ()) -> list[Reading]:
-        """The `unlisted` devices are not asked for their processes."""
+    def read(self, uuid: str, with_processes: bool) -> Reading:
         try:
-            return [
-                _read_device(uuid, handle, uuid not in unlisted)
-                for uuid, handle in self._handles.items()
-            ]
+            return _read_device(uuid, self._handles[uuid], with_processes)
         except pynvml.NVMLError as error:
             raise NvmlUnavailable(str(error)) from None
 

@@ -26,7 +26,7 @@ def split_repeats(batch: Batch) -> tuple[Records, Records, NDArray[np.int64]]:
     numbers, results = records["call"].copy(), records["result"].copy()
 
     def where(test: Callable[[CallType], bool]) -> NDArray[np.bool_]:
-        return by_call_number(batch.types, test)[numbers].astype(np.bool_)
+        return np.asarray(by_call_number(batch.types, test)[numbers], np.bool_)
 
     has_failed = results != 0
     is_void = np.where(has_failed, ~where(may_have_evidence), records["flags"] == NO_EFFECT)
