@@ -104,6 +104,14 @@ def test_two_nodes_give_one_trace_and_one_finding(programs, name, form):
     assert (leftovers(), list(Path().glob("trace.*"))) == ([], [Path("trace.json")])
 
 
+def test_last_rank_sums_up_a_trace_that_goes_nowhere(programs):
+    start, environment = launcher("openmpi5", "a", "b")
+    program, _, _ = mpi_program(programs, "openmpi5")
+    done = launch([*start, *RUN[:-1], "-o", "/dev/null", "--", *program], environment)
+    assert (done.returncode, done.stderr.count("LEAK "), "ranks 0-3" in done.stderr) == (0, 1, True)
+    assert (leftovers(), list(Path().glob("*.parts"))) == ([], [])
+
+
 def test_remote_rank_keeps_its_preload_functions_arguments_and_status(programs):
     start, environment = launcher("openmpi5", socket.gethostname(), "b")
     environment["BASH_FUNC_module%%"] = "() { echo loaded; }"

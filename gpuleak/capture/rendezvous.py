@@ -8,7 +8,7 @@ import socket
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.launchers import digest
 from gpuleak.capture.procfs import boot_id
 
-_AGENT, _MEMBERS, _CLOSED, _MESSAGES = "agent", "members", "closed", "messages"
+_AGENT, _MEMBERS, _CLOSED, _MESSAGES, _TRACE = "agent", "members", "closed", "messages", "merged"
 _FINISHING_S = 120
 
 
@@ -25,6 +25,14 @@ class Member(NamedTuple):
     name: str
     pid: int
     exit_status: int | None
+
+
+class Farewell(NamedTuple):
+    """What the agent left for its node's last rank."""
+
+    messages: Sequence[str] = ()
+    trace: bytes = b""
+    """The whole job's, if this node merged it."""
 
 
 def _open(path: Path, flags: int) -> int:
@@ -77,6 +85,12 @@ def leave_message(folder: JournalFolder, message: str) -> None:
         file.write(os.fsencode(message) + b"\0")
 
 
+def leave_trace(folder: JournalFolder, content: bytes) -> None:
+    """For the last rank to sum up: the output may be a pipe, and cannot be read back."""
+    with contextlib.suppress(OSError):
+        (folder.root / _TRACE).write_bytes(content)
+
+
 class Seat:
     """One rank's place in the node's folder."""
 
@@ -111,6 +125,7 @@ class Seat:
             fcntl.flock(self._members, fcntl.LOCK_SH)
             self._record(None)
             self._messages = _open(root / _MESSAGES, os.O_RDONLY)
+            self._trace = _open(root / _TRACE, os.O_RDONLY)
             self._agent = _open(root / _AGENT, os.O_RDONLY)
             if is_new:
                 with open(root / _AGENT, "r+b") as life:
@@ -123,16 +138,15 @@ class Seat:
         status = "" if exit_status is None else exit_status
         os.write(self._members, os.fsencode(f"{os.getpid()} {status} {self._name}\n"))
 
-    def leave(self, exit_status: int) -> list[str]:
-        """The last rank waits for the agent, which a scheduler would otherwise kill, and gets its
-        messages."""
+    def leave(self, exit_status: int) -> Farewell:
+        """The last rank waits for the agent, which a scheduler would otherwise kill."""
         with contextlib.suppress(OSError):
             self._record(exit_status)
         try:
             with _alone_in(self.folder.root):
                 os.close(self._members)
                 if not _is_free(self.folder.root / _MEMBERS):
-                    return []
+                    return Farewell()
                 (self.folder.root / _CLOSED).touch()
         except OSError:
             pass
@@ -142,4 +156,5 @@ class Seat:
                 fcntl.flock(self._agent, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 break
             time.sleep(0.01)
-        return os.fsdecode(os.read(self._messages, 1 << 16)).split("\0")[:-1]
+        with open(self._messages, "rb") as messages, open(self._trace, "rb") as trace:
+            return Farewell(os.fsdecode(messages.read()).split("\0")[:-1], trace.read())

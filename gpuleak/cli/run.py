@@ -30,14 +30,14 @@ def run(
     """
     from gpuleak.capture.job import exit_like_job
     from gpuleak.capture.launchers import find_membership
-    from gpuleak.trace.reader import read_trace
+    from gpuleak.trace.reader import decode_trace
     from gpuleak.workflows.run import run_job
 
-    trace, is_merged = None, False
+    trace, encoded_trace = None, b""
     if not alone and (membership := find_membership(command, os.environ)):
         from gpuleak.workflows.rank import run_member
 
-        exit_status, is_merged = run_member(
+        exit_status, encoded_trace = run_member(
             command,
             output,
             membership,
@@ -57,8 +57,8 @@ def run(
         )
         exit_status, trace = outcome.exit_status, outcome.trace
     try:
-        if trace or is_merged:
-            common.show_diagnosis(trace or read_trace(output), sys.stderr, verbose)
+        if trace or encoded_trace:
+            common.show_diagnosis(trace or decode_trace(encoded_trace), sys.stderr, verbose)
     # The job's status matters more than its summary.
     except (Exception, KeyboardInterrupt) as error:
         common.say(f"no summary ({error!r}). Try `gpuleak report {output}`.")

@@ -128,7 +128,7 @@ def gather(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
     return merged, taken, False
 
 
-def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> None:
+def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> Trace | None:
     """For a job that no gpuleak waits outside of. Making a folder locks on every file system."""
     turn, deadline = parts.folder / "merging", time.monotonic() + _TURN_S
     while own_part.exists() and not parts.running():
@@ -142,6 +142,7 @@ def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> None:
                 ) from None
             time.sleep(0.05)
             continue
+        merged = None
         try:
             if own_part.exists():
                 merged, taken, has_earlier = gather(parts, output)
@@ -150,4 +151,5 @@ def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> None:
         finally:
             turn.rmdir()
         parts.remove([])
-        return
+        return merged
+    return None

@@ -20,6 +20,7 @@ from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import wait_for_writers
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
+from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows.background import reducing
 from gpuleak.workflows.merge import merge_if_last
 from gpuleak.workflows.parts import Parts, PartWriter
@@ -55,7 +56,8 @@ class _Agent:
         part = self._writer.finish(with_source_lines(trace) if self._ticket.with_source else trace)
         if self._ticket.output:
             say = partial(rendezvous.leave_message, self._folder)
-            merge_if_last(self._parts, part, Path(self._ticket.output), say)
+            if merged := merge_if_last(self._parts, part, Path(self._ticket.output), say):
+                rendezvous.leave_trace(self._folder, encode_trace(merged))
 
     def _follow_members(self, sampler: SamplerProcess) -> None:
         followed: set[int] = set()

@@ -18,9 +18,8 @@ from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.launchers import Membership
 from gpuleak.capture.native import python_running
 from gpuleak.capture.program import require_runnable
-from gpuleak.capture.rendezvous import Seat
+from gpuleak.capture.rendezvous import Farewell, Seat
 from gpuleak.errors import GpuleakError
-from gpuleak.files import is_stream
 from gpuleak.trace.writer import require_writable
 from gpuleak.units import log_safe
 from gpuleak.workflows.parts import Parts
@@ -28,7 +27,8 @@ from gpuleak.workflows.parts import Parts
 
 class RankOutcome(NamedTuple):
     exit_status: int
-    wrote_trace: bool
+    encoded_trace: bytes
+    """Empty in all but the job's last rank."""
 
 
 def run_member(
@@ -53,10 +53,7 @@ def run_member(
         str(output.absolute()),
         membership.member_count,
     )
-    status, messages = _run_seated(command, None, ticket, membership.member, say)
-    return RankOutcome(
-        status, any(e.startswith("wrote") for e in messages) and not is_stream(output)
-    )
+    return _run_seated(command, None, ticket, membership.member, say)
 
 
 def _run_seated(
@@ -65,7 +62,7 @@ def _run_seated(
     ticket: JobTicket,
     name: str,
     say: Callable[[str], None],
-) -> tuple[int, list[str]]:
+) -> RankOutcome:
     def start_agent(folder: JournalFolder, life: int) -> None:
         folder.furnish(list(command), ticket.simulated)
         # Blocked until it has its handlers, so that an early signal does not kill it.
@@ -93,10 +90,10 @@ def _run_seated(
         except (OSError, GpuleakError) as error:
             say(f"{os.uname().nodename} is not traced: {error}. Try another --journal-dir.")
         status = supervisor.wait(supervisor.start(command, environment, executable=executable))
-        messages = seat.leave(status) if seat else []
-    for message in messages:
+        farewell = seat.leave(status) if seat else Farewell()
+    for message in farewell.messages:
         say(message)
-    return status, messages
+    return RankOutcome(status, farewell.trace)
 
 
 def _wait_for_sampler(folder: JournalFolder, timeout_s: float) -> None:
@@ -120,7 +117,7 @@ def main() -> None:
         named = shutil.which(command[0])
         executable = None if named and os.path.samefile(named, program) else program
         try:
-            exit_like_job(_run_seated(command, executable, ticket, "", say)[0])
+            exit_like_job(_run_seated(command, executable, ticket, "", say).exit_status)
         except GpuleakError as error:
             say(str(error))
             sys.exit(error.exit_status)

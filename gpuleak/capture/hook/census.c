@@ -3,6 +3,7 @@
 
 #include "calls.h"
 #include "driver.h"
+#include "maps.h"
 #include "process.h"
 #include "questions.h"
 #include "system.h"
@@ -90,15 +91,10 @@ void take_census(void) {
     char *line = NULL;
     size_t capacity = 0;
     while (maps && getline(&line, &capacity, maps) > 0) {
-        word bounds[2] = {0};
-        const char *letter = line;
-        for (unsigned part = 0; part < 2; part++, letter++)
-            for (; *letter >= '0'; letter++)
-                bounds[part] =
-                    (bounds[part] * 16) + (*letter <= '9' ? *letter - '0' : *letter - 87);
-        if (!strncmp(letter, "---p", 4))
-            is_whole &=
-                bounds[1] - bounds[0] <= LARGEST_RANGE_BYTES && search_range(bounds[0], bounds[1]);
+        struct maps_line range = parse_maps_line(line);
+        if (!strncmp(range.permissions, "---p", 4))
+            is_whole &= range.end - range.start <= LARGEST_RANGE_BYTES &&
+                        search_range(range.start, range.end);
     }
     free(line);
     if (maps)

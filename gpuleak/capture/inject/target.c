@@ -1,5 +1,7 @@
 #include "target.h"
 
+#include "../hook/maps.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,19 +14,13 @@
 #define PAGE_BYTES 4096
 #define MOST_IMAGE_BYTES ((word)16 << 30)
 
-static bool parse_region(char *line, struct region *region) {
-    word *fields[] = {&region->start, &region->end, NULL, &region->offset, NULL, NULL};
-    *region = (struct region){0};
-    for (size_t index = 0; index < sizeof fields / sizeof *fields; index++) {
-        if (index == 2)
-            region->is_executable = line[2] == 'x';
-        for (; *line && *line != ' ' && *line != '\n' && (index || *line != '-'); line++)
-            if (fields[index])
-                *fields[index] = (*fields[index] * 16) + (*line <= '9' ? *line - '0' : *line - 87);
-        line += *line != 0;
-    }
-    line += strspn(line, " ");
-    region->path = strndup(line, strcspn(line, "\n"));
+static bool parse_region(const char *text, struct region *region) {
+    struct maps_line line = parse_maps_line(text);
+    *region = (struct region){.start = line.start,
+                              .end = line.end,
+                              .offset = line.offset,
+                              .is_executable = line.permissions[2] == 'x',
+                              .path = strndup(line.path, strcspn(line.path, "\n"))};
     return region->path;
 }
 
