@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from support.synthetic import ROWS
@@ -47,3 +49,17 @@ def test_links_between_the_docs_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_every_table_row_in_the_docs_is_in_a_table():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        tables = re.findall(r"(?:^\|.*\n)+", page.read_text(), re.M)
+        assert [each for each in tables if not re.match(r".*\n\|-", each)] == [], page
+
+
+def test_job_and_sampler_start_without_the_slow_imports():
+    script = (
+        "import sys, gpuleak.cli.main, gpuleak.workflows.run, gpuleak.capture.sampler;"
+        "print({'numpy', 'rich', 'symbolic', 'gpuleak.journal'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -58,6 +58,15 @@ def facts(trace):
     return holdings, failures, [(set(each.calls), set(each.balances)) for each in node.processes]
 
 
+def assert_folds_to_the_same(job):
+    job.write()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cancelling, "FEWEST_CALLS", 0)
+        folded, few = reduced(job)
+    plain, many = reduced(job, unfolded)
+    assert (facts(folded), few < many / 2) == (facts(plain), True)
+
+
 def verdicts(trace):
     return [(e.kind, e.verdict, e.size_bytes, e.count) for e in diagnose(trace).findings]
 
@@ -92,12 +101,18 @@ def test_random_history_keeps_its_counts_and_evidence_when_folded(tmp_path_facto
         else:
             owner.call("cuMemAlloc_v2", address, generator.randint(1, 3) * 2 * MIB, at=line)
             live.add(address)
-    job.write()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cancelling, "FEWEST_CALLS", 0)
-        folded, few = reduced(job)
-    plain, many = reduced(job, unfolded)
-    assert (facts(folded), few < many / 2) == (facts(plain), True)
+    assert_folds_to_the_same(job)
+
+
+def test_looking_at_the_trace_so_far_changes_nothing(tmp_path):
+    job = ring_job(tmp_path, 100, ranks=2)
+    watched, unwatched = (Reducer.start(job.folder, job.run) for _ in range(2))
+    for reducer in (watched, unwatched):
+        reducer.reduce(job.now_ns)
+    ((_, verdict, size_so_far, _),) = verdicts(watched.trace_so_far())
+    whole = watched.finish(job.run)
+    assert whole == unwatched.finish(job.run)
+    assert (verdict, 0 < size_so_far < verdicts(whole)[0][2]) == ("leak", True)
 
 
 def test_calls_made_for_every_message_fold_away(tmp_path):
@@ -145,12 +160,7 @@ def test_random_repeats_keep_their_counts_and_evidence_when_folded(tmp_path_fact
         else:
             owner.call("cuDevicePrimaryCtxRetain", 1)
             owner.call("cuDevicePrimaryCtxRelease_v2", 1, flags=NO_EFFECT)
-    job.write()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cancelling, "FEWEST_CALLS", 0)
-        folded, few = reduced(job)
-    plain, many = reduced(job, unfolded)
-    assert (facts(folded), few < many / 2) == (facts(plain), True)
+    assert_folds_to_the_same(job)
 
 
 @pytest.mark.parametrize("path", sorted(RECORDED.glob("*.json.gz")), ids=lambda path: path.stem)

@@ -17,7 +17,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from types import TracebackType
 from typing import IO, Any, NoReturn
 
 from gpuleak.capture import procfs
@@ -56,12 +55,7 @@ class Supervisor:
         self._witness = _start_witness()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._dismiss_witness()
         for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)
@@ -201,4 +195,8 @@ def exit_like_job(status: int) -> NoReturn:
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    sys.exit(status if status >= 0 else 128 - status)
+    sys.exit(shell_status(status))
+
+
+def shell_status(status: int) -> int:
+    return status if status >= 0 else 128 - status

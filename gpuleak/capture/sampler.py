@@ -18,18 +18,18 @@ from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.memory_sampler import MemorySampler
 from gpuleak.capture.native import HOOK_NAME
 from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure, OuterPid
-from gpuleak.capture.status import Identity, Status, is_being_written, parse_identity, read_status
+from gpuleak.capture.roll_call import RollCall
+from gpuleak.capture.status import Identity
 
-_INTERVAL_S = 0.01
 _FAMILY_INTERVAL_S = 1.0
+_SHARE_FOR_FAMILY = 1 / 300
+"""The search reads about every process of the node, and a large one has thousands."""
 
 
 class Sampler:
     def __init__(self, folder: JournalFolder) -> None:
-        self._folder = folder
         self._log = NodeLogWriter(folder.node_log)
-        self._seen_journals: set[str] = set()
-        self._living: dict[str, tuple[Identity, Status]] = {}
+        self._roll = RollCall(folder.processes)
         self._pids: dict[str, int] = {}
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
@@ -43,7 +43,8 @@ class Sampler:
         is_orphaned = False
         next_census = time.monotonic() + _FAMILY_INTERVAL_S / 4
         while True:
-            if select.select([] if is_orphaned else [0], [], [], _INTERVAL_S)[0]:
+            sources = [self._roll.alarm] if is_orphaned else [self._roll.alarm, 0]
+            if 0 in select.select(sources, [], [], self._roll.pause_s)[0]:
                 words = os.read(0, 1 << 16).split()
                 if b"stop" in words:
                     break
@@ -53,33 +54,29 @@ class Sampler:
                     for pid in map(int, words)
                     if (stat := procfs.read_stat(pid))
                 }
-            self._note_deaths()
+            self._call_roll()
             if time.monotonic() > next_census or not self._memory.gpu_pids <= self._known_gpu_pids:
+                began_s = time.thread_time()
                 self._note_gpu_users(roots)
-                next_census = time.monotonic() + _FAMILY_INTERVAL_S
+                by_cost_s = (time.thread_time() - began_s) / _SHARE_FOR_FAMILY
+                next_census = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)
             if (
                 is_orphaned
-                and not self._living
+                and not self._roll.living
                 and not any(procfs.is_running(*each) for each in roots.items())
             ):
                 break
-        self._note_deaths()
+        self._call_roll(is_last=True)
         if self._memory.is_stuck:
             self._log.write(NvmlFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))
 
-    def _note_deaths(self) -> None:
-        for name in set(os.listdir(self._folder.processes)) - self._seen_journals:
-            identity, status = parse_identity(name), read_status(self._folder.processes / name)
-            if identity and status:
-                self._seen_journals.add(name)
-                self._living[name] = identity, status
-                self._note_pid(name, identity)
-                self._memory.note_arrival(self._pids.get(name))
-        for name, (identity, status) in list(self._living.items()):
-            if not is_being_written(self._folder.processes / name, identity, status):
-                del self._living[name]
-                self._log.write(Death(name, clock.now_ns()))
+    def _call_roll(self, is_last: bool = False) -> None:
+        for name, identity in self._roll.take_arrivals().items():
+            self._note_pid(name, identity)
+            self._memory.note_arrival(self._pids.get(name))
+        for name in self._roll.take_deaths(asks_all=is_last):
+            self._log.write(Death(name, clock.now_ns()))
 
     def _note_pid(self, journal: str, identity: Identity) -> None:
         if identity.pid_namespace == procfs.pid_namespace():
@@ -91,7 +88,7 @@ class Sampler:
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
-        traced = {self._pids.get(name) for name in self._living}
+        traced = {self._pids.get(name) for name in self._roll.living}
         for pid in set(procfs.family(*roots)) - self._reported_pids:
             if pid in traced:
                 continue

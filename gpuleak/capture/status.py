@@ -113,6 +113,12 @@ def is_being_written(journal: Path, identity: Identity, status: Status) -> bool:
     return is_running(identity.pid, identity.start_ticks) and not successor.exists()
 
 
+def wait_for_lock(journal: Path) -> None:
+    """Until its writer lets go, or at once if that cannot be waited for."""
+    with contextlib.suppress(OSError), open_in_journal(journal / "status") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+
+
 def any_being_written(journals: Path) -> bool:
     return any(
         (identity := parse_identity(path.name))

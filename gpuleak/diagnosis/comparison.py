@@ -30,14 +30,10 @@ def compare(old: Diagnosis, new: Diagnosis) -> list[Change]:
     for finding in new.findings:
         if (before := earlier.pop(finding.id, None)) is None:
             status = NEW
+        elif is_worse(finding, before):
+            status = WORSE
         else:
-            status = (
-                WORSE
-                if is_worse(finding, before)
-                else BETTER
-                if is_worse(before, finding)
-                else SAME
-            )
+            status = BETTER if is_worse(before, finding) else SAME
         changes.append(Change(status, before, finding))
     changes += (Change(GONE, finding, None) for finding in earlier.values())
     return sorted(changes, key=lambda change: _ORDER.index(change.status))

@@ -18,7 +18,8 @@ _DOZENS_OF_STEPS = 24
 _BURST_NS = 50_000_000
 _SHORT_RISE_NS = 500_000_000
 _PYTHON_EXIT_NS = 1_000_000_000
-_CLOSING_NS = 2_000_000_000
+CLOSING_NS = 2_000_000_000
+"""How long a job may take from its last work to its end."""
 
 
 class Judgement(NamedTuple):
@@ -132,10 +133,10 @@ def _has_levelled_off(history: History, rise_ns: int, steps: float, standard: St
     # Kernels are not traced, so a calm may be the real work, or only a pause before exit.
     patience_ns = max(rise_ns * (4 if standard is STRANDED else 1.5), _BURST_NS)
     if standard is STRANDED and steps >= _DOZENS_OF_STEPS:
-        patience_ns = max(patience_ns, _CLOSING_NS)
+        patience_ns = max(patience_ns, CLOSING_NS)
     if history.is_python and rise_ns > _SHORT_RISE_NS:
         patience_ns += _PYTHON_EXIT_NS
-    return history.held_after_ns > patience_ns or history.ran_after_ns > patience_ns + _CLOSING_NS
+    return history.held_after_ns > patience_ns or history.ran_after_ns > patience_ns + CLOSING_NS
 
 
 def _piles_up(history: History, axis: Figures) -> bool:

@@ -1,7 +1,8 @@
 """Applies a node's events, one after another."""
 
+import pickle
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuleak.journal.events import (
     IN_GRAPH,
@@ -62,6 +63,16 @@ class Ledger:
         self.timeline.cut(self.holdings, self.latest_ns)
         for device in self.samples.values():
             device.finish()
+
+    def finished_copy(self) -> "Ledger":
+        """For reading only. It shares what finishing leaves alone, which is most of the ledger."""
+        history = (self.books.graph, self.timeline, self.samples)
+        graph, timeline, samples = pickle.loads(pickle.dumps(history))
+        copy = replace(
+            self, books=replace(self.books, graph=graph), timeline=timeline, samples=samples
+        )
+        copy.finish()
+        return copy
 
     def _device(self, uuid: str) -> DeviceSamples:
         if uuid not in self.samples:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.job import Supervisor
+from gpuleak.capture.job import Supervisor, shell_status
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import Policy, rule
 from gpuleak.diagnosis.left_behind import find_gains
@@ -31,7 +31,7 @@ def run_pytest_traced(arguments: Sequence[str], simulate: bool) -> int:
         with captured_job(supervisor, folder, command, {FOLDER_VARIABLE: str(folder.root)}) as job:
             status = supervisor.wait(job)
         folder.remove()
-    return status if status >= 0 else 128 - status
+    return shell_status(status)
 
 
 class TracedSession:

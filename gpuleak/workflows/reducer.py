@@ -23,8 +23,9 @@ from gpuleak.workflows import checkpoint
 from gpuleak.workflows.parts import PartWriter
 
 _POLL_S = 0.25
-_CHECKPOINT_S = 2.0
 _CHECKPOINT_CALLS = 1_000_000
+_SAVING_S = 2.0
+_SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50
 
 
 @contextlib.contextmanager
@@ -39,6 +40,27 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+class _Chore:
+    """Due every few seconds, or less often if it would take more than its share of the time."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._next_s = time.monotonic() + _SAVING_S
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() > self._next_s
+
+    @contextlib.contextmanager
+    def doing(self) -> Iterator[None]:
+        began_s = time.thread_time()
+        # If the disk is full the segments stay, and the hook reports what it then cannot write.
+        with contextlib.suppress(OSError), _without_collection():
+            yield
+        cost_s = time.thread_time() - began_s
+        self._next_s = time.monotonic() + max(_SAVING_S, cost_s / self._share)
+
+
 class Reducer:
     def __init__(self, folder: JournalFolder, journals: NodeJournals, ledger: Ledger) -> None:
         self._folder = folder
@@ -46,7 +68,8 @@ class Reducer:
         self.ledger = ledger
         self.fold: Fold = fold
         self._symbolizer = Symbolizer()
-        self._next_checkpoint = time.monotonic() + _CHECKPOINT_S
+        self._checkpoints = _Chore(_SHARE_FOR_CHECKPOINTS)
+        self._traces = _Chore(_SHARE_FOR_TRACES)
         self._saved_count = 0
 
     @classmethod
@@ -73,38 +96,35 @@ class Reducer:
             self._load_symbols()
             with _without_collection():
                 self.ledger.apply(events)
-            is_due = time.monotonic() > self._next_checkpoint
-            if now_ns is not None and (
-                is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS
-            ):
-                self.save_checkpoint(with_trace=is_due)
+            if now_ns is not None:
+                self._do_chores()
+
+    def _do_chores(self) -> None:
+        if self._traces.is_due:
+            self._save_latest_trace()
+        if self._checkpoints.is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS:
+            self.save_checkpoint(with_trace=False)
 
     def _taken_count(self) -> int:
         return sum(each.taken_count for each in self.journals.processes.values())
 
     def save_checkpoint(self, with_trace: bool = True) -> None:
-        began = time.monotonic()
-        saved = checkpoint.encode(self.journals, self.ledger)
-        # If the disk is full the segments stay, and the hook reports what it then cannot write.
-        with contextlib.suppress(OSError):
+        with self._checkpoints.doing():
+            saved = checkpoint.encode(self.journals, self.ledger)
             write_atomically(self._folder.checkpoint, saved, is_durable=False)
             self.journals.discard_read_segments(self._folder)
-            if with_trace:
-                latest = self._trace_of(saved, [("unfinished", UNFINISHED)])
-                write_atomically(self._folder.latest_trace, encode_trace(latest), is_durable=False)
         self._saved_count = self._taken_count()
         if with_trace:
-            ended = time.monotonic()
-            self._next_checkpoint = ended + max(_CHECKPOINT_S, 20 * (ended - began))
+            self._save_latest_trace()
 
-    def trace_so_far(self) -> Trace:
-        return self._trace_of(checkpoint.encode(self.journals, self.ledger), [])
+    def _save_latest_trace(self) -> None:
+        with self._traces.doing():
+            latest = encode_trace(self.trace_so_far([("unfinished", UNFINISHED)]))
+            write_atomically(self._folder.latest_trace, latest, is_durable=False)
 
-    def _trace_of(self, saved: bytes, gaps: list[tuple[str, str]]) -> Trace:
-        """From a copy, because finishing a ledger ends it."""
-        journals, ledger = checkpoint.decode(saved)
-        ledger.finish()
-        return build_trace(journals, ledger, self._symbolizer, [*gaps, *find_gaps(journals, False)])
+    def trace_so_far(self, gaps: Sequence[tuple[str, str]] = ()) -> Trace:
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=False)]
+        return build_trace(self.journals, self.ledger.finished_copy(), self._symbolizer, gaps)
 
     def finish(
         self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()

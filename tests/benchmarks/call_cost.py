@@ -18,6 +18,8 @@ def descend(frames):
     ctypes.CDLL(sys.argv[1]).call_loop(sys.argv[2].encode(), *numbers)
 descend(8)
 """
+# Shows what the driver's own lock makes of any pause between calls that is as long as the hook's.
+_IDLING, _IDLE_NS = "untraced, with an idle wait", 120
 
 
 def nanoseconds(command, environment, calls=0):
@@ -44,6 +46,8 @@ def compare(cases, rounds, environment=os.environ, traced=TRACED):
             "bare": partial(nanoseconds, command, environment),
             "traced": partial(nanoseconds, [*traced, *command], environment, calls),
         }
+        if stack == _IDLING:
+            variants["traced"] = partial(nanoseconds, [*command, _IDLE_NS], environment)
         figures = alternate(variants, rounds)
         added = statistics.median(figures["traced"]) - statistics.median(figures["bare"])
         row(kind, threads, stack, *map(spread, figures.values()), f"{added:.0f}")
@@ -55,4 +59,5 @@ def main(rounds):
         for kind, pairs in (("event", 400_000), ("async", 200_000))
         for stack in ("native", "Python")
     ]
-    compare([*cases, ("event", 8, "native", 20_000), ("launch", 1, "native", 50_000)], rounds)
+    cases += [("launch", 1, "native", 50_000), ("event", 8, "native", 20_000)]
+    compare([*cases, ("event", 1, _IDLING, 400_000), ("event", 8, _IDLING, 20_000)], rounds)

@@ -65,9 +65,15 @@ def loop_seconds(command, environment=None):
 
 
 def print_loop_times(title, figures, steps, bare=None):
-    bare = statistics.median(bare or figures["bare"])
+    """A run is compared with the bare one of its turn, because the machine's speed drifts."""
+    bare = bare or figures["bare"]
     for name, each in figures.items():
-        change = f"{statistics.median(each) / bare - 1:+.1%}" if name != "bare" else ""
+        pairs = zip(each, bare if len(each) > 1 else [statistics.median(bare)], strict=True)
+        changes = [one / other - 1 for one, other in pairs]
+        change = f"{statistics.median(changes):+.1%}" if name != "bare" else ""
+        if change and len(changes) > 2:
+            low, _, high = statistics.quantiles(changes)
+            change += f" ({low:+.1%} to {high:+.1%})"
         row(title, name, spread([1000 * seconds / steps for seconds in each], 3), change)
 
 

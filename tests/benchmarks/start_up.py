@@ -21,6 +21,7 @@ def main(rounds):
         return started - began, time.time() - ended
 
     variants = {"run": around_the_job, "help": lambda: measuring.seconds_of([*GPULEAK, "--help"])}
+    around_the_job()  # Python compiles its files the first time.
     figures = measuring.alternate(variants, rounds)
     before, after = zip(*figures["run"], strict=True)
     measuring.heading("Step", "Seconds")

@@ -23,7 +23,7 @@ def main(rounds):
         "memory history": timed(after=["history"]),
     }
     figures = measuring.alternate(variants, rounds)
-    measuring.heading("Job", "Under", "ms a step", "Change")
+    measuring.heading("Job", "Under", "ms a step", "Change (quartiles)")
     measuring.print_loop_times("training", figures, _STEPS)
     # Once, briefly and last: it is far slower than any drift.
     slow = [timed(measuring.SANITIZED, steps=5)()]

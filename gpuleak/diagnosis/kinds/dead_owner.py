@@ -9,13 +9,12 @@ from gpuleak.diagnosis.causes import Case, find_causes, worst
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import BOUNDED, LEAK, Finding
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import Judgement
+from gpuleak.diagnosis.trend import CLOSING_NS, Judgement
 from gpuleak.trace.model import Holding
 
 _NOTICE_NS = 20_000_000
 _IDLE_NS = 600_000_000
 _STRAGGLING_NS = 1_000_000_000
-_CLOSING_NS = 2_000_000_000
 
 _KEPT = Judgement(LEAK, "Its owner is dead, and the job went on without releasing it.")
 _ADVICE = "Have the holder notice that its peer has gone, and close what it imported from it."
@@ -49,7 +48,7 @@ def _judge_orphan(view: NodeView, holding: Holding) -> Judgement | None:
         # A holder that only waits to be killed in its turn is part of the same crash.
         if holder.end_ns is not None and holder.exit_ns is None and holder.shutdown_ns is None:
             return None
-        if was_abrupt and kept_ns > _IDLE_NS and work_end_ns - until_ns < max(kept_ns, _CLOSING_NS):
+        if was_abrupt and kept_ns > _IDLE_NS and work_end_ns - until_ns < max(kept_ns, CLOSING_NS):
             return _KEPT
     if kept_ns > _STRAGGLING_NS:
         return Judgement(BOUNDED, f"It outlived its owner by {kept_ns / 1e9:.1f} s.")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.findings import finding_id, how_to_get_lines, make_party
+from gpuleak.diagnosis.findings import finding_id
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.parties import how_to_get_lines, make_party
 from gpuleak.diagnosis.remedies import find_dangers_in_force
 from gpuleak.trace.model import Failure
 from gpuleak.units import format_bytes
