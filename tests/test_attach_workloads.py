@@ -43,10 +43,9 @@ def ring(request, on_gpu, tmp_path):
     return attach
 
 
-@pytest.mark.any_driver
-def test_attach_after_the_cache_has_levelled_off(ring):
-    """With one size, the driver's addresses come round again, and smcuda then evicts."""
-    report = ring("openmpi5", "fixed")
+def test_attach_after_the_cache_has_levelled_off():
+    """Open MPI 5 and one size. If the driver's addresses come round again, smcuda evicts."""
+    report = report_of(RECORDED / "test_attach_after_the_cache_has_levelled_off.json.gz")
     assert report["growth"]["observed_bytes"] <= 4 * 64 * MIB
     assert [(each["kind"], each["verdict"]) for each in report["findings"]] == [
         ("earlier-stranded-ipc-mapping", "undecided"),
@@ -54,11 +53,18 @@ def test_attach_after_the_cache_has_levelled_off(ring):
     ]
 
 
+def test_leak_that_stalls_in_a_short_window_is_not_called_bounded():
+    """UCX and random sizes for 7 s. NVML saw 2.9 GiB of growth, little of it in the second half."""
+    finding = report_of(RECORDED / "attach-ucx-stalled.json.gz")["findings"][0]
+    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "undecided")
+    assert "twice as long" in finding["reason"]
+
+
 @pytest.mark.any_driver
 @pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-random", "ucx-fixed", "ucx-random"])
 def test_attach_to_ring(ring, case):
     transport, sizes = case.split("-")
-    report = ring(transport, sizes, *((480, 7) if case == "ucx-random" else ()))
+    report = ring(transport, sizes, *((900, 14) if case == "ucx-random" else ()))
     library = "UCX" if transport == "ucx" else "Open MPI"
     finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
     assert finding["owner"]["site"]["function"] == "exchange_halo"

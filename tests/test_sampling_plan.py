@@ -5,9 +5,9 @@ import pytest
 from gpuleak.capture.sampling_plan import SamplingPlan
 
 
-def sampled(is_shared, list_cost_s, seconds, arrivals=()):
+def sampled(is_shared, list_cost_s, seconds, arrivals=(), is_attached=False):
     """When each device was read, and when its processes were listed."""
-    plan, now_s, arrivals = SamplingPlan(0), 0, list(arrivals)
+    plan, now_s, arrivals = SamplingPlan(0, is_attached), 0, list(arrivals)
     readings, lists = ({uuid: [] for uuid in is_shared} for _ in range(2))
     while now_s < seconds:
         if arrivals and arrivals[0] <= now_s:
@@ -43,3 +43,8 @@ def test_old_job_is_read_ten_times_a_second_and_checked_once():
     readings, lists = sampled({"own": False}, 0.0001, 130)
     late = [sum(each >= 30 for each in times["own"]) for times in (readings, lists)]
     assert late == [pytest.approx(1000, abs=1), pytest.approx(100, abs=10)]
+
+
+def test_brief_attach_gets_every_reading():
+    readings, _ = sampled({"shared": True}, 0.001, 0.995, is_attached=True)
+    assert len(readings["shared"]) == 100

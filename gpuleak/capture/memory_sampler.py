@@ -12,13 +12,13 @@ _SILENCE_S = 2.0
 
 
 class MemorySampler:
-    def __init__(self, log: NodeLogWriter, always_lists: bool) -> None:
-        self._log, self._always_lists = log, always_lists
+    def __init__(self, log: NodeLogWriter, is_attached: bool) -> None:
+        self._log, self._is_attached = log, is_attached
         self.gpu_pids: frozenset[int] = frozenset()
         self._pids_by_gpu: dict[str, set[int]] = {}
         self._own_pids: frozenset[int] = frozenset()
         self._asked_at: float | None = None
-        self._plan = SamplingPlan(time.monotonic())
+        self._plan = SamplingPlan(time.monotonic(), is_attached)
         self._has_arrival = threading.Event()
 
     def note_arrival(self, pid: int | None) -> None:
@@ -60,8 +60,9 @@ class MemorySampler:
                 self._plan.note_arrival(time.monotonic())
 
     def _read_round(self, nvml: Nvml) -> None:
+        # After an attach, the lists also say who could own an import.
         is_shared = {
-            uuid: self._always_lists or not pids <= self._own_pids
+            uuid: self._is_attached or not pids <= self._own_pids
             for uuid, pids in self._pids_by_gpu.items()
         }
         for uuid, with_processes in self._plan.choose(time.monotonic(), is_shared).items():

@@ -33,7 +33,7 @@ class Sampler:
         self._pids: dict[str, int] = {}
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
-        self._memory = MemorySampler(self._log, always_lists=folder.read_run().attached)
+        self._memory = MemorySampler(self._log, is_attached=folder.read_run().attached)
 
     def sample_memory(self) -> None:
         self._memory.run(lambda: os.write(1, b"ready\n"))

@@ -10,12 +10,15 @@ from collections.abc import Collection, Mapping
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S, _READINGS_BY_AGE = 0.01, 0.1, 1 / 200
 _LONGEST_LIST_INTERVAL_S, _LISTS_BY_AGE = 1.0, 1 / 8
 _SHARE_FOR_NEEDED_LISTS, _SHARE_FOR_CHECKS = 1 / 100, 1 / 500
+_SHARE_AFTER_ATTACHING = 1 / 8
+"""An attach may last only seconds, and its growth counts from its first reading to its last."""
 
 
 class SamplingPlan:
     """A timeline has only so many points, so NVML is asked less as the newest process ages."""
 
-    def __init__(self, now_s: float) -> None:
+    def __init__(self, now_s: float, is_attached: bool = False) -> None:
+        self._share = _SHARE_AFTER_ATTACHING if is_attached else _SHARE_FOR_NEEDED_LISTS
         self._arrived_s = now_s
         self._listed_s: dict[str, float] = {}
         self._list_costs_s: dict[str, deque[float]] = {}
@@ -36,7 +39,7 @@ class SamplingPlan:
         no one has come.
         """
         shared = [uuid for uuid in is_shared if is_shared[uuid]]
-        need_s = self._cost_s(shared) / _SHARE_FOR_NEEDED_LISTS
+        need_s = self._cost_s(shared) / self._share
         check_s = max(
             self._cost_s(is_shared.keys() - shared) / _SHARE_FOR_CHECKS,
             min((now_s - self._arrived_s) * _LISTS_BY_AGE, _LONGEST_LIST_INTERVAL_S),

@@ -124,6 +124,13 @@ def judge_trend(history: History, standard: Standard) -> Judgement:
             f"A run in which it could grow {max(standard.fewest_steps, _DOZENS_OF_STEPS)} times "
             "would decide.",
         )
+    # Growth by chance, as under a cache that evicts whatever overlaps, can stall for a while.
+    if standard is STRANDED and any(_piles_up(history, axis, may_stall=True) for axis in axes):
+        return Judgement(
+            UNDECIDED,
+            "Its troughs rose and then stalled, but it still set new highs near the end. "
+            "A run twice as long would decide.",
+        )
     return Judgement(BOUNDED, "It levels off.")
 
 
@@ -139,7 +146,7 @@ def _has_levelled_off(history: History, rise_ns: int, steps: float, standard: St
     return history.held_after_ns > patience_ns or history.ran_after_ns > patience_ns + CLOSING_NS
 
 
-def _piles_up(history: History, axis: Figures) -> bool:
+def _piles_up(history: History, axis: Figures, may_stall: bool = False) -> bool:
     series, window = history.series, slice(history.first, history.last + 1)
     low_counts, holders = series.low_counts[window], history.holder_count
     counts, sizes = slice_troughs(axis, low_counts), slice_troughs(axis, series.low_bytes[window])
@@ -154,7 +161,7 @@ def _piles_up(history: History, axis: Figures) -> bool:
     is_sized = np.count_nonzero(np.diff(sizes)) >= 2
     return bool(
         counts[-1] - counts[0] >= _LEAK_STEPS * holders
-        and keeps_rising(counts, swing)
+        and keeps_rising(counts, swing, may_stall)
         and _sets_new_highs(axis, series.counts[window], counts)
         and (not is_sized or _sets_new_highs(axis, series.size_bytes[window], sizes))
     )
@@ -181,12 +188,12 @@ def slice_troughs(axis: Figures, lows: Figures) -> Figures:
     return troughs
 
 
-def keeps_rising(troughs: Figures, swing: int) -> bool:
+def keeps_rising(troughs: Figures, swing: int, may_stall: bool = False) -> bool:
     """`swing` is how far the level moves by itself. The first slice may hold any set-up."""
     late_rise, rise = troughs[-1] - troughs[3], troughs[-1] - troughs[1]
     return bool(
         np.count_nonzero(np.diff(troughs)) >= 4
         and late_rise >= rise / 4
-        and troughs[-1] - troughs[5] >= rise / 10
+        and (may_stall or troughs[-1] - troughs[5] >= rise / 10)
         and (late_rise > swing or late_rise >= troughs[-1] / 4)
     )
