@@ -1,13 +1,14 @@
 """The environments that the job and the sampler start with."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpuleak.capture import procfs
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.launchers import is_mpi_launcher
 from gpuleak.capture.native import (
     ARRIVAL_NAME,
@@ -17,6 +18,10 @@ from gpuleak.capture.native import (
     standin_folder,
 )
 from gpuleak.errors import GpuleakError
+
+if TYPE_CHECKING:
+    from gpuleak.capture.folder import JournalFolder
+    from gpuleak.capture.job_ticket import JobTicket
 
 _LOADER_SYNTAX = re.compile(r"[\s:;$]")
 _PLAIN_PATH = re.compile(r"[\w/.+@%,=~-]+")

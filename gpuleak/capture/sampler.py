@@ -1,13 +1,12 @@
 """The sampler: a process of its own beside the job, so that a hanging NVML stops nothing else.
 
-It says "ready" on stdout, reads the job's pids from stdin, and stops when told to. If stdin closes
-first, gpuleak was killed, and it goes on for as long as the job does.
+It reads its folder from stdin and says "ready" on stdout. Then it reads the job's pids, and stops
+when told to. If stdin closes first, gpuleak was killed, and it goes on for as long as the job does.
 """
 
 import os
 import select
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -103,7 +102,12 @@ def main() -> None:
     # A scheduler signals every process of a job, and the job may outlive that.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
-    sampler = Sampler(JournalFolder(Path(sys.argv[1])))
+    # Unbuffered, to leave the lines that follow.
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        root = os.fsdecode(bytes.fromhex(stdin.readline().decode()))
+    if not root:
+        return
+    sampler = Sampler(JournalFolder(Path(root)))
     threading.Thread(target=sampler.sample_memory, daemon=True).start()
     try:
         sampler.watch_job()

@@ -1,18 +1,23 @@
-"""Starts and stops the sampler."""
+"""Starts and stops the sampler. Quick to import, so that the sampler can start first."""
 
 import contextlib
+import os
 import select
 import subprocess
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.native import python_running
+
+if TYPE_CHECKING:
+    from gpuleak.capture.folder import JournalFolder
 
 
 class SamplerProcess:
-    def __init__(self, folder: JournalFolder, environment: Mapping[str, str]) -> None:
+    def __init__(self, folder: "JournalFolder | None", environment: Mapping[str, str]) -> None:
+        """Without a folder, it gets ready and waits for `serve`."""
         self._process = subprocess.Popen(
-            [*python_running("gpuleak.capture.sampler", is_urgent=True), folder.root],
+            python_running("gpuleak.capture.sampler", is_urgent=True),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -20,12 +25,19 @@ class SamplerProcess:
             env=environment,
             start_new_session=True,
         )
+        self._is_serving = False
+        if folder:
+            self.serve(folder)
 
     def __enter__(self) -> "SamplerProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def serve(self, folder: "JournalFolder") -> None:
+        self._is_serving = True
+        self._say(os.fsencode(folder.root).hex())
 
     def wait_until_ready(self, timeout_s: float) -> None:
         if self._process.stdout:
@@ -35,11 +47,12 @@ class SamplerProcess:
         self._say(str(job_pid))
 
     def stop(self) -> None:
-        self._say("stop")
-        try:
-            self._process.wait(timeout=5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
+        if self._is_serving:
+            self._say("stop")
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=5)
+        self._is_serving = False
+        self._process.kill()
         for pipe in (self._process.stdin, self._process.stdout):
             if pipe:
                 pipe.close()

@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -28,10 +29,10 @@ def run(
 
     Follows every child process and rank, prints a summary on stderr, and exits as the command did.
     """
+    from gpuleak.capture.environment import untraced_environment
     from gpuleak.capture.job import exit_like_job
     from gpuleak.capture.launchers import find_membership
-    from gpuleak.trace.reader import decode_trace
-    from gpuleak.workflows.run import run_job
+    from gpuleak.capture.sampler_process import SamplerProcess
 
     trace, encoded_trace = None, b""
     if not alone and (membership := find_membership(command, os.environ)):
@@ -47,17 +48,24 @@ def run(
             with_source=source,
         )
     else:
-        outcome = run_job(
-            command,
-            output,
-            simulate=simulate,
-            journal_parent=journal_dir,
-            say=common.say,
-            with_source=source,
-        )
+        # It starts while the rest is imported. A simulated one needs its folder first.
+        with nullcontext() if simulate else SamplerProcess(None, untraced_environment()) as sampler:
+            from gpuleak.workflows.run import run_job
+
+            outcome = run_job(
+                command,
+                output,
+                simulate=simulate,
+                journal_parent=journal_dir,
+                say=common.say,
+                with_source=source,
+                sampler=sampler,
+            )
         exit_status, trace = outcome.exit_status, outcome.trace
     try:
         if trace or encoded_trace:
+            from gpuleak.trace.reader import decode_trace
+
             common.show_diagnosis(trace or decode_trace(encoded_trace), sys.stderr, verbose)
     # The job's status matters more than its summary.
     except (Exception, KeyboardInterrupt) as error:

@@ -1,6 +1,7 @@
 """Runs the reducer beside a job. The job does not wait for what that imports."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -19,6 +20,9 @@ def reducing(
     """What it yields stops the reducer, and returns it."""
     from concurrent.futures import ThreadPoolExecutor
 
+    # numpy's import would start a thread on each of the job's cores, and let it spin a while.
+    # This leaves os.environ as it is, and so the next job's environment.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
     stop = threading.Event()
 
     def follow() -> "Reducer":

@@ -47,14 +47,15 @@ def captured_job(
     variables: Mapping[str, str],
     job_output: IO[bytes] | None = None,
     ticket: JobTicket | None = None,
+    sampler: SamplerProcess | None = None,
 ) -> "Iterator[subprocess.Popen[bytes]]":
-    """Starts a job with the hook in it and the sampler beside it."""
+    """Starts a job with the hook in it and the sampler beside it, which may be waiting already."""
     simulated = folder.read_run().simulated
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as unless_started:
         unless_started.callback(folder.remove)
         environment = job_environment(folder, simulated, command, ticket) | dict(variables)
-        sampler = SamplerProcess(folder, sampler_environment(folder, simulated))
-        stack.callback(sampler.stop)
+        sampler = sampler or SamplerProcess(None, sampler_environment(folder, simulated))
+        stack.enter_context(sampler).serve(folder)
         # NVML cannot start while a context is being made, so with less of a lead the first reading
         # comes after the work has begun. A simulated context takes no time at all.
         sampler.wait_until_ready(30 if simulated else 0.15)
@@ -76,6 +77,7 @@ def run_job(
     variables: Mapping[str, str] | None = None,
     limit_s: float | None = None,
     job_output: IO[bytes] | None = None,
+    sampler: SamplerProcess | None = None,
 ) -> Outcome:
     """Raises GpuleakError only before the job starts. `say` gets lines for the user."""
     require_runnable(command[0])
@@ -89,7 +91,9 @@ def run_job(
         parent = str(journal_parent.absolute()) if journal_parent else None
         ticket = JobTicket(folder.job, str(parts.folder), simulate, parent, with_source)
         writer = _own_part_writer(parts, folder.job, supervisor) if output else None
-        with captured_job(supervisor, folder, command, variables or {}, job_output, ticket) as job:
+        with captured_job(
+            supervisor, folder, command, variables or {}, job_output, ticket, sampler
+        ) as job:
             began = time.monotonic()
             reduced = stack.enter_context(reducing(folder, run, writer))
             stack.enter_context(signpost(output, folder))

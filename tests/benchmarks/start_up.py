@@ -1,5 +1,6 @@
 """What `run` adds before and after the ring, and how long --help takes."""
 
+import sys
 import time
 from pathlib import Path
 
@@ -20,7 +21,11 @@ def main(rounds):
         )
         return started - began, time.time() - ended
 
-    variants = {"run": around_the_job, "help": lambda: measuring.seconds_of([*GPULEAK, "--help"])}
+    variants = {
+        "run": around_the_job,
+        "help": lambda: measuring.seconds_of([*GPULEAK, "--help"]),
+        "python": lambda: measuring.seconds_of([sys.executable, "-c", "pass"]),
+    }
     around_the_job()  # Python compiles its files the first time.
     figures = measuring.alternate(variants, rounds)
     before, after = zip(*figures["run"], strict=True)
@@ -28,3 +33,4 @@ def main(rounds):
     measuring.row("Before the job starts", measuring.spread(before, 2))
     measuring.row("After it ends", measuring.spread(after, 2))
     measuring.row("`gpuleak --help`", measuring.spread(figures["help"], 2))
+    measuring.row("Python doing nothing, for comparison", measuring.spread(figures["python"], 2))

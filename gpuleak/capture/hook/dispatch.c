@@ -68,11 +68,12 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
         record->handle |= read_source(call->handle, invocation, succeeded);
         record->size = read_source(call->size, invocation, succeeded);
         record->related = read_source(call->related, invocation, succeeded);
-        if (call->library == &library_cuda)
+        if (call->library == &library_cuda && !(call->skips_context && succeeded))
             note_current_context(record);
         if (call->scope)
             record->context = read_source(call->scope, invocation, succeeded);
-        if (call->stream && succeeded)
+        /* A captured free can only be of what a graph allocates. */
+        if (call->stream && succeeded && (call->action != ACTION_release || LOAD(has_graph_memory)))
             note_capture(read_source(call->stream, invocation, true), call->stream & PER_THREAD,
                          record);
         if (call->after)
@@ -106,7 +107,10 @@ word dispatch(unsigned entry, const struct invocation *invocation) {
     if ((call->only_if && !LOAD(*call->only_if)) || is_second_entry(call, invocation))
         return invoke(call, target, invocation);
 
-    struct record record = {.enter_ns = now_ns(), .device = NO_DEVICE};
+    bool is_release = call->action == ACTION_release;
+    struct record record = {.device = NO_DEVICE};
+    if (!call->is_instant || is_release)
+        record.enter_ns = now_ns();
     /* Shutdown is recorded first, because a job may never come back from it. */
     if (call->action == ACTION_shut_down) {
         record.exit_ns = record.enter_ns;
@@ -116,7 +120,8 @@ word dispatch(unsigned entry, const struct invocation *invocation) {
     active = (struct active){call, invocation->caller.sp};
     word returned = invoke(call, target, invocation);
     active = outer;
-    record.exit_ns = now_ns();
+    record.exit_ns = call->is_instant && is_release ? record.enter_ns : now_ns();
+    record.enter_ns = record.enter_ns ? record.enter_ns : record.exit_ns;
     if (call->handle == RETURNED) {
         record.handle = returned;
         record.result = returned ? 0 : -1;

@@ -33,11 +33,7 @@ static word reserve_of(CUmemoryPool pool) {
     return bytes;
 }
 
-void note_pool(const struct invocation *invocation, struct record *record) {
-    note_free_memory(invocation, record);
-    record->context = 0;
-    if (record->result || record->flags & FLAG_IN_GRAPH)
-        return;
+static void note_pools_reserve(struct record *record) {
     /* Addresses that a pool gave out a moment ago are still its own, and need no more reserve. */
     static __thread struct {
         word start, end, until_ns, reserve;
@@ -68,6 +64,17 @@ void note_pool(const struct invocation *invocation, struct record *record) {
         recent.reserve = record->context;
         recent.pool = pool;
         recent.device = device;
+    }
+}
+
+void note_pool(const struct invocation *invocation, struct record *record) {
+    note_free_memory(invocation, record);
+    if (!record->result && !(record->flags & FLAG_IN_GRAPH))
+        note_pools_reserve(record);
+    /* Without a pool there is no reserve, and the device is the context's. */
+    if (record->result || record->device == NO_DEVICE) {
+        note_current_context(record);
+        record->context = 0;
     }
 }
 
