@@ -59,5 +59,5 @@ def main(rounds):
         for kind, pairs in (("event", 400_000), ("async", 200_000))
         for stack in ("native", "Python")
     ]
-    cases += [("launch", 1, "native", 50_000), ("event", 8, "native", 20_000)]
-    compare([*cases, ("event", 1, _IDLING, 400_000), ("event", 8, _IDLING, 20_000)], rounds)
+    cases += [("launch", 1, "native", 50_000), ("event", 8, "native", 10_000)]
+    compare([*cases, ("event", 1, _IDLING, 400_000), ("event", 8, _IDLING, 10_000)], rounds)

@@ -36,11 +36,11 @@ def mpi_environment(prefix):
     }
 
 
-def build_ring(folder, simulated=False, source=SOURCE):
+def build_ring(folder, simulated=False, source=SOURCE, extra=()):
     """Makes the program and a stripped copy. What is built against Open MPI 4 runs under 5."""
     prefix = prefix_of("openmpi4")
     shutil.copy(source, folder)
-    common = [source.name, "-g", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi"]
+    common = [source.name, *extra, "-g", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi"]
     common += ["-o", source.stem, "-Xlinker", "--allow-shlib-undefined"]
     steps = [["nvcc", *common]]
     if simulated:
