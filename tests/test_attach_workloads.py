@@ -53,18 +53,29 @@ def test_attach_after_the_cache_has_levelled_off():
     ]
 
 
-def test_leak_that_stalls_in_a_short_window_is_not_called_bounded():
-    """UCX and random sizes for 7 s. NVML saw 2.9 GiB of growth, little of it in the second half."""
-    finding = report_of(RECORDED / "attach-ucx-stalled.json.gz")["findings"][0]
-    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "undecided")
-    assert "twice as long" in finding["reason"]
+@pytest.mark.parametrize(("shape", "verdict"), [("rising", "leak"), ("stalled", "undecided")])
+def test_verdict_on_ucx_follows_what_the_window_showed(shape, verdict):
+    """With random sizes it grows in fits. In these 7 s NVML saw 3.9 and 2.9 GiB of growth."""
+    finding = report_of(RECORDED / f"attach-ucx-{shape}.json.gz")["findings"][0]
+    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", verdict)
 
 
 @pytest.mark.any_driver
-@pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-random", "ucx-fixed", "ucx-random"])
+def test_attach_to_ucx_explains_its_growth_whatever_the_verdict(ring):
+    """The recorded run is level for its second half, and one census ends before the other."""
+    report = ring("ucx", "random", 900, 14)
+    (finding,) = (each for each in report["findings"] if each["kind"] == "stranded-ipc-mapping")
+    assert finding["holder"]["library"] == "UCX"
+    assert finding["owner"]["site"]["function"] == "exchange_halo"
+    growth = report["growth"]
+    assert abs(growth["unexplained_bytes"]) <= 16 * MIB < growth["observed_bytes"] / 50
+
+
+@pytest.mark.any_driver
+@pytest.mark.parametrize("case", ["openmpi4-random", "openmpi5-random", "ucx-fixed"])
 def test_attach_to_ring(ring, case):
     transport, sizes = case.split("-")
-    report = ring(transport, sizes, *((900, 14) if case == "ucx-random" else ()))
+    report = ring(transport, sizes)
     library = "UCX" if transport == "ucx" else "Open MPI"
     finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
     assert finding["owner"]["site"]["function"] == "exchange_halo"

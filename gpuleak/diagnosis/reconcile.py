@@ -67,7 +67,8 @@ class DeviceAccount:
             max(processes[user].first_context_ns[self.index], self.view.work_start_ns(user))
             for user in self.users
         )
-        growing = _growing_holdings(self.cases)
+        # A census only finds what was there already.
+        growing = [e for e in _growing_holdings(self.cases) if not e.state.startswith("earlier")]
         level = self.bytes_of(growing) if growing else self.traced_bytes
         under_way = int(np.argmax(level > level.max() * (0.1 if growing else 0.9)))
         limit_ns = min(map(self.view.work_end_ns, self.users))
@@ -91,9 +92,8 @@ class DeviceAccount:
     def _from_true_start(self, working: list[Sample], start_ns: int) -> list[Sample]:
         """If the work began before the next sample, the last one of start-up is better."""
         times_ns, start = self.view.times_ns, self.view.moment_at(start_ns)
-        opened_ns = (
-            self.view.node.processes[user].first_context_ns[self.index] for user in self.users
-        )
+        users = (self.view.node.processes[user] for user in self.users)
+        opened_ns = (max(e.first_context_ns[self.index], e.attached_ns or 0) for e in users)
         since_ns = max(each for each in opened_ns if each <= start_ns)
         earlier = [
             each

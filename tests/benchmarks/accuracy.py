@@ -19,9 +19,10 @@ def main(_rounds):
         verdict = top.verdict if top else "none"
         row(output.stem, verdict, *printed, *sizes, diagnosis.growth.unexplained_bytes // MIB)
     print()
-    heading("Attached to", "NVML's growth", "Finding", "Stranded before")
-    for path in sorted(RECORDED.glob("test_attach_to_*")):
+    heading("Attached to", "Verdict", "NVML's growth", "Finding", "Stranded before")
+    for path in sorted(RECORDED.glob("*attach*")):
         diagnosis = gpuleak.load(path)
+        top = next(e for e in diagnosis.findings if not e.kind.startswith("earlier"))
         earlier = (e.size_bytes for e in diagnosis.findings if e.kind.startswith("earlier-str"))
-        sizes = (diagnosis.growth.observed_bytes, diagnosis.findings[0].size_bytes, sum(earlier))
-        row(path.name.removeprefix("test_attach_to_").split(".")[0], *(e // MIB for e in sizes))
+        sizes = (diagnosis.growth.observed_bytes, top.size_bytes, sum(earlier))
+        row(path.name.split(".")[0], top.verdict, *(each // MIB for each in sizes))

@@ -60,8 +60,8 @@ def seconds_of(command, environment=None):
     return time.perf_counter() - began
 
 
-def loop_seconds(command, environment=None):
-    return float(re.search(r"loop_s (\S+)", run(command, environment).stdout)[1])
+def loop_seconds(command, environment=None, check=True):
+    return float(re.search(r"loop_s (\S+)", run(command, environment, check).stdout)[1])
 
 
 def print_loop_times(title, figures, steps, bare=None):

@@ -10,9 +10,9 @@ _STEPS = 250
 
 
 def main(rounds):
-    def timed(before=(), after=(), environment=None, steps=_STEPS):
+    def timed(before=(), after=(), environment=None, steps=_STEPS, check=True):
         command = [*before, sys.executable, SOURCES / "python/training.py", steps, *after]
-        return lambda: measuring.loop_seconds(command, environment) * _STEPS / steps
+        return lambda: measuring.loop_seconds(command, environment, check) * _STEPS / steps
 
     variants = {
         "bare": timed(),
@@ -25,6 +25,6 @@ def main(rounds):
     figures = measuring.alternate(variants, rounds)
     measuring.heading("Job", "Under", "ms a step", "Change (quartiles)")
     measuring.print_loop_times("training", figures, _STEPS)
-    # Once, briefly and last: it is far slower than any drift.
-    slow = [timed(measuring.SANITIZED, steps=5)()]
+    # Once, briefly and last: it is far slower than any drift. The program may die at its exit.
+    slow = [timed(measuring.SANITIZED, steps=5, check=False)()]
     measuring.print_loop_times("training", {"compute-sanitizer": slow}, _STEPS, figures["bare"])
