@@ -97,16 +97,16 @@ class ProcessJournal:
         self.taken_count += len(joined)
         calls = []
         for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
-            number, device, flags, result, stack, _, enter_ns, exit_ns, *rest = record
+            number, device, flags, result, stack, _, enter_ns, exit_ns = record[:8]
             if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
                 self.unreadable_records += repeat
                 continue
             if call_type.kind == "mark":
-                call_type = self.definitions.marks.get(rest[0], call_type)
+                call_type = self.definitions.marks.get(record[8], call_type)
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
-            calls.append(Call._make((*head, enter_ns, exit_ns, *rest, repeat)))
+            calls.append(Call._make(head + record[6:] + (repeat,)))
         return calls
 
     def missing_segments(self) -> int:

@@ -131,7 +131,8 @@ class Graph:
             self._choose_keeper(allocation.block)
             if reference.state != "retained":
                 self.rebook_owners(allocation)
-        self.book(reference)
+        if reference.holding is None:
+            self.book(reference)
 
     def remove(self, reference: Reference, ending: Ending) -> None:
         if holding := reference.holding:
@@ -165,10 +166,9 @@ class Graph:
         former = block.keeper
         block.keeper = next(iter(block.owned or block.held or block.pinned), None)
         if former is not block.keeper:
-            if former and former.holding:
-                self.book(former)
-            if block.keeper:
-                self.book(block.keeper)
+            for reference in (former, block.keeper):
+                if reference and reference.holding:
+                    self.book(reference)
 
     def book(self, reference: Reference) -> None:
         key = _classify(reference)
