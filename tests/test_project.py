@@ -63,3 +63,11 @@ def test_job_and_sampler_start_without_the_slow_imports():
         "print({'numpy', 'rich', 'symbolic', 'gpuleak.journal'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_links_to_sections_name_a_heading():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
+            text = (page.parent / target if target else page).read_text()
+            headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
+            assert section in [each.replace(" ", "-") for each in headings], (page, section)
