@@ -48,7 +48,9 @@ class NodeJournals:
             goal_ns = END_OF_TIME_NS if now_ns is None else now_ns - _WRITING_NS
             readings, has_more = self.sampler.read_more(folder.node_log)
             self._discover(folder, now_ns)
-            self.early_events += self._split_by_owner(readings)
+            if readings:
+                self.early_events += self._split_by_owner(readings)
+                self.early_events.sort(key=_time)
             limit_ns = min(goal_ns, self.sampler.latest_ns) if has_more else goal_ns
             horizon_ns = self._read_calls(folder, limit_ns, fold)
             is_behind = has_more or horizon_ns < goal_ns
@@ -92,8 +94,9 @@ class NodeJournals:
                 batches, limit_ns = journal.peek(folder.processes / journal.name)
                 peeked.append((journal, batches, limit_ns))
                 horizon_ns = horizon_ns if limit_ns is None else min(horizon_ns, limit_ns)
-        readings = [each[:2] for each in self.early_events if isinstance(each, MemoryReading)]
-        readings_ns = np.array(sorted(readings), np.int64).reshape(-1, 2)
+        so_far = self.early_events[: bisect.bisect(self.early_events, horizon_ns, key=_time)]
+        readings = [each[:2] for each in so_far if isinstance(each, MemoryReading)]
+        readings_ns = np.array(readings, np.int64).reshape(-1, 2)
         for journal, batches, limit_ns in peeked:
             taken = [journal.take(name, records, horizon_ns) for name, records in batches.items()]
             if taken:

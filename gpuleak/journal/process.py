@@ -35,6 +35,7 @@ class ProcessJournal:
     taken_count: int = 0
     next_times_ns: dict[str, int] = field(default_factory=dict)
     """For the segments that need no look yet: when the next record is, or 0 if none will come."""
+    final_segments: list[str] = field(default_factory=list)
 
     def notice_end(self, folder: Path, now_ns: int) -> None:
         """For when the sampler has not reported it."""
@@ -48,16 +49,15 @@ class ProcessJournal:
         self.status = read_status(folder) or self.status
         batches: dict[str, Records] = {}
         limit_ns = None
-        for name in _segment_names(folder):
+        for name in self._unfinished_segments(folder):
+            if (next_ns := self.next_times_ns.get(name)) is None:
+                next_ns = self._look_ahead(folder, name)
+            # Later segments of a backlog stay on disk until their time comes.
+            if not next_ns or (limit_ns is not None and next_ns > limit_ns):
+                continue
+            del self.next_times_ns[name]
             with contextlib.suppress(OSError):
-                first = self.read_counts.setdefault(name, 0)
-                next_ns = self.next_times_ns.get(name)
-                if next_ns is None:
-                    next_ns = self._look_ahead(folder, name, first)
-                # Later segments of a backlog stay on disk until their time comes.
-                if not next_ns or (limit_ns is not None and next_ns > limit_ns):
-                    continue
-                del self.next_times_ns[name]
+                first = self.read_counts[name]
                 records = read_records(folder / name, first, _BATCH_RECORDS)
                 if len(records):
                     batches[name] = records
@@ -71,11 +71,20 @@ class ProcessJournal:
         self.definitions.read_more(folder)
         return batches, limit_ns
 
-    def _look_ahead(self, folder: Path, name: str, first: int) -> int:
-        if len(head := read_records(folder / name, first, 1)):
-            self.next_times_ns[name] = max(int(head["exit_ns"][0]), 1)
-        elif 0 < (folder / name).stat().st_size <= first * RECORD.itemsize:
-            self.next_times_ns[name] = 0
+    def _unfinished_segments(self, folder: Path) -> list[str]:
+        """A process that has ended adds none, so its folder need not be listed again."""
+        names = self.final_segments or _segment_names(folder)
+        names = [name for name in names if self.next_times_ns.get(name) != 0]
+        self.final_segments = [] if self.end_ns is None else names
+        return names
+
+    def _look_ahead(self, folder: Path, name: str) -> int:
+        first = self.read_counts.setdefault(name, 0)
+        with contextlib.suppress(OSError):
+            if len(head := read_records(folder / name, first, 1)):
+                self.next_times_ns[name] = max(int(head["exit_ns"][0]), 1)
+            elif 0 < (folder / name).stat().st_size <= first * RECORD.itemsize:
+                self.next_times_ns[name] = 0
         return self.next_times_ns.get(name, 0)
 
     def take(self, segment: str, records: Records, horizon_ns: int) -> Records:
