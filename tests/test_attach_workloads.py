@@ -31,6 +31,14 @@ def assert_explains_the_window(report, kind, library):
     return finding
 
 
+def assert_names_the_rings_leak(report, library):
+    finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
+    assert finding["owner"]["site"]["function"] == "exchange_halo"
+    assert [each["rank"] for each in finding["holder"]["processes"]] == [0, 1]
+    assert finding["remedies"][0]["tried"]
+    assert "earlier-stranded-ipc-mapping" in [each["kind"] for each in report["findings"]]
+
+
 @pytest.fixture
 def ring(request, on_gpu, tmp_path):
     def attach(transport, sizes, rounds=240, duration_s=3):
@@ -53,11 +61,15 @@ def test_attach_after_the_cache_has_levelled_off():
     ]
 
 
-@pytest.mark.parametrize(("shape", "verdict"), [("rising", "leak"), ("stalled", "undecided")])
-def test_verdict_on_ucx_follows_what_the_window_showed(shape, verdict):
-    """With random sizes it grows in fits. In these 7 s NVML saw 3.9 and 2.9 GiB of growth."""
-    finding = report_of(RECORDED / f"attach-ucx-{shape}.json.gz")["findings"][0]
-    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", verdict)
+def test_ucx_with_random_sizes_is_a_leak_where_it_rose_throughout():
+    assert_names_the_rings_leak(report_of(RECORDED / "attach-ucx-rising.json.gz"), "UCX")
+
+
+def test_ucx_with_random_sizes_is_undecided_where_it_stalled():
+    """It grows in fits. NVML saw 2.9 GiB in these 7 s, little of it in the second half."""
+    finding = report_of(RECORDED / "attach-ucx-stalled.json.gz")["findings"][0]
+    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "undecided")
+    assert "twice as long" in finding["reason"]
 
 
 @pytest.mark.any_driver
@@ -77,11 +89,7 @@ def test_attach_to_ring(ring, case):
     transport, sizes = case.split("-")
     report = ring(transport, sizes)
     library = "UCX" if transport == "ucx" else "Open MPI"
-    finding = assert_explains_the_window(report, "stranded-ipc-mapping", library)
-    assert finding["owner"]["site"]["function"] == "exchange_halo"
-    assert [each["rank"] for each in finding["holder"]["processes"]] == [0, 1]
-    assert finding["remedies"][0]["tried"]
-    assert "earlier-stranded-ipc-mapping" in [each["kind"] for each in report["findings"]]
+    assert_names_the_rings_leak(report, library)
 
 
 @pytest.mark.any_driver
