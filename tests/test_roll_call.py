@@ -4,7 +4,7 @@ import select
 import subprocess
 from pathlib import Path
 
-from support.commands import gpuleak, wait_for
+from support.commands import gpuleak, samplers_among, wait_for
 from support.running import standin_environment
 
 from gpuleak.capture import procfs, roll_call
@@ -36,7 +36,6 @@ def test_sampler_that_was_started_early_ends_if_the_job_cannot_start():
     assert gpuleak("run", "--", "./absent").returncode == 127
 
     def is_left(pid):
-        is_sampler = "capture.sampler" in str(procfs.read_command(pid))
-        return is_sampler and Path(f"/proc/{pid}/cwd").resolve() == Path.cwd()
+        return Path(f"/proc/{pid}/cwd").resolve() == Path.cwd()
 
-    wait_for(lambda: not any(map(is_left, procfs.all_pids())))
+    wait_for(lambda: not any(map(is_left, samplers_among(procfs.all_pids()))))

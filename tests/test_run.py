@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import GPULEAK, MIB, gpuleak, report_of, wait_for
+from support.commands import GPULEAK, MIB, gpuleak, report_of, samplers_among, wait_for
 
 from gpuleak.capture import procfs
 from gpuleak.capture.status import any_being_written
@@ -173,9 +173,7 @@ def test_recover_refuses_what_is_no_journal_folder(folder):
 def test_killed_sampler_is_reported_and_the_leak_is_still_found(leaking_job):
     leak_rounds(leaking_job, 20)
     family = procfs.family(leaking_job.pid)
-    (sampler,) = (
-        pid for pid in family if "capture.sampler" in procfs.read_text(f"/proc/{pid}/cmdline")
-    )
+    (sampler,) = samplers_among(family)
     os.kill(sampler, signal.SIGKILL)
     leak_rounds(leaking_job, 20)
     leaking_job.stdin.close()

@@ -6,6 +6,7 @@ import threading
 import time
 from pathlib import Path
 
+from gpuleak.capture.sampling_plan import interval_at
 from gpuleak.capture.status import (
     Identity,
     Status,
@@ -14,8 +15,6 @@ from gpuleak.capture.status import (
     read_status,
     wait_for_lock,
 )
-
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S, _PAUSE_BY_AGE = 0.01, 0.1, 1 / 200
 
 
 class RollCall:
@@ -33,9 +32,8 @@ class RollCall:
     def pause_s(self) -> float:
         """Until the next call. A job's first process is looked for often, whenever it comes."""
         if not self.living or self.living.keys() - self._locked:
-            return _SHORTEST_PAUSE_S
-        by_age_s = (time.monotonic() - self._arrived_s) * _PAUSE_BY_AGE
-        return min(max(by_age_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+            return interval_at(0)
+        return interval_at(time.monotonic() - self._arrived_s)
 
     def take_arrivals(self) -> dict[str, Identity]:
         arrivals = {}

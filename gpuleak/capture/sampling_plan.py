@@ -14,9 +14,12 @@ _SHARE_AFTER_ATTACHING = 1 / 8
 """An attach may last only seconds, and its growth counts from its first reading to its last."""
 
 
-class SamplingPlan:
-    """A timeline has only so many points, so NVML is asked less as the newest process ages."""
+def interval_at(age_s: float) -> float:
+    """A timeline has only so many points, so the sampler looks less as the newest process ages."""
+    return min(max(age_s * _READINGS_BY_AGE, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
 
+
+class SamplingPlan:
     def __init__(self, now_s: float, is_attached: bool = False) -> None:
         self._share = _SHARE_AFTER_ATTACHING if is_attached else _SHARE_FOR_NEEDED_LISTS
         self._arrived_s = now_s
@@ -59,5 +62,4 @@ class SamplingPlan:
         # An NVML that is always slow is asked less often too. A single slow answer only means that
         # it waited for a context to be made.
         self._round_times_s.append(round_s)
-        by_age_s = min((now_s - self._arrived_s) * _READINGS_BY_AGE, _LONGEST_INTERVAL_S)
-        return min(max(_SHORTEST_INTERVAL_S, by_age_s, 4 * min(self._round_times_s)), 0.5)
+        return min(max(interval_at(now_s - self._arrived_s), 4 * min(self._round_times_s)), 0.5)

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import Case, Cause
-from gpuleak.diagnosis.model import (
-    BOUNDED,
-    LEAK,
-)
+from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.series import Figures, largest_rise
 from gpuleak.trace.model import Holding

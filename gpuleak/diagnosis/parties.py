@@ -4,10 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.model import (
-    Party,
-    in_rank_order,
-)
+from gpuleak.diagnosis.model import Party, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.trace.model import Site
 

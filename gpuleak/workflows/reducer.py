@@ -103,19 +103,17 @@ class Reducer:
         if self._traces.is_due:
             self._save_latest_trace()
         if self._checkpoints.is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS:
-            self.save_checkpoint(with_trace=False)
+            self._save_checkpoint()
 
     def _taken_count(self) -> int:
         return sum(each.taken_count for each in self.journals.processes.values())
 
-    def save_checkpoint(self, with_trace: bool = True) -> None:
+    def _save_checkpoint(self) -> None:
         with self._checkpoints.doing():
             saved = checkpoint.encode(self.journals, self.ledger)
             write_atomically(self._folder.checkpoint, saved, is_durable=False)
             self.journals.discard_read_segments(self._folder)
         self._saved_count = self._taken_count()
-        if with_trace:
-            self._save_latest_trace()
 
     def _save_latest_trace(self) -> None:
         with self._traces.doing():

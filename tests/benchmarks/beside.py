@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks import measuring
-from support.commands import GPULEAK
+from support.commands import GPULEAK, samplers_among
 
 from gpuleak.capture import procfs
 
@@ -25,8 +25,7 @@ def main(rounds):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
         try:
             time.sleep(_SETTLING_S)
-            family = procfs.family(job.pid)
-            (sampler,) = (e for e in family if "capture.sampler" in str(procfs.read_command(e)))
+            (sampler,) = samplers_among(procfs.family(job.pid))
             pids = {"gpuleak, with the reducer": job.pid, "The sampler": sampler}
             shares = {name: [] for name in pids}
             for _ in range(rounds):

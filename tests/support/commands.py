@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuleak.capture import procfs
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.reports.json import as_plain_data
 from gpuleak.trace.reader import read_trace
@@ -37,3 +38,7 @@ def wait_for(condition, timeout_s=30):
         assert time.monotonic() < deadline, "the awaited thing never happened"
         time.sleep(0.01)
     return value
+
+
+def samplers_among(pids):
+    return [pid for pid in pids if "capture.sampler" in str(procfs.read_command(pid))]

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from gpuleak.capture import procfs
-from support.commands import GPULEAK, gpuleak, report_of, wait_for
+from support.commands import GPULEAK, gpuleak, report_of, samplers_among, wait_for
 
 VICTIMS = ("rank", "sampler", "gpuleak")
 
@@ -26,9 +26,7 @@ def kill_round(counter, folder, victim, seed, longest_s):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=folder, **pipes) as tool:
         rank = int(tool.stdout.readline())
-        (sampler,) = (
-            e for e in procfs.family(tool.pid) if "sampler" in str(procfs.read_command(e))
-        )
+        (sampler,) = samplers_among(procfs.family(tool.pid))
         time.sleep(random.Random(seed).uniform(0, longest_s))
         os.kill({"rank": rank, "sampler": sampler, "gpuleak": tool.pid}[victim], signal.SIGKILL)
         time.sleep(0.05)
