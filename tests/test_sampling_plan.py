@@ -34,6 +34,11 @@ def test_shared_gpu_is_read_only_with_its_list_and_does_not_slow_the_jobs_own():
     assert (len(readings["own"]), len(lists["shared"])) == (100, pytest.approx(10, abs=1))
 
 
+def test_old_job_on_a_shared_gpu_gives_lists_a_five_hundredth_of_the_time():
+    _, lists = sampled({"shared": True}, 0.001, 200)
+    assert 1 / 700 < sum(each >= 100 for each in lists["shared"]) * 0.001 / 100 <= 1 / 500
+
+
 def test_new_process_is_looked_for_at_once_however_costly_a_list_is():
     _, lists = sampled({"own": False}, 0.1, 5, arrivals=[3])
     assert lists["own"] == [0, pytest.approx(3, abs=0.02)]

@@ -21,7 +21,7 @@ def interval_at(age_s: float) -> float:
 
 class SamplingPlan:
     def __init__(self, now_s: float, is_attached: bool = False) -> None:
-        self._share = _SHARE_AFTER_ATTACHING if is_attached else _SHARE_FOR_NEEDED_LISTS
+        self._is_attached = is_attached
         self._arrived_s = now_s
         self._listed_s: dict[str, float] = {}
         self._list_costs_s: dict[str, deque[float]] = {}
@@ -42,7 +42,7 @@ class SamplingPlan:
         no one has come.
         """
         shared = [uuid for uuid in is_shared if is_shared[uuid]]
-        need_s = self._cost_s(shared) / self._share
+        need_s = self._needed_interval_s(self._cost_s(shared), now_s - self._arrived_s)
         check_s = max(
             self._cost_s(is_shared.keys() - shared) / _SHARE_FOR_CHECKS,
             min((now_s - self._arrived_s) * _LISTS_BY_AGE, _LONGEST_LIST_INTERVAL_S),
@@ -54,6 +54,12 @@ class SamplingPlan:
             if is_due or not needs_list:
                 chosen[uuid] = is_due
         return chosen
+
+    def _needed_interval_s(self, cost_s: float, age_s: float) -> float:
+        if self._is_attached:
+            return cost_s / _SHARE_AFTER_ATTACHING
+        shortest_s, longest_s = cost_s / _SHARE_FOR_NEEDED_LISTS, cost_s / _SHARE_FOR_CHECKS
+        return min(max(age_s * _READINGS_BY_AGE, shortest_s), longest_s)
 
     def _cost_s(self, uuids: Collection[str]) -> float:
         return sum(min(self._list_costs_s.get(uuid, [0])) for uuid in uuids)
