@@ -111,6 +111,17 @@ def test_stacks_cross_awkward_frames_fibers_and_handlers(programs, trace, flags)
     ]
 
 
+def test_many_routes_to_one_stack_address_are_never_mixed_up(programs, trace):
+    traced = trace(programs.build("hazards/crowded_depth", "-O0"))
+    made = [tuple(map(int, line.split())) for line in traced.done.stdout.splitlines()]
+    seen = [
+        (holding.peak_bytes // MIB, holding.levels[-1].entered)
+        for holding in read_trace(traced.path).nodes[0].holdings
+        if holding.kind == "device-memory"
+    ]
+    assert len(made) == 48 and sorted(seen) == made
+
+
 def test_threads_forks_spawns_and_exit_handlers_lose_no_call(programs, trace):
     traced = trace(programs.build("hazards/threads"), 3000)
     assert_pairs(traced, 8 * 3000 + 1)

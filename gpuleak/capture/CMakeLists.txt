@@ -16,7 +16,7 @@ include_directories(include)
 file(GLOB hook_sources CONFIGURE_DEPENDS hook/*.c)
 add_library(gpuleak_hook SHARED ${hook_sources} hook/entry_${CMAKE_SYSTEM_PROCESSOR}.S)
 # Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
-target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -fno-plt -U_FORTIFY_SOURCE)
 # A sanitizer looks up its own functions through these, before it is ready.
 set_source_files_properties(hook/calls.c hook/symbols.c PROPERTIES COMPILE_OPTIONS
                             "-fno-sanitize=address,thread;-fno-lto")

@@ -13,7 +13,7 @@
 #define POLL_NS 10000000
 #define POLLS_BETWEEN_CHECKS 10
 
-bool was_attached;
+HOT_DATA bool was_attached;
 static bool is_recording;
 static unsigned recorders;
 static lock session;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-int64_t clock_offset_ns;
+HOT_DATA int64_t clock_offset_ns;
 
 static int64_t read_integer(const char **text) {
     *text += strspn(*text, " ");

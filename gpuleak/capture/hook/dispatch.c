@@ -5,6 +5,7 @@
 #include "lookup.h"
 #include "pools.h"
 #include "process.h"
+#include "stack_cache.h"
 #include "stacks.h"
 #include "system.h"
 
@@ -88,15 +89,22 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
 }
 
 static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
-    if (!LOAD(was_attached)) {
-        write_call(row, invocation, record);
-    } else if (enter_attachment()) {
-        write_call(row, invocation, record);
+    bool needs_entry = LOAD(was_attached);
+    if (needs_entry && !enter_attachment())
+        return;
+    write_call(row, invocation, record);
+    if (needs_entry)
         leave_attachment();
-    }
 }
 
-word dispatch(unsigned entry, const struct invocation *invocation) {
+/* First, because a job may never come back from it. */
+RARE static void record_shutdown(unsigned row, const struct invocation *invocation) {
+    struct record record = {.device = NO_DEVICE};
+    record.exit_ns = record.enter_ns = now_ns();
+    record_call(row, invocation, &record);
+}
+
+HOT_CODE word dispatch(unsigned entry, const struct invocation *invocation) {
     unsigned row;
     void *target = find_target(entry, invocation->caller.pc, &row);
     const struct call *call = &calls[row];
@@ -111,15 +119,14 @@ word dispatch(unsigned entry, const struct invocation *invocation) {
     struct record record = {.device = NO_DEVICE};
     if (!call->is_instant || is_release)
         record.enter_ns = now_ns();
-    /* Shutdown is recorded first, because a job may never come back from it. */
-    if (call->action == ACTION_shut_down) {
-        record.exit_ns = record.enter_ns;
-        record_call(row, invocation, &record);
-    }
+    if (call->action == ACTION_shut_down)
+        record_shutdown(row, invocation);
     struct active outer = active;
     active = (struct active){call, invocation->caller.sp};
     word returned = invoke(call, target, invocation);
     active = outer;
+    prefetch_stack(invocation->caller);
+    prefetch_slot();
     record.exit_ns = call->is_instant && is_release ? record.enter_ns : now_ns();
     record.enter_ns = record.enter_ns ? record.enter_ns : record.exit_ns;
     if (call->handle == RETURNED) {

@@ -6,34 +6,35 @@
 
 #include <string.h>
 
-static struct {
-    bool defined;
-    word primary_context;
-} devices[NO_DEVICE];
+HOT_DATA static bool is_defined[NO_DEVICE];
+static word primary_contexts[NO_DEVICE];
 
 /* Another context, of another device, may get the address of one that has ended. */
-static unsigned ended_contexts;
+HOT_DATA static unsigned ended_contexts;
 
 void forget_devices(void) {
-    memset(devices, 0, sizeof devices);
+    memset(is_defined, 0, sizeof is_defined);
+    memset(primary_contexts, 0, sizeof primary_contexts);
     note_ended_context(NULL, NULL);
 }
 
 /* Ordinals differ between processes, so each is defined by its UUID. */
-bool note_device(CUdevice device, struct record *record) {
-    if (device < 0 || device >= NO_DEVICE)
+RARE static bool define_device(CUdevice device) {
+    CUuuid uuid;
+    if (!ASK(cuDeviceGetUuid_v2, &uuid, device))
         return false;
-    if (!LOAD(devices[device].defined)) {
-        CUuuid uuid;
-        if (!ASK(cuDeviceGetUuid_v2, &uuid, device))
-            return false;
-        begin_definitions();
-        add_line("device");
-        add_number(device);
-        add_hex(&uuid, sizeof uuid);
-        end_definitions();
-        STORE(devices[device].defined, true);
-    }
+    begin_definitions();
+    add_line("device");
+    add_number(device);
+    add_hex(&uuid, sizeof uuid);
+    end_definitions();
+    STORE(is_defined[device], true);
+    return true;
+}
+
+bool note_device(CUdevice device, struct record *record) {
+    if (device < 0 || device >= NO_DEVICE || !(LOAD(is_defined[device]) || define_device(device)))
+        return false;
     record->device = device;
     return true;
 }
@@ -64,7 +65,7 @@ void note_ended_context(const struct invocation *invocation, struct record *reco
 }
 
 /* With what was free, a report can tell whether stranded memory would have been enough. */
-void note_free_memory(const struct invocation *invocation, struct record *record) {
+HOT_CODE void note_free_memory(const struct invocation *invocation, struct record *record) {
     (void)invocation;
     size_t free_bytes;
     size_t total_bytes;
@@ -90,7 +91,7 @@ word handle_key(const void *handle) {
     return key;
 }
 
-void note_exported_handle(const struct invocation *invocation, struct record *record) {
+HOT_CODE void note_exported_handle(const struct invocation *invocation, struct record *record) {
     if (!record->result)
         record->related = handle_key((const void *)argument(invocation, 0));
 }
@@ -103,7 +104,7 @@ void note_mapped_size(const struct invocation *invocation, struct record *record
         record->size = size;
 }
 
-void note_opened_handle(const struct invocation *invocation, struct record *record) {
+HOT_CODE void note_opened_handle(const struct invocation *invocation, struct record *record) {
     record->related = handle_key(IPC_HANDLE_ARGUMENT(invocation));
     note_mapped_size(invocation, record);
 }
@@ -131,14 +132,14 @@ void note_no_context(const struct invocation *invocation, struct record *record)
 void note_primary_retain(const struct invocation *invocation, struct record *record) {
     CUdevice device = (CUdevice)argument(invocation, 1);
     if (note_device(device, record) && !record->result)
-        STORE(devices[device].primary_context, record->handle);
+        STORE(primary_contexts[device], record->handle);
 }
 
 void note_primary_reset(const struct invocation *invocation, struct record *record) {
     CUdevice device = (CUdevice)argument(invocation, 0);
     note_ended_context(invocation, record);
     if (note_device(device, record))
-        record->handle = LOAD(devices[device].primary_context);
+        record->handle = LOAD(primary_contexts[device]);
 }
 
 /* Only the last release destroys the context, and only the driver knows which is the last. */

@@ -16,7 +16,7 @@
 \name:
 .endm
 
-    .text
+    .section .text.hot, "ax", @progbits
     .balign DIRECT_ENTRY_BYTES
     .hidden direct_entries
 FUNCTION direct_entries

@@ -19,6 +19,10 @@
 #define STOPPED_BY_DETACH (-2)
 #define FIRST_LEASE_NS 5000000000U
 #define LANE_COUNT 16
+#define POPULATED_BYTES FIRST_SEGMENT_BYTES
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 /* Mapped from the start, so that a failure can be reported when nothing else can be written. */
 struct status {
@@ -33,13 +37,15 @@ struct status {
 /* Threads that meet at one lane move to another, and each lane fills its own segments. */
 struct lane {
     _Alignas(128) lock busy; /* processors fetch cache lines in pairs */
-    struct record *segment;
-    size_t used, capacity;
+    struct record *segment, *next;
+    size_t capacity;
 };
 
-static struct journal {
-    char folder[PATH_MAX - 64];
+static char folder[PATH_MAX - 64];
+
+HOT_DATA static struct journal {
     struct status *status;
+    bool is_writable, is_contended;
     unsigned segment_count;
     uint64_t segment_bytes, definition_bytes;
     struct lane lanes[LANE_COUNT];
@@ -77,7 +83,7 @@ static bool claim_blocks(int file, size_t size) {
 
 static int open_in_journal(const char *name, int flags) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%.40s", journal.folder, name);
+    snprintf(path, sizeof path, "%s/%.40s", folder, name);
     return open_file(path, flags);
 }
 
@@ -123,8 +129,8 @@ bool create_journal(const char *parent, const char *identity) {
     bool made = false;
     /* An exec keeps the identity, so the folder's last part counts the program images. */
     for (unsigned image = 0;; image++) {
-        snprintf(journal.folder, sizeof journal.folder, "%s/%s-%u", parent, identity, image);
-        made = !syscall(SYS_mkdirat, AT_FDCWD, journal.folder, 0700);
+        snprintf(folder, sizeof folder, "%s/%s-%u", parent, identity, image);
+        made = !syscall(SYS_mkdirat, AT_FDCWD, folder, 0700);
         if (made || errno != EEXIST)
             break;
     }
@@ -137,24 +143,23 @@ bool create_journal(const char *parent, const char *identity) {
     status->lease_ns = status->start_ns + FIRST_LEASE_NS;
     status->lock_shows_life = status_stays_locked();
     STORE(journal.status, status);
+    STORE(journal.is_writable, true);
     return true;
 }
 
 void publish_journal(void) { STORE(journal.status->magic, STATUS_MAGIC); }
 
-bool journal_is_writable(void) {
-    struct status *status = LOAD(journal.status);
-    return status && !LOAD(status->stop_reason);
-}
+bool journal_is_writable(void) { return LOAD(journal.is_writable); }
 
 static void stop_journal(int reason) {
     if (!journal_is_writable())
         return;
     STORE(journal.status->stopped_ns, now_ns());
     STORE(journal.status->stop_reason, reason ? reason : EIO);
+    STORE(journal.is_writable, false);
 }
 
-static bool start_segment(struct lane *lane) {
+RARE static bool start_segment(struct lane *lane) {
     size_t size = lane->capacity * sizeof(struct record);
     if (lane->segment)
         syscall(SYS_munmap, lane->segment, size);
@@ -174,26 +179,42 @@ static bool start_segment(struct lane *lane) {
         stop_journal(errno);
         return false;
     }
-    lane->used = 0;
+    /* Where the file system has large pages, they cost a third as much. */
+    syscall(SYS_madvise, lane->segment, size, MADV_HUGEPAGE);
+    STORE(lane->next, lane->segment);
     lane->capacity = size / sizeof(struct record);
     return true;
+}
+
+static bool has_room(const struct lane *lane) {
+    return lane->segment && lane->next < lane->segment + lane->capacity;
 }
 
 static struct lane *take_lane(void) {
     for (unsigned tried = 0; tried < LANE_COUNT; tried++) {
         if (try_lock(&journal.lanes[usual_lane].busy))
             return &journal.lanes[usual_lane];
+        STORE(journal.is_contended, true);
         usual_lane = (usual_lane + 1) % LANE_COUNT;
     }
     take_lock(&journal.lanes[usual_lane].busy);
     return &journal.lanes[usual_lane];
 }
 
+void prefetch_slot(void) {
+    struct lane *lane = &journal.lanes[usual_lane];
+    __builtin_prefetch(LOAD(lane->next), 1);
+}
+
 void append_record(const struct record *record) {
     struct lane *lane = take_lane();
-    if (journal_is_writable() && (lane->used < lane->capacity || start_segment(lane))) {
-        /* Pages are faulted in. Populating them ahead takes a lock that all threads share. */
-        struct record *slot = &lane->segment[lane->used++];
+    if (journal_is_writable() && (has_room(lane) || start_segment(lane))) {
+        struct record *slot = lane->next;
+        STORE(lane->next, slot + 1);
+        /* This is cheaper than a fault for each page, but takes a lock that all threads share. */
+        if (!((slot - lane->segment) * sizeof *slot % POPULATED_BYTES) &&
+            !LOAD(journal.is_contended))
+            syscall(SYS_madvise, slot, POPULATED_BYTES, MADV_POPULATE_WRITE);
         size_t mark = sizeof record->call;
         memcpy((char *)slot + mark, (const char *)record + mark, sizeof *record - mark);
         STORE(slot->call, record->call);
@@ -223,7 +244,7 @@ void append_definition(const char *text, size_t length) {
         close_file(file);
 }
 
-void count_lost_call(void) {
+RARE void count_lost_call(void) {
     struct status *status = LOAD(journal.status);
     if (status)
         __atomic_add_fetch(&status->lost_calls, 1, __ATOMIC_RELAXED);
@@ -243,6 +264,7 @@ void close_journal(void) {
         status->stopped_ns = lease_holds() ? now_ns() : LOAD(status->lease_ns);
         STORE(status->stop_reason, STOPPED_BY_DETACH);
     }
+    STORE(journal.is_writable, false);
     STORE(journal.status, NULL);
     for (struct lane *lane = journal.lanes; lane < journal.lanes + LANE_COUNT; lane++)
         if (lane->segment)

@@ -34,6 +34,8 @@ void leave_failure_marker(const char *parent, const char *identity, int reason);
 void publish_journal(void);
 bool journal_is_writable(void);
 
+/* Of the record that this thread will most likely append next. */
+void prefetch_slot(void);
 void append_record(const struct record *record);
 void append_definition(const char *text, size_t length);
 void count_lost_call(void);

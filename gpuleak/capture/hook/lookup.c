@@ -13,7 +13,7 @@
 typedef void *(*dlsym_function)(void *, const char *);
 typedef void *(*dlvsym_function)(void *, const char *, const char *);
 
-static void *real[ROW_COUNT], *next[ROW_COUNT];
+HOT_DATA static void *real[ROW_COUNT], *next[ROW_COUNT];
 
 /* Each is a row in the top 16 bits and a function below, and never changes once it is set. */
 static word spares[SPARE_ENTRIES];
@@ -45,16 +45,18 @@ void *wrap_function(unsigned row, void *function) {
     return function;
 }
 
+RARE static void *learn_real_target(unsigned row) {
+    int saved_errno = errno;
+    void *found = find_symbol(calls[row].library->file_prefix, calls[row].name);
+    STORE(real[row], found);
+    errno = saved_errno;
+    return found;
+}
+
 /* The function inside the traced library. */
 static void *real_target(unsigned row) {
     void *found = LOAD(real[row]);
-    if (!found) {
-        int saved_errno = errno;
-        found = find_symbol(calls[row].library->file_prefix, calls[row].name);
-        STORE(real[row], found);
-        errno = saved_errno;
-    }
-    return found;
+    return found ? found : learn_real_target(row);
 }
 
 /* Only the library's own function is replaced. Replacing by name would send another interposer,
@@ -98,14 +100,11 @@ static void *search_scope_of(word caller, const char *name) {
 static void clear_loader_error(void) { ((char *(*)(void))libc_symbol("dlerror"))(); }
 
 /* What the caller would have been bound to without the hook. */
-static void *next_target(unsigned row, word caller) {
-    void *found = LOAD(next[row]);
-    if (found)
-        return found;
+RARE static void *learn_next_target(unsigned row, word caller) {
     int saved_errno = errno;
     const char *name = calls[row].name;
     void *global = search_global_scope(name);
-    found = global ? global : search_scope_of(caller, name);
+    void *found = global ? global : search_scope_of(caller, name);
     if (!found)
         found = real_target(row);
     if (!found)
@@ -119,6 +118,11 @@ static void *next_target(unsigned row, word caller) {
         STORE(next[row], found);
     errno = saved_errno;
     return found;
+}
+
+static void *next_target(unsigned row, word caller) {
+    void *found = LOAD(next[row]);
+    return found ? found : learn_next_target(row, caller);
 }
 
 void *find_target(unsigned entry, word caller, unsigned *row) {

@@ -9,7 +9,7 @@ struct search {
 };
 
 static lock walking;
-static unsigned generation;
+HOT_DATA static unsigned generation;
 
 void pause_module_walks(void) { take_lock(&walking); }
 void resume_module_walks(void) { drop_lock(&walking); }
@@ -49,7 +49,7 @@ bool find_module_named(const char *file_prefix, struct module *found) {
     return find_module((struct search){.file_prefix = file_prefix}, found);
 }
 
-void *find_symbol(const char *file_prefix, const char *name) {
+RARE void *find_symbol(const char *file_prefix, const char *name) {
     struct search search = {.file_prefix = file_prefix, .symbol = name};
     return walk_modules(matches, &search) ? (void *)search.address : NULL;
 }

@@ -6,7 +6,7 @@
 
 #define RECENT_NS 50000 /* less than it takes a pool to give memory back */
 
-bool has_graph_memory;
+HOT_DATA bool has_graph_memory;
 
 void note_graph_node(const struct invocation *invocation, struct record *record) {
     (void)invocation;
@@ -26,7 +26,7 @@ void note_capture(word stream, bool is_per_thread, struct record *record) {
     }
 }
 
-static word reserve_of(CUmemoryPool pool) {
+__attribute__((noinline)) static word reserve_of(CUmemoryPool pool) {
     word bytes = 0;
     (void)ASK_BESIDE_CAPTURE(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
                              &bytes);
@@ -67,7 +67,7 @@ static void note_pools_reserve(struct record *record) {
     }
 }
 
-void note_pool(const struct invocation *invocation, struct record *record) {
+HOT_CODE void note_pool(const struct invocation *invocation, struct record *record) {
     note_free_memory(invocation, record);
     if (!record->result && !(record->flags & FLAG_IN_GRAPH))
         note_pools_reserve(record);

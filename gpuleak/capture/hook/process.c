@@ -27,7 +27,7 @@ static const struct {
 
 static char parent_folder[PATH_MAX - 256];
 static lock starting;
-static bool started;
+HOT_DATA static bool started;
 static bool foreign_noted[COUNT_OF(foreign_runtimes)];
 static __thread uint32_t cached_thread_id;
 
@@ -87,21 +87,24 @@ static void define_process(void) {
     end_definitions();
 }
 
-bool start_journal(void) {
-    if (!LOAD(started)) {
-        take_lock(&starting);
-        if (!started) {
-            char identity[96];
-            remember_folder();
-            describe_identity(identity, sizeof identity);
-            if (*parent_folder && create_journal(parent_folder, identity)) {
-                define_process();
-                publish_journal();
-            }
-            STORE(started, true);
+RARE static void start_journal_once(void) {
+    take_lock(&starting);
+    if (!started) {
+        char identity[96];
+        remember_folder();
+        describe_identity(identity, sizeof identity);
+        if (*parent_folder && create_journal(parent_folder, identity)) {
+            define_process();
+            publish_journal();
         }
-        drop_lock(&starting);
+        STORE(started, true);
     }
+    drop_lock(&starting);
+}
+
+bool start_journal(void) {
+    if (!LOAD(started))
+        start_journal_once();
     return journal_is_writable();
 }
 

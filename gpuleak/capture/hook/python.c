@@ -9,9 +9,9 @@
 #define AT(type, base, offset) (*(type const *)((base) + (offset)))
 #define POINTER_AT(base, offset) AT(char *, base, offset)
 
-static const struct python_layout *layout;
+HOT_DATA static const struct python_layout *layout;
 
-static struct {
+HOT_DATA static struct {
     word bias;
     unsigned generation;
     int (*is_initialised)(void);

@@ -4,7 +4,7 @@
 #include "modules.h"
 #include "system.h"
 
-static void *questions[QUESTION_COUNT];
+HOT_DATA static void *questions[QUESTION_COUNT];
 
 void *find_question(unsigned index, const char *name) {
     void *function = LOAD(questions[index]);

@@ -14,9 +14,9 @@ struct clues {
     unsigned count; /* over MOST_CLUES if they do not settle the stack */
     bool needs_first_fp;
     uint32_t offsets[MOST_CLUES]; /* from the first frame's sp */
-    word values[MOST_CLUES];
 };
 
+void prefetch_stack(struct frame first);
 /* The key that was remembered for this stack, or 0. The stack must be readable up to its top. */
 word recall_stack(struct frame first, word stack_top);
 void remember_stack(struct frame first, word stack_top, const struct clues *clues, word key);

@@ -85,14 +85,9 @@ static word add_python_frames(word key) {
     return key;
 }
 
-uint32_t intern_stack(struct frame caller) {
-    word native_key = native_stack_key(caller);
-    word key = add_python_frames(native_key) | 1;
-    uint32_t number = map_get(&stack_numbers, key);
-    if (number)
-        return number;
+RARE static uint32_t learn_stack(struct frame caller, word native_key, word key) {
     take_lock(&interning);
-    number = map_get(&stack_numbers, key);
+    uint32_t number = map_get(&stack_numbers, key);
     if (!number) {
         word pcs[MOST_FRAMES];
         word sps[MOST_FRAMES];
@@ -106,6 +101,13 @@ uint32_t intern_stack(struct frame caller) {
     }
     drop_lock(&interning);
     return number;
+}
+
+uint32_t intern_stack(struct frame caller) {
+    word native_key = native_stack_key(caller);
+    word key = add_python_frames(native_key) | 1;
+    uint32_t number = map_get(&stack_numbers, key);
+    return number ? number : learn_stack(caller, native_key, key);
 }
 
 void forget_stacks(void) {

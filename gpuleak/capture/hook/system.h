@@ -9,6 +9,12 @@
 #include <time.h>
 #include <unistd.h>
 
+/* A driver's system call leaves the caches cold, so the hook's cost is mostly the pages that it
+ * touches. What each call needs is kept together, and the rest out of its way. */
+#define HOT_DATA __attribute__((section(".data.hot")))
+#define HOT_CODE __attribute__((hot, flatten))
+#define RARE __attribute__((cold, noinline))
+
 /* A container may have a clock of its own. Journals are in the host's time. */
 extern int64_t clock_offset_ns;
 void find_clock_offset(void);

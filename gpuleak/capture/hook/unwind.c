@@ -19,7 +19,7 @@ static __thread struct extent own_stack;
 
 void reset_unwinder_lock(void) { learning = 0; }
 
-static struct extent find_own_stack(void) {
+RARE static struct extent find_own_stack(void) {
     int (*get_attributes)(pthread_t, pthread_attr_t *) = libc_symbol("pthread_getattr_np");
     int (*get_stack)(pthread_attr_t *, void **, size_t *) = libc_symbol("pthread_attr_getstack");
     struct extent extent = {1, 1};
@@ -52,7 +52,7 @@ read_stack(const void *extent, word address, word *value) {
     return true;
 }
 
-static union rule learn_rule(word pc, word key) {
+RARE static union rule learn_rule(word pc, word key) {
     /* A return address can lie just past the end of its function. */
     struct module module;
     union rule rule = {{.base = BASE_NONE}};
@@ -89,20 +89,18 @@ unsigned unwind(struct frame frame, word pcs[MOST_FRAMES], word sps[MOST_FRAMES]
 }
 
 static inline void add_clue(struct clues *clues, struct extent readable, word address) {
+    word value;
     if (clues->count < MOST_CLUES && readable.high && address - readable.low <= UINT32_MAX &&
-        read_stack(&readable, address, &clues->values[clues->count]))
+        read_stack(&readable, address, &value))
         clues->offsets[clues->count++] = address - readable.low;
     else
         clues->count = MOST_CLUES + 1;
 }
 
-word native_stack_key(struct frame frame) {
+__attribute__((noinline)) static word unwind_to_key(struct frame frame, struct extent readable) {
     const struct frame first = frame;
-    struct extent readable = readable_from(frame);
-    word key = readable.high ? recall_stack(first, readable.high) : 0;
-    if (key)
-        return key;
-    word generation = key = module_generation();
+    word generation = module_generation();
+    word key = generation;
     struct clues clues;
     clues.count = clues.needs_first_fp = 0;
     /* Most functions save the frame pointer's register only to keep other things in it. */
@@ -127,4 +125,10 @@ word native_stack_key(struct frame frame) {
     }
     remember_stack(first, readable.high, &clues, key | 1);
     return key | 1;
+}
+
+word native_stack_key(struct frame frame) {
+    struct extent readable = readable_from(frame);
+    word key = readable.high ? recall_stack(frame, readable.high) : 0;
+    return key ? key : unwind_to_key(frame, readable);
 }
