@@ -1,7 +1,6 @@
 """What the benchmarks share."""
 
 import os
-import re
 import statistics
 import subprocess
 import tempfile
@@ -30,9 +29,9 @@ def alternate(variants, rounds):
     return figures
 
 
-def spread(figures, digits=0):
+def spread(figures, digits=0, dash="-"):
     middle, low, high = statistics.median(figures), min(figures), max(figures)
-    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+    return f"{middle:.{digits}f} ({low:.{digits}f}{dash}{high:.{digits}f})"
 
 
 def row(*cells):
@@ -58,23 +57,6 @@ def seconds_of(command, environment=None):
     began = time.perf_counter()
     run(command, environment)
     return time.perf_counter() - began
-
-
-def loop_seconds(command, environment=None, check=True):
-    return float(re.search(r"loop_s (\S+)", run(command, environment, check).stdout)[1])
-
-
-def print_loop_times(title, figures, steps, bare=None):
-    """A run is compared with the bare one of its turn, because the machine's speed drifts."""
-    bare = bare or figures["bare"]
-    for name, each in figures.items():
-        pairs = zip(each, bare if len(each) > 1 else [statistics.median(bare)], strict=True)
-        changes = [one / other - 1 for one, other in pairs]
-        change = f"{statistics.median(changes):+.1%}" if name != "bare" else ""
-        if change and len(changes) > 2:
-            low, _, high = statistics.quantiles(changes)
-            change += f" ({low:+.1%} to {high:+.1%})"
-        row(title, name, spread([1000 * seconds / steps for seconds in each], 3), change)
 
 
 def with_cupti_tracer(built, environment):

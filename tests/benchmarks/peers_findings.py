@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from benchmarks import measuring
-from benchmarks.ring import under_sanitizer
 from support.recorded import TESTS
 from support.ring import build_ring, mpi_environment, prefix_of, ring_command
 
@@ -43,7 +42,12 @@ def main(_rounds):
     share = [sys.executable, TESTS / "workloads/torch_share.py", "consumer-keeps"]
     measuring.heading("Leaking run", "Tool", "It says")
     for name, command, sanitized, environment in (
-        ("ring", ring, under_sanitizer(ring), mpi_environment(prefix_of("openmpi5"))),
+        (
+            "ring",
+            ring,
+            [*ring[:-1], *measuring.SANITIZED, ring[-1]],
+            mpi_environment(prefix_of("openmpi5")),
+        ),
         ("torch_share", share, [*measuring.SANITIZED, *share], os.environ),
     ):
         with_tracer = measuring.with_cupti_tracer(built, environment)

@@ -1,9 +1,10 @@
-"""The ring without pauses: bare, traced, and under the peers."""
+"""The ring without pauses: traced, under the peers, and with only a part of gpuleak."""
 
 from functools import partial
 from pathlib import Path
 
-from benchmarks import measuring
+from benchmarks import lockstep, measuring
+from support.programs import SOURCES
 from support.ring import (
     STEADY_SOURCE,
     TRANSPORTS,
@@ -13,43 +14,39 @@ from support.ring import (
     ring_command,
 )
 
-_STEPS, _STEADY_STEPS = 600, 4000
-_MORE_TURNS = 3
-"""Single runs of the ring differ by more than what is being measured."""
+from gpuleak.capture.native import hook_path
 
 
-def bare_and_traced(command, environment):
-    return {"bare": (command, environment), "gpuleak": ([*measuring.TRACED, *command], environment)}
+def ring_job(transport, program="mpi_ring", arguments="random 64 0", rounds_a_turn=5):
+    launcher = ring_command(transport)[:-1]
 
+    def command(wrapper, rounds):
+        return [*launcher, *wrapper, f"./{program}", rounds, *arguments.split()]
 
-def take_turns(variants, rounds):
-    timed = {name: partial(measuring.loop_seconds, *each) for name, each in variants.items()}
-    return measuring.alternate(timed, rounds)
-
-
-def under_sanitizer(command):
-    at = command.index("./mpi_ring")
-    return [*command[:at], *measuring.SANITIZED, *command[at:]]
+    environment = mpi_environment(prefix_of(transport))
+    return lockstep.Job(command, environment, 2, 200, rounds_a_turn)
 
 
 def main(rounds):
-    build_ring(Path())
-    build_ring(Path(), source=STEADY_SOURCE)
-    built = measuring.programs()
-    measuring.heading("Job", "Under", "ms a round", "Change (quartiles)")
-    for transport in TRANSPORTS:
-        environment = mpi_environment(prefix_of(transport))
-        command = ring_command(transport, arguments=f"{_STEPS} random 64 0")
-        variants = bare_and_traced(command, environment)
-        if transport == "openmpi5":
-            variants["CUPTI tracer"] = command, measuring.with_cupti_tracer(built, environment)
-        figures = take_turns(variants, _MORE_TURNS * rounds)
-        if transport == "openmpi5":
-            # Once: it is far slower than any drift.
-            figures["compute-sanitizer"] = [
-                measuring.loop_seconds(under_sanitizer(command), environment)
-            ]
-        measuring.print_loop_times(f"ring, {transport}", figures, _STEPS)
-    command = ring_command("openmpi5", arguments=str(_STEADY_STEPS), program=STEADY_SOURCE.stem)
-    figures = take_turns(bare_and_traced(command, mpi_environment(prefix_of("openmpi5"))), rounds)
-    measuring.print_loop_times("steady ring, openmpi5", figures, _STEADY_STEPS)
+    turn_taking = ["-Dusleep=end_round", SOURCES / "benchmarks/end_round.c"]
+    build_ring(Path(), extra=turn_taking)
+    build_ring(Path(), source=STEADY_SOURCE, extra=turn_taking)
+    ring = ring_job("openmpi5")
+    steady = ring_job("openmpi5", STEADY_SOURCE.stem, "", rounds_a_turn=25)
+    tracer = measuring.with_cupti_tracer(measuring.programs(), {})
+    traced, beside = lockstep.beside_gpuleak, lockstep.beside_peer
+    variants = {
+        **{(f"ring, {each}", "gpuleak"): partial(traced, ring_job(each)) for each in TRANSPORTS},
+        ("steady ring, openmpi5", "gpuleak"): partial(traced, steady),
+    }
+    for name, variant in {
+        "the hook alone": partial(traced, ring, only_the_hook=True),
+        "the hook, with no journal": partial(beside, ring, {"LD_PRELOAD": str(hook_path())}),
+        "CUPTI tracer": partial(beside, ring, tracer),
+        "nothing": partial(beside, ring),
+    }.items():
+        variants["ring, openmpi5", name] = variant
+    lockstep.print_changes(measuring.alternate(variants, rounds))
+    # Once: it is far slower than any drift.
+    sanitized = beside(ring._replace(turns=40), wrapper=measuring.SANITIZED)
+    lockstep.print_change("ring, openmpi5", "compute-sanitizer", [sanitized])

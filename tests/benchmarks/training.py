@@ -1,30 +1,38 @@
-"""A PyTorch training loop: bare, traced, and under the peers."""
+"""A PyTorch training loop: traced, and under the peers."""
 
 import os
 import sys
+from functools import partial
 
-from benchmarks import measuring
+from benchmarks import lockstep, measuring
+from support.commands import report_of
 from support.programs import SOURCES
 
-_STEPS = 250
+
+def command(wrapper, steps):
+    # Cores differ in speed, so both copies get the same ones.
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:3]))
+    return [*wrapper, "taskset", "-c", cores, sys.executable, SOURCES / "python/training.py", steps]
 
 
 def main(rounds):
-    def timed(before=(), after=(), environment=None, steps=_STEPS, check=True):
-        command = [*before, sys.executable, SOURCES / "python/training.py", steps, *after]
-        return lambda: measuring.loop_seconds(command, environment, check) * _STEPS / steps
-
-    variants = {
-        "bare": timed(),
-        "gpuleak": timed(measuring.TRACED),
-        "CUPTI tracer": timed(
-            environment=measuring.with_cupti_tracer(measuring.programs(), os.environ)
+    job = lockstep.Job(command, os.environ, processes=1, turns=100, rounds_a_turn=2)
+    traced = [lockstep.beside_gpuleak(job) for _ in range(rounds)]
+    lockstep.print_changes({("training", "gpuleak"): traced})
+    long_count = report_of("trace.json")["call_count"]
+    tracer = measuring.with_cupti_tracer(measuring.programs(), {})
+    for name, variant in {
+        "CUPTI tracer": partial(lockstep.beside_peer, job, tracer),
+        "memory history": partial(
+            lockstep.beside_peer, job._replace(turns=25), {"MEMORY_HISTORY": "1"}
         ),
-        "memory history": timed(after=["history"]),
-    }
-    figures = measuring.alternate(variants, rounds)
-    measuring.heading("Job", "Under", "ms a step", "Change (quartiles)")
-    measuring.print_loop_times("training", figures, _STEPS)
-    # Once, briefly and last: it is far slower than any drift. The program may die at its exit.
-    slow = [timed(measuring.SANITIZED, steps=5, check=False)()]
-    measuring.print_loop_times("training", {"compute-sanitizer": slow}, _STEPS, figures["bare"])
+    }.items():
+        lockstep.print_change("training", name, [variant()])
+    brief = job._replace(turns=2)
+    # The program may die at its exit.
+    sanitized = lockstep.beside_peer(brief, wrapper=measuring.SANITIZED, may_fail=True)
+    lockstep.print_change("training", "compute-sanitizer", [sanitized])
+    measuring.run([*measuring.TRACED, *command([], 1)])
+    short_count = report_of("trace.json")["call_count"]
+    steps = job.turns * job.rounds_a_turn
+    print(f"\nTraced calls: {short_count} with 1 step, {long_count} with {steps} and one mark.")

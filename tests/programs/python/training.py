@@ -1,12 +1,16 @@
-"""training.py STEPS [history]: a small transformer's training loop. Prints its time."""
+"""training.py STEPS: a small transformer's training loop. It waits for its turns
+if benchmarks/lockstep.py runs it. $MEMORY_HISTORY turns PyTorch's own tracer on."""
 
+import os
+import socket
+import struct
 import sys
 import time
 
 import torch
 from torch import nn
 
-if "history" in sys.argv:
+if "MEMORY_HISTORY" in os.environ:
     torch.cuda.memory._record_memory_history(max_entries=100_000)
 torch.manual_seed(0)
 layer = nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
@@ -23,7 +27,19 @@ def train(steps):
     torch.cuda.synchronize()
 
 
+def take_turns(path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as conductor:
+        conductor.connect(path)
+        began_ns = 0
+        while conductor.send(struct.pack("qq", began_ns, time.monotonic_ns())):
+            if not (order := conductor.recv(8)):
+                return
+            began_ns = time.monotonic_ns()
+            train(*struct.unpack("q", order))
+
+
 train(3)
-began = time.perf_counter()
-train(int(sys.argv[1]))
-print("loop_s", time.perf_counter() - began)
+if "LOCKSTEP_SOCKET" in os.environ:
+    take_turns(os.environ["LOCKSTEP_SOCKET"])
+else:
+    train(int(sys.argv[1]))

@@ -1,0 +1,148 @@
+"""Times two copies of a job that are alive together and take turns of 10 to 50 ms.
+
+A shared machine's speed drifts by more between two runs than tracing costs. Here the drift hits
+both copies alike. gpuleak's own processes are stopped during the bare copy's turns, so that all
+they do counts against the traced one.
+
+Each process of a job connects to $LOCKSTEP_SOCKET. It sends when its last turn began and ended,
+and is told how many rounds the next one has.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.measuring import TRACED, heading, row, spread
+from support.commands import report_of, samplers_among, wait_for
+
+from gpuleak.capture import procfs
+from gpuleak.capture.native import hook_path
+
+_SPAN, _ROUNDS = struct.Struct("qq"), struct.Struct("q")
+_PATIENCE_S = 120
+
+# The sampler works harder if strangers are on the GPU. It takes this pid for one of the job's.
+_LEAVE_A_JOURNAL = """
+import ctypes, os, sys
+ctypes.CDLL(None).gpuleak_record_mark(b"bare")
+del os.environ["LD_PRELOAD"]
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+class Job(NamedTuple):
+    command: Callable[[list, int], list]
+    """Given what goes before the program, and the number of rounds."""
+    environment: Mapping[str, str]
+    processes: int
+    turns: int
+    rounds_a_turn: int
+
+
+class Copy:
+    def __init__(self, job, launcher=(), wrapper=(), environment=(), may_fail=False):
+        self._job, self._peers, self._may_fail, self.total_ns = job, [], may_fail, 0
+        self._folder = Path(tempfile.mkdtemp(dir=".")).absolute()
+        self._door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._door.bind(path := str(self._folder / "socket"))
+        self._door.listen()
+        self._door.settimeout(_PATIENCE_S)
+        command = [*launcher, *job.command(list(wrapper), job.turns * job.rounds_a_turn + 1)]
+        with open(self._folder / "output", "w") as output:
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                env={**job.environment, **dict(environment), "LOCKSTEP_SOCKET": path},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        for each in (self._door, *self._peers):
+            each.close()
+        if (self.process.wait() and not self._may_fail) or failure:
+            output = (self._folder / "output").read_text(errors="replace")
+            raise SystemExit(f"{self.process.args} did not finish its turns:\n{output}")
+
+    def wait_until_ready(self):
+        self._peers = [self._door.accept()[0] for _ in range(self._job.processes)]
+        self._wait_for_turns_end()
+
+    def _wait_for_turns_end(self):
+        begins, ends = zip(*(_SPAN.unpack(peer.recv(64)) for peer in self._peers), strict=True)
+        return max(ends) - min(begins)
+
+    def take_turn(self):
+        for peer in self._peers:
+            peer.send(_ROUNDS.pack(self._job.rounds_a_turn))
+        self.total_ns += self._wait_for_turns_end()
+
+
+def _signal_all(pids, number):
+    for pid in pids:
+        os.kill(pid, number)
+
+
+def _conduct(job, bare, other, beside=(), is_beside_idle=False):
+    """The seconds that a round takes in each copy."""
+    try:
+        for _ in range(job.turns):
+            _signal_all(beside, signal.SIGSTOP)
+            bare.take_turn()
+            _signal_all(() if is_beside_idle else beside, signal.SIGCONT)
+            other.take_turn()
+    finally:
+        _signal_all(beside, signal.SIGCONT)
+    return [each.total_ns / 1e9 / job.turns / job.rounds_a_turn for each in (bare, other)]
+
+
+def beside_peer(job, environment=(), **options):
+    with Copy(job, environment=environment, **options) as other, Copy(job) as bare:
+        other.wait_until_ready()
+        bare.wait_until_ready()
+        return _conduct(job, bare, other)
+
+
+def beside_gpuleak(job, only_the_hook=False):
+    Path("trace.json").unlink(missing_ok=True)
+    parent = Path(tempfile.mkdtemp(dir=".")).absolute()
+    with contextlib.ExitStack() as copies:
+        other = copies.enter_context(Copy(job, [*TRACED[:-1], "--journal-dir", parent, "--"]))
+        (journals,) = wait_for(lambda: list(parent.glob("*/processes")))
+        wrapper = ["env", f"LD_PRELOAD={hook_path()}", f"GPULEAK_JOURNALS={journals}"]
+        wrapper += [sys.executable, "-S", "-c", _LEAVE_A_JOURNAL]
+        bare = copies.enter_context(Copy(job, wrapper=wrapper))
+        other.wait_until_ready()
+        bare.wait_until_ready()
+        (sampler,) = samplers_among(procfs.family(other.process.pid))
+        seconds = _conduct(job, bare, other, [other.process.pid, sampler], only_the_hook)
+    report = report_of("trace.json")
+    assert report["call_count"] and not report["gaps"], report["gaps"]
+    return seconds
+
+
+def print_change(job, tool, pairs):
+    changes = [100 * (other / bare - 1) for bare, other in pairs]
+    mean = f"{statistics.mean(changes):.1f}"
+    if len(changes) > 1:
+        mean += f" ± {statistics.stdev(changes) / len(changes) ** 0.5:.1f}"
+    bare_ms = spread([1000 * bare for bare, _ in pairs], 2)
+    row(job, tool, len(pairs), bare_ms, spread(changes, 1, " to "), mean)
+
+
+def print_changes(figures):
+    heading("Job", "Under", "Pairs", "Bare, ms a round", "Slower, %", "Mean and its standard error")
+    for (job, tool), pairs in figures.items():
+        print_change(job, tool, pairs)
