@@ -1,4 +1,4 @@
-"""Times two copies of a job that are alive together and take turns of 10 to 50 ms.
+"""Times two copies of a job that are alive together and take turns of a few rounds.
 
 A shared machine's speed drifts by more between two runs than tracing costs. Here the drift hits
 both copies alike. gpuleak's own processes are stopped during the bare copy's turns, so that all
@@ -29,6 +29,8 @@ from gpuleak.capture.native import hook_path
 
 _SPAN, _ROUNDS = struct.Struct("qq"), struct.Struct("q")
 _PATIENCE_S = 120
+JOB_CORES = 4
+"""A job stays on the first ones."""
 
 # The sampler works harder if strangers are on the GPU. It takes this pid for one of the job's.
 _LEAVE_A_JOURNAL = """
@@ -95,16 +97,25 @@ def _signal_all(pids, number):
         os.kill(pid, number)
 
 
-def _conduct(job, bare, other, beside=(), is_beside_idle=False):
+def _keep_off_the_jobs_cores(pid):
+    """Woken while the job's cores are idle between turns, it would settle on one of them."""
+    cores = sorted(os.sched_getaffinity(0))
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores[JOB_CORES:] or cores)
+
+
+def _conduct(job, bare, other, helping=(), idle=()):
     """The seconds that a round takes in each copy."""
     try:
+        _signal_all(idle, signal.SIGSTOP)
         for _ in range(job.turns):
-            _signal_all(beside, signal.SIGSTOP)
+            _signal_all(helping, signal.SIGSTOP)
             bare.take_turn()
-            _signal_all(() if is_beside_idle else beside, signal.SIGCONT)
+            _signal_all(helping, signal.SIGCONT)
             other.take_turn()
     finally:
-        _signal_all(beside, signal.SIGCONT)
+        _signal_all([*helping, *idle], signal.SIGCONT)
     return [each.total_ns / 1e9 / job.turns / job.rounds_a_turn for each in (bare, other)]
 
 
@@ -115,7 +126,7 @@ def beside_peer(job, environment=(), **options):
         return _conduct(job, bare, other)
 
 
-def beside_gpuleak(job, only_the_hook=False):
+def beside_gpuleak(job, without=()):
     Path("trace.json").unlink(missing_ok=True)
     parent = Path(tempfile.mkdtemp(dir=".")).absolute()
     with contextlib.ExitStack() as copies:
@@ -127,7 +138,11 @@ def beside_gpuleak(job, only_the_hook=False):
         other.wait_until_ready()
         bare.wait_until_ready()
         (sampler,) = samplers_among(procfs.family(other.process.pid))
-        seconds = _conduct(job, bare, other, [other.process.pid, sampler], only_the_hook)
+        parts = {"reducer": other.process.pid, "sampler": sampler}
+        for pid in parts.values():
+            _keep_off_the_jobs_cores(pid)
+        idle = [parts.pop(name) for name in without]
+        seconds = _conduct(job, bare, other, parts.values(), idle)
     report = report_of("trace.json")
     assert report["call_count"] and not report["gaps"], report["gaps"]
     return seconds

@@ -14,17 +14,15 @@ from support.ring import (
     ring_command,
 )
 
-from gpuleak.capture.native import hook_path
 
-
-def ring_job(transport, program="mpi_ring", arguments="random 64 0", rounds_a_turn=5):
+def ring_job(transport, program="mpi_ring", arguments="random 16 0", rounds_a_turn=2):
     launcher = ring_command(transport)[:-1]
 
     def command(wrapper, rounds):
         return [*launcher, *wrapper, f"./{program}", rounds, *arguments.split()]
 
     environment = mpi_environment(prefix_of(transport))
-    return lockstep.Job(command, environment, 2, 200, rounds_a_turn)
+    return lockstep.Job(command, environment, 2, 1200, rounds_a_turn)
 
 
 def main(rounds):
@@ -32,7 +30,7 @@ def main(rounds):
     build_ring(Path(), extra=turn_taking)
     build_ring(Path(), source=STEADY_SOURCE, extra=turn_taking)
     ring = ring_job("openmpi5")
-    steady = ring_job("openmpi5", STEADY_SOURCE.stem, "", rounds_a_turn=25)
+    steady = ring_job("openmpi5", STEADY_SOURCE.stem, "", rounds_a_turn=10)
     tracer = measuring.with_cupti_tracer(measuring.programs(), {})
     traced, beside = lockstep.beside_gpuleak, lockstep.beside_peer
     variants = {
@@ -40,13 +38,13 @@ def main(rounds):
         ("steady ring, openmpi5", "gpuleak"): partial(traced, steady),
     }
     for name, variant in {
-        "the hook alone": partial(traced, ring, only_the_hook=True),
-        "the hook, with no journal": partial(beside, ring, {"LD_PRELOAD": str(hook_path())}),
+        "the hook and the sampler": partial(traced, ring, without=["reducer"]),
+        "the hook alone": partial(traced, ring, without=["reducer", "sampler"]),
         "CUPTI tracer": partial(beside, ring, tracer),
         "nothing": partial(beside, ring),
     }.items():
         variants["ring, openmpi5", name] = variant
     lockstep.print_changes(measuring.alternate(variants, rounds))
     # Once: it is far slower than any drift.
-    sanitized = beside(ring._replace(turns=40), wrapper=measuring.SANITIZED)
+    sanitized = beside(ring._replace(turns=100), wrapper=measuring.SANITIZED)
     lockstep.print_change("ring, openmpi5", "compute-sanitizer", [sanitized])

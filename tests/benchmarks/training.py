@@ -11,7 +11,7 @@ from support.programs import SOURCES
 
 def command(wrapper, steps):
     # Cores differ in speed, so both copies get the same ones.
-    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:3]))
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[: lockstep.JOB_CORES]))
     return [*wrapper, "taskset", "-c", cores, sys.executable, SOURCES / "python/training.py", steps]
 
 
