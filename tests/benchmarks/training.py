@@ -35,4 +35,4 @@ def main(rounds):
     measuring.run([*measuring.TRACED, *command([], 1)])
     short_count = report_of("trace.json")["call_count"]
     steps = job.turns * job.rounds_a_turn
-    print(f"\nTraced calls: {short_count} with 1 step, {long_count} with {steps} and one mark.")
+    print(f"\nTraced calls: {short_count} with 1 step, {long_count} with {steps}.")
