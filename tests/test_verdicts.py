@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 from support.commands import MIB
-from support.synthetic import GIB, Job, ring_trace, sometimes
+from support.synthetic import GIB, Job, by_chance, ring_trace, sometimes
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import rule
@@ -103,3 +103,29 @@ def test_owner_that_frees_everything_in_its_shutdown_loop_does_not_leak(tmp_path
     owner.exit()
     holder.exit()
     assert set(verdicts(job.trace())) == {"bounded"}
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_cache_that_wanders_and_ends_on_a_high_is_not_accused(tmp_path, is_marked):
+    evict = by_chance(10)
+    traces = (ring_trace(tmp_path, seed, 120, evict, is_marked=is_marked) for seed in range(40))
+    findings = [each for trace in traces for each in diagnose(trace).findings]
+    assert {each.verdict for each in findings} == {"bounded", "undecided"}
+    assert any("wanders" in each.reason for each in findings)
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_small_leak_under_much_work_in_flight_is_a_leak(tmp_path, is_marked):
+    job = Job(tmp_path)
+    process = job.start()
+    for number in range(24):
+        batch = [(100 * number + each + 1) * GIB for each in range(100)]
+        for address in batch:
+            process.call("cuMemAlloc_v2", address, 8 * MIB)
+        job.wait(0.05)
+        for address in batch[1:]:
+            process.call("cuMemFree_v2", address)
+        if is_marked:
+            process.mark()
+    process.exit()
+    assert verdicts(job.trace()) == ["leak"]

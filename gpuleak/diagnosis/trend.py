@@ -27,6 +27,12 @@ class Judgement(NamedTuple):
     reason: str
 
 
+_WANDERING = Judgement(
+    UNDECIDED,
+    "Its troughs rose, but by little more than the level wanders. A longer run would decide.",
+)
+
+
 class Standard(NamedTuple):
     """How much evidence makes a leak."""
 
@@ -98,6 +104,8 @@ def judge_trend(history: History, standard: Standard) -> Judgement:
         and steps >= standard.fewest_steps
         and _piles_up(history, history.iterations[window])
     ):
+        if _wanders(history, history.iterations[window]):
+            return _WANDERING
         return Judgement(LEAK, "Its troughs keep rising from iteration to iteration.")
     if _has_levelled_off(history, rise_ns, steps, standard):
         return Judgement(BOUNDED, "It stopped growing while the job went on.")
@@ -111,13 +119,15 @@ def judge_trend(history: History, standard: Standard) -> Judgement:
     # A short run's clock shows the scheduler more than the program.
     if rise_ns < standard.untimed_rise_ns:
         axes.append(series.entered[window])
-    is_rising = any(_piles_up(history, axis) for axis in axes)
-    if is_rising and steps >= standard.fewest_steps:
+    rising_axes = [axis for axis in axes if _piles_up(history, axis)]
+    if rising_axes and steps >= standard.fewest_steps:
+        if all(_wanders(history, axis) for axis in rising_axes):
+            return _WANDERING
         return Judgement(LEAK, "Its troughs keep rising with the work.")
     has_only_risen = bool(np.all(np.diff(series.low_counts[window]) >= 0))
     arrivals = (series.entered[history.last] - series.entered[history.first]) / history.holder_count
     is_young = _SUSPECT_STEPS <= steps < 2 * _LEAK_STEPS and has_only_risen and arrivals < steps + 1
-    if is_rising or (is_young and standard.suspects_few_steps):
+    if rising_axes or (is_young and standard.suspects_few_steps):
         return Judgement(
             UNDECIDED,
             f"It grew {steps:.0f} times and had not levelled off when the run ended. "
@@ -155,16 +165,32 @@ def _piles_up(history: History, axis: Figures, may_stall: bool = False) -> bool:
         arrivals = series.entered[history.last] - series.entered[history.first]
         is_steady = arrivals >= 2 * _SLICES * holders and np.all(np.diff(sizes) > 0)
         return bool(is_steady and sizes[-1] >= 1.5 * sizes[3] and _is_replaced_by_larger(history))
-    late = low_counts[np.searchsorted(axis, (axis[0] + axis[-1]) / 2) :]
-    swing = int(np.max(np.maximum.accumulate(late) - late))
     # A cache that limits bytes wanders in count, and one that limits entries wanders in bytes.
     is_sized = np.count_nonzero(np.diff(sizes)) >= 2
     return bool(
         counts[-1] - counts[0] >= _LEAK_STEPS * holders
-        and keeps_rising(counts, swing, may_stall)
+        and keeps_rising(counts, _late_swing(axis, low_counts), may_stall)
         and _sets_new_highs(axis, series.counts[window], counts)
         and (not is_sized or _sets_new_highs(axis, series.size_bytes[window], sizes))
     )
+
+
+def _late_swing(axis: Figures, lows: Figures) -> int:
+    """The deepest fall in the second half."""
+    late = lows[np.searchsorted(axis, (axis[0] + axis[-1]) / 2) :]
+    return int(np.max(np.maximum.accumulate(late) - late))
+
+
+def _wanders(history: History, axis: Figures) -> bool:
+    """A cache that evicts by chance can end on a high. Work in flight swings too, but each time
+    it comes back to a floor that is no lower than the last."""
+    lows = history.series.low_counts[history.first : history.last + 1]
+    troughs = slice_troughs(axis, lows)
+    if troughs[-1] - troughs[1] <= history.holder_count:
+        return False  # It rose in bytes, not in count.
+    floors = np.minimum.reduceat(lows, _slice_starts(axis))
+    is_faint = troughs[-1] - troughs[3] <= 2 * _late_swing(axis, lows)
+    return bool(is_faint and np.any(np.diff(floors) < 0))
 
 
 def _is_replaced_by_larger(history: History) -> bool:
@@ -180,11 +206,16 @@ def _sets_new_highs(axis: Figures, levels: Figures, troughs: Figures) -> bool:
     return bool(gain > (troughs[-1] - troughs[1]) / 10)
 
 
+def _slice_starts(axis: Figures) -> Figures:
+    starts = axis[0] + (axis[-1] - axis[0]) * np.arange(_SLICES) / _SLICES
+    indexes: Figures = np.minimum(np.searchsorted(axis, starts), len(axis) - 1)
+    return indexes
+
+
 def slice_troughs(axis: Figures, lows: Figures) -> Figures:
     """For each slice of the axis, the level that is never undercut from there on."""
     floor = np.minimum.accumulate(lows[::-1])[::-1]
-    starts = axis[0] + (axis[-1] - axis[0]) * np.arange(_SLICES) / _SLICES
-    troughs: Figures = floor[np.minimum(np.searchsorted(axis, starts), len(floor) - 1)]
+    troughs: Figures = floor[_slice_starts(axis)]
     return troughs
 
 

@@ -73,6 +73,11 @@ class Process:
         head = (NUMBERS[name], 0, flags, result, self.stack(at or name), 1)
         self._records.append((*head, enter_ns, self._job.now_ns, handle, size, related, context))
 
+    def mark(self):
+        if (definition := "mark\t0\tstep") not in self._lines:
+            self._lines.append(definition)
+        self.call("gpuleak_mark")
+
     def exit(self):
         self._job.wait(0.001)
         self._exit_ns = self._job.now_ns
@@ -101,7 +106,7 @@ class Process:
         (self.folder / "status").write_bytes(status)
 
 
-def ring_trace(folder, seed, rounds, evict, ranks=2):
+def ring_trace(folder, seed, rounds, evict, ranks=2, is_marked=False):
     """`evict(cache, generator)` returns the mappings to close after each open."""
     generator, job = random.Random(seed), Job(folder)
     processes = [job.start(rank) for rank in range(ranks)]
@@ -123,6 +128,8 @@ def ring_trace(folder, seed, rounds, evict, ranks=2):
                 processes[peer].call("cuIpcCloseMemHandle", address)
             owner.call("cuMemFree_v2", GIB)
         job.wait(generator.uniform(0.01, 0.03))
+        for process in processes if is_marked else ():
+            process.mark()
     for process, cache in zip(processes, caches, strict=True):
         process.call("MPI_Finalize")
         for address, _ in cache:
@@ -133,3 +140,15 @@ def ring_trace(folder, seed, rounds, evict, ranks=2):
 
 def sometimes(chance):
     return lambda cache, generator: [cache.pop()] if generator.random() < chance else []
+
+
+def by_chance(entries):
+    """A cache that wanders around this many."""
+
+    def evict(cache, generator):
+        evicted = [each for each in cache if generator.random() < 1 / entries]
+        for each in evicted:
+            cache.remove(each)
+        return evicted
+
+    return evict
