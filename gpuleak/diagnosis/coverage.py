@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuleak.diagnosis.libraries import POOLING_LIBRARIES
+from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
@@ -89,3 +91,14 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
         )
     if any(not sample.is_settled for each in sampled for sample in each.samples):
         yield "NVML was always sampled during a call, so the terms of the growth are approximate."
+
+
+def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
+    """A framework that allocates from the driver's own pool shows each tensor."""
+    libraries = {
+        view.stacks[(each.made or each.holder).stack].library
+        for view in views
+        for each in view.node.holdings
+        if each.kind in ("device-memory", "host-memory", "managed-memory", "memory-handle")
+    }
+    return tuple(sorted(libraries & POOLING_LIBRARIES.keys()))

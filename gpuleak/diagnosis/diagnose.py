@@ -64,6 +64,7 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
         selection=selection.describe(),
         attached=trace.attached,
         process_growth=tuple(sorted(growth, key=lambda each: -each.growth_bytes)),
+        unseen_pools=coverage.find_unseen_pools(views),
     )
 
 

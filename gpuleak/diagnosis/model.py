@@ -6,6 +6,8 @@ from msgspec import Struct, field
 
 LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
 SEVERITY = (LEAK, MISUSE, UNDECIDED, BOUNDED)
+INCOMPLETE, CLEAN = "incomplete", "clean"
+"""Verdicts that only a whole run can have."""
 
 
 class Record(Struct, frozen=True):
@@ -135,6 +137,8 @@ class Finding(Record, frozen=True):
     remedies: tuple[Remedy, ...] = ()
     advice: tuple[str, ...] = ()
     outliers: tuple[Outliers, ...] = ()
+    legacy_ids: tuple[str, ...] = ()
+    """The ids that earlier releases gave it, where those differ."""
 
 
 class Growth(Record, frozen=True):
@@ -169,6 +173,8 @@ class DeviceReport(Record, frozen=True):
     """From the baseline to the end of the work."""
     bytes_by_finding: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For each finding's id, its part of `held_bytes` at each point of the timeline."""
+    seconds_until_full: float | None = None
+    """From the peak, at the rate of all that is still growing on it."""
 
 
 class Balance(Record, frozen=True):
@@ -212,7 +218,17 @@ class Diagnosis(Record, frozen=True):
     attached: bool = False
     process_growth: tuple[ProcessGrowth, ...] = ()
     """The fastest first."""
+    unseen_pools: tuple[str, ...] = ()
+    """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
 
     @property
     def failing(self) -> list[Finding]:
         return [each for each in self.findings if each.verdict in (LEAK, MISUSE)]
+
+    @property
+    def verdict(self) -> str:
+        """Of the whole run."""
+        verdicts = {each.verdict for each in self.findings}
+        if worst := next((each for each in (LEAK, MISUSE, UNDECIDED) if each in verdicts), None):
+            return worst
+        return INCOMPLETE if self.gaps or self.exit_status or not self.call_count else CLEAN

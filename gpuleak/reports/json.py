@@ -16,7 +16,8 @@ def as_plain_data(diagnosis: Diagnosis) -> dict[str, Any]:
         {"bytes" if name == "size_bytes" else name: value for name, value in finding.items()}
         for finding in report["findings"]
     ]
-    return {"schema_version": SCHEMA_VERSION, "complete": not diagnosis.gaps, **report}
+    head = {"verdict": diagnosis.verdict, "complete": not diagnosis.gaps}
+    return {"schema_version": SCHEMA_VERSION, **head, **report}
 
 
 def write_json(diagnosis: Diagnosis, file: TextIO) -> None:
