@@ -34,6 +34,13 @@ class Reading(msgspec.Struct, frozen=True, tag=True):
     """Whether the device's figure was the same before and after the processes were listed."""
 
 
+class Launches(msgspec.Struct, frozen=True, tag=True):
+    """The work clocks that have moved, by journal."""
+
+    time_ns: _TimeNs
+    counts: dict[str, Annotated[int, msgspec.Meta(ge=0, le=2**50)]]
+
+
 class Death(msgspec.Struct, frozen=True, tag=True):
     journal: str
     time_ns: _TimeNs
@@ -62,7 +69,7 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     time_ns: _TimeNs
 
 
-Entry = Inventory | Reading | Death | OuterPid | GpuUser | NvmlFailure | Finished
+Entry = Inventory | Reading | Launches | Death | OuterPid | GpuUser | NvmlFailure | Finished
 
 
 class NodeLogWriter:

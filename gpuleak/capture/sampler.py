@@ -16,9 +16,17 @@ from gpuleak.capture import clock, procfs
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.memory_sampler import MemorySampler
 from gpuleak.capture.native import HOOK_NAME
-from gpuleak.capture.node_log import Death, Finished, GpuUser, NodeLogWriter, NvmlFailure, OuterPid
+from gpuleak.capture.node_log import (
+    Death,
+    Finished,
+    GpuUser,
+    Launches,
+    NodeLogWriter,
+    NvmlFailure,
+    OuterPid,
+)
 from gpuleak.capture.roll_call import RollCall
-from gpuleak.capture.status import Identity
+from gpuleak.capture.status import Identity, read_status
 
 _FAMILY_INTERVAL_S = 1.0
 _SHARE_FOR_FAMILY = 1 / 300
@@ -29,6 +37,8 @@ class Sampler:
     def __init__(self, folder: JournalFolder) -> None:
         self._log = NodeLogWriter(folder.node_log)
         self._roll = RollCall(folder.processes)
+        self._journals = folder.processes
+        self._launch_counts: dict[str, int] = {}
         self._pids: dict[str, int] = {}
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
@@ -54,6 +64,7 @@ class Sampler:
                     if (stat := procfs.read_stat(pid))
                 }
             self._call_roll()
+            self._read_work_clocks()
             if time.monotonic() > next_census or not self._memory.gpu_pids <= self._known_gpu_pids:
                 began_s = time.thread_time()
                 self._note_gpu_users(roots)
@@ -76,6 +87,14 @@ class Sampler:
             self._memory.note_arrival(self._pids.get(name))
         for name in self._roll.take_deaths(asks_all=is_last):
             self._log.write(Death(name, clock.now_ns()))
+
+    def _read_work_clocks(self) -> None:
+        """A job may go for hours without a traced call, whose record would carry its clock."""
+        statuses = {name: read_status(self._journals / name) for name in self._roll.living}
+        counts = {name: each.launch_count for name, each in statuses.items() if each}
+        if moved := {k: v for k, v in counts.items() if v != self._launch_counts.get(k, 0)}:
+            self._log.write(Launches(clock.now_ns(), moved))
+        self._launch_counts = counts
 
     def _note_pid(self, journal: str, identity: Identity) -> None:
         if identity.pid_namespace == procfs.pid_namespace():

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from gpuleak.capture.procfs import is_running, pid_namespace
 
 _LAYOUT = struct.Struct("<8sQQQQQqQ")
+_LEASE_AND_WORK = struct.Struct("<QQ")
 _MAGIC = b"gpuleak1"
 _NAME = re.compile(r"(\d{1,18})-(\d{1,9})-(\d{1,18})(?:-(\d{1,9})|\.failed-(\d{1,4}))", re.ASCII)
 STOPPED_BY_BACKLOG, STOPPED_BY_DETACH = -1, -2
@@ -38,6 +39,8 @@ class Status(NamedTuple):
     lost_calls: int
     stop_reason: int
     lock_shows_life: int
+    launch_count: int = 0
+    """Kernel and graph launches, copies and fills so far."""
 
     @property
     def has_detached(self) -> bool:
@@ -62,10 +65,15 @@ def read_status(journal: Path) -> Status | None:
     """None until the hook has published the journal."""
     try:
         with open_in_journal(journal / "status") as file:
-            magic, *fields = _LAYOUT.unpack(os.pread(file.fileno(), _LAYOUT.size, 0))
+            page = os.pread(file.fileno(), _LAYOUT.size + _LEASE_AND_WORK.size, 0)
+        magic, *fields = _LAYOUT.unpack_from(page)
     except (OSError, struct.error):
         return None
-    return Status(*fields) if magic == _MAGIC else None
+    # A journal that gpuleak itself keeps has neither.
+    _, launch_count = _LEASE_AND_WORK.unpack(
+        page[_LAYOUT.size :].ljust(_LEASE_AND_WORK.size, b"\0")
+    )
+    return Status._make((*fields, launch_count)) if magic == _MAGIC else None
 
 
 def report_reduced(journal: Path, total_bytes: int) -> None:

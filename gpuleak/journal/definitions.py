@@ -46,6 +46,7 @@ class Definitions:
     gaps: dict[tuple[str, str], None] = field(default_factory=dict)
     observed: tuple[int, str] | None = None
     """For a process that is only watched: its pid here, and why it has no hook."""
+    counts_work: bool = False
     damaged_lines: int = 0
     _read_bytes: int = 0
 
@@ -68,6 +69,8 @@ class Definitions:
         match fields:
             case ["program", path]:
                 self.program = path
+            case ["counts-work"]:
+                self.counts_work = True
             case ["setting", entry]:
                 name, _, value = entry.partition("=")
                 self.settings[name] = value

@@ -33,6 +33,8 @@ class Call(NamedTuple):
     """Or, for what belongs to no context, the figure that docs/internals.md lists."""
     repeats: int = 1
     """How many calls like it it stands for."""
+    launch_count: int = 0
+    """The low 32 bits of its process's count of launches, copies and fills."""
 
     @property
     def ran_out_of_memory(self) -> bool:
@@ -46,6 +48,13 @@ class ProcessEnd(NamedTuple):
     """When its exit handlers ran, or 0 if they never did."""
     has_detached: bool = False
     """The process goes on, and only its journal ends."""
+
+
+class WorkReading(NamedTuple):
+    time_ns: int
+    process: str
+    launch_count: int
+    is_last: bool = False
 
 
 class MemoryReading(NamedTuple):
@@ -69,4 +78,4 @@ class Charge(NamedTuple):
     size_bytes: int
 
 
-Event = Call | ProcessEnd | MemoryReading | Charge
+Event = Call | ProcessEnd | WorkReading | MemoryReading | Charge

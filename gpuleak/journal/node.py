@@ -2,16 +2,16 @@
 
 import bisect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 
 import numpy as np
 
 from gpuleak.capture.folder import JournalFolder, Run
-from gpuleak.capture.node_log import Reading
+from gpuleak.capture.node_log import Launches, Reading
 from gpuleak.capture.status import Identity, parse_identity, read_status
-from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd
+from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd, WorkReading
 from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
 from gpuleak.journal.sampler_log import SamplerLog
 from gpuleak.journal.segments import Fold, unfolded
@@ -46,10 +46,18 @@ class NodeJournals:
         is_behind = True
         while is_behind:
             goal_ns = END_OF_TIME_NS if now_ns is None else now_ns - _WRITING_NS
-            readings, has_more = self.sampler.read_more(folder.node_log)
+            entries, has_more = self.sampler.read_more(folder.node_log)
             self._discover(folder, now_ns)
-            if readings:
-                self.early_events += self._split_by_owner(readings)
+            if entries:
+                self.early_events += self._split_by_owner(
+                    e for e in entries if isinstance(e, Reading)
+                )
+                self.early_events += (
+                    WorkReading(each.time_ns, *count)
+                    for each in entries
+                    if isinstance(each, Launches)
+                    for count in each.counts.items()
+                )
                 self.early_events.sort(key=_time)
             limit_ns = min(goal_ns, self.sampler.latest_ns) if has_more else goal_ns
             horizon_ns = self._read_calls(folder, limit_ns, fold)
@@ -112,6 +120,7 @@ class NodeJournals:
                     self.early_events.append(
                         ProcessEnd(end_ns, journal.name, status.exit_ns, status.has_detached)
                     )
+            self.early_events += journal.last_work()
         return horizon_ns
 
     def outer_pid(self, name: str) -> int | None:
@@ -130,7 +139,7 @@ class NodeJournals:
     def local_pids(self) -> set[int]:
         return set(self.names_by_pid())
 
-    def _split_by_owner(self, readings: list[Reading]) -> Iterator[MemoryReading | Charge]:
+    def _split_by_owner(self, readings: Iterable[Reading]) -> Iterator[MemoryReading | Charge]:
         ours = self.names_by_pid()
         observed = [
             (each.definitions.observed[0], each)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuleak.capture.status import Identity, Status, is_being_written, read_status, report_reduced
 from gpuleak.journal.definitions import Definitions
-from gpuleak.journal.events import Call
+from gpuleak.journal.events import Call, WorkReading
 from gpuleak.journal.segments import RECORD, Batch, Fold, Records, read_records
 
 BACKDATING_NS = 250_000_000
@@ -28,6 +28,7 @@ class ProcessJournal:
     end_ns: int | None = None
     is_exhausted: bool = False
     """The process has ended and every record is read."""
+    has_last_work: bool = False
     unreadable_records: int = 0
     latest_ns: int = 0
     read_counts: dict[str, int] = field(default_factory=dict)
@@ -104,9 +105,9 @@ class ProcessJournal:
         joined = np.concatenate([each.view(np.uint8) for each in taken]).view(RECORD)
         records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns))
         self.taken_count += len(joined)
-        calls = []
+        calls, counts_work = [], self.definitions.counts_work
         for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
-            number, device, flags, result, stack, _, enter_ns, exit_ns = record[:8]
+            number, device, flags, result, stack, work, enter_ns, exit_ns = record[:8]
             if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
                 self.unreadable_records += repeat
                 continue
@@ -115,8 +116,17 @@ class ProcessJournal:
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
-            calls.append(Call._make(head + record[6:] + (repeat,)))
+            calls.append(Call._make(head + record[6:] + (repeat, work * counts_work)))
         return calls
+
+    def last_work(self) -> list[WorkReading]:
+        """Once, as soon as it is known when the process left off."""
+        status = self.status
+        ends = (status.stopped_ns, status.exit_ns, self.is_exhausted and self.end_ns)
+        if self.has_last_work or not any(ends):
+            return []
+        self.has_last_work = True
+        return [WorkReading(min(filter(None, ends)) - 1, self.name, status.launch_count, True)]
 
     def missing_segments(self) -> int:
         numbers = [int(name[:8]) for name in self.read_counts]

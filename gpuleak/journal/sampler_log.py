@@ -12,6 +12,7 @@ from gpuleak.capture.node_log import (
     Finished,
     GpuUser,
     Inventory,
+    Launches,
     NvmlFailure,
     OuterPid,
     Reading,
@@ -32,7 +33,7 @@ class SamplerLog:
     segment: str = ""
     read_bytes: int = 0
 
-    def read_more(self, folder: Path) -> tuple[list[Reading], bool]:
+    def read_more(self, folder: Path) -> tuple[list[Reading | Launches], bool]:
         """Reads one segment's worth, and says whether another is waiting."""
         names = sorted(path.name for path in folder.glob("*.jsonl") if path.name >= self.segment)
         if not names:
@@ -51,10 +52,12 @@ class SamplerLog:
             self.segment, self.read_bytes = names[1], 0
         return readings, len(names) > 1
 
-    def _add(self, entry: node_log.Entry) -> list[Reading]:
+    def _add(self, entry: node_log.Entry) -> list[Reading | Launches]:
         match entry:
             case Reading():
                 self.latest_ns = entry.end_ns
+                return [entry]
+            case Launches():
                 return [entry]
             case Inventory():
                 self.inventory = entry

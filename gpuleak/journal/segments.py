@@ -18,7 +18,7 @@ RECORD = np.dtype(
         ("flags", "u1"),
         ("result", "<i4"),
         ("stack", "<u4"),
-        ("thread", "<u4"),
+        ("work", "<u4"),
         ("enter_ns", "<i8"),
         ("exit_ns", "<i8"),
         ("handle", "<u8"),

@@ -75,6 +75,8 @@ class Reference:
     """Where it starts in the memory or the multicast object that it refers to."""
     holding: Holding | None = None
     booked_bytes: int = 0
+    born: int = 0
+    """When it came into its holding, by the clock of that holding's lives."""
 
 
 def _owners_state(reference: Reference, allocation: Allocation) -> tuple[str, Site]:
@@ -138,6 +140,7 @@ class Graph:
         if holding := reference.holding:
             holding.endings[ending] = holding.endings.get(ending, 0) + 1
             self.holdings.adjust(holding, -1, -reference.booked_bytes)
+            holding.lives.end(reference.born)
             reference.holding = None
         if (allocation := reference.allocation) is None:
             return
@@ -183,6 +186,8 @@ class Graph:
         else:
             if former:
                 self.holdings.adjust(former, -1, -reference.booked_bytes)
+                former.lives.end(reference.born)
             reference.holding = self.holdings.find(key)
+            reference.born = reference.holding.lives.begin()
             self.holdings.adjust(reference.holding, 1, size_bytes)
         reference.booked_bytes = size_bytes

@@ -7,6 +7,8 @@ its references. So the holdings that count add up to the memory that exists.
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpuleak.ledger.work import Lives, WorkClock
+
 
 class Site(NamedTuple):
     process: str
@@ -40,15 +42,18 @@ class Level(NamedTuple):
     low_count: int
     low_bytes: int
     entered: int
+    high_bytes: int
 
 
 @dataclass(slots=True, eq=False)
 class Holding:
     key: HoldingKey
+    lives: Lives
     count: int = 0
     size_bytes: int = 0
     low_count: int = 0
     low_bytes: int = 0
+    high_bytes: int = 0
     entered: int = 0
     peak_count: int = 0
     peak_bytes: int = 0
@@ -57,9 +62,10 @@ class Holding:
     endings: dict[Ending, int] = field(default_factory=dict)
 
     def take_level(self) -> Level:
-        """The present totals and the lowest since this was last asked."""
-        level = Level(self.count, self.size_bytes, self.low_count, self.low_bytes, self.entered)
-        self.low_count, self.low_bytes = self.count, self.size_bytes
+        """The present totals, and the extremes since this was last asked."""
+        lows = (self.low_count, self.low_bytes)
+        level = Level(self.count, self.size_bytes, *lows, self.entered, self.high_bytes)
+        self.low_count, self.low_bytes, self.high_bytes = self.count, self.size_bytes, 0
         return level
 
 
@@ -70,11 +76,20 @@ class Holdings:
     device_bytes: dict[str | None, int] = field(default_factory=dict)
     device_changes: dict[str | None, int] = field(default_factory=dict)
     """Of `device_bytes`, since someone last cleared this."""
+    clocks: dict[str, WorkClock] = field(default_factory=dict)
+    moved_clocks: dict[str, WorkClock] = field(default_factory=dict)
+
+    def clock(self, process: str) -> WorkClock:
+        """For a caller that is about to advance it."""
+        clock = self.clocks.get(process) or self.clocks.setdefault(process, WorkClock())
+        self.moved_clocks[process] = clock
+        return clock
 
     def find(self, key: HoldingKey) -> Holding:
         holding = self.by_key.get(key)
         if holding is None:
-            holding = self.by_key[key] = Holding(key)
+            processes = {key.holder.process, (key.owner or key.holder).process}
+            holding = self.by_key[key] = Holding(key, Lives(tuple(map(self.clock, processes))))
         return holding
 
     def adjust(self, holding: Holding, count: int, size_bytes: int) -> None:
@@ -84,8 +99,9 @@ class Holdings:
             holding.entered += count
             if holding.count > holding.peak_count:
                 holding.peak_count = holding.count
-            if holding.size_bytes > holding.peak_bytes:
-                holding.peak_bytes = holding.size_bytes
+            if holding.size_bytes > holding.high_bytes:
+                holding.high_bytes = holding.size_bytes
+                holding.peak_bytes = max(holding.peak_bytes, holding.size_bytes)
         else:
             if holding.count < holding.low_count:
                 holding.low_count = holding.count

@@ -12,6 +12,7 @@ from gpuleak.journal.events import (
     Event,
     MemoryReading,
     ProcessEnd,
+    WorkReading,
 )
 from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Failures, explain_failure
@@ -23,6 +24,8 @@ from gpuleak.ledger.rules.pools import record_graph_step
 from gpuleak.ledger.samples import DeviceSamples
 from gpuleak.ledger.timeline import Timeline
 
+_NO_WORK = ("release", "find", "launch")
+"""The hook has counted a launch already."""
 _OWNER_SEARCH_NS = 500_000_000
 _DEATH_NOTICE_NS = 50_000_000
 _DRIVER_CLEANUP_NS = 500_000_000
@@ -50,6 +53,10 @@ class Ledger:
                 self._apply_call(event)
             elif isinstance(event, MemoryReading):
                 self._apply_reading(event)
+            elif isinstance(event, WorkReading):
+                self.holdings.clock(event.process).advance_to(event.launch_count)
+                if event.is_last:
+                    self._milestone(event.time_ns)
             elif isinstance(event, Charge):
                 self._apply_charge(event)
             elif event.has_detached:
@@ -104,6 +111,9 @@ class Ledger:
 
     def _apply_call(self, call: Call) -> None:
         process = self.books.process(call.process)
+        clock = self.holdings.clock(call.process)
+        if call.launch_count:
+            clock.advance_to_low_bits(call.launch_count)
         if call.type.kind == "mark":
             self._count_mark(call)
             return
@@ -118,6 +128,8 @@ class Ledger:
         if call.type.kind == "phase":
             self._enter_phase(process, call)
         elif not call.flags & NO_EFFECT:
+            if call.type.action not in _NO_WORK:
+                clock.total += call.repeats
             self._apply_rule(process, call)
 
     def _apply_rule(self, process: ProcessState, call: Call) -> None:
@@ -174,6 +186,7 @@ class Ledger:
             holding.endings.clear()
             holding.take_level()
         self.holdings.changed = {each: None for each in self.holdings.by_key.values() if each.count}
+        self.holdings.moved_clocks = dict(self.holdings.clocks)
         self._milestone(now_ns)
 
     def _enter_phase(self, process: ProcessState, call: Call) -> None:
@@ -181,6 +194,9 @@ class Ledger:
             process.work_start_ns = call.time_ns
         elif call.type.action == "shut-down" and process.shutdown_ns is None:
             process.shutdown_ns = call.time_ns
+            # What the last calls changed belongs to the work, which ends just before this call.
+            self._milestone(call.time_ns - 1)
+            return
         elif call.type.action == "find":
             process.attached_ns, process.has_whole_census = call.time_ns, bool(call.handle)
             process.released_in_census.clear()

@@ -19,6 +19,8 @@ class Moment:
     held_bytes: int
     levels: dict[Holding, Level]
     """Of the holdings that changed since the moment before."""
+    work: dict[str, int]
+    """Likewise, of the processes' clocks."""
     samples: dict[str, Sample] = field(default_factory=dict)
     is_milestone: bool = False
 
@@ -45,6 +47,8 @@ class Timeline:
             time_ns = max(time_ns, self.moments[-1].time_ns)
         levels = {holding: holding.take_level() for holding in holdings.changed}
         holdings.changed.clear()
+        work = {process: clock.total for process, clock in holdings.moved_clocks.items()}
+        holdings.moved_clocks.clear()
         self.level_count += len(levels)
         self.moments.append(
             Moment(
@@ -52,6 +56,7 @@ class Timeline:
                 self.call_count,
                 sum(holdings.device_bytes.values()),
                 levels,
+                work,
                 is_milestone=is_milestone,
             )
         )
@@ -79,11 +84,12 @@ class Timeline:
         # Evenly in time and in calls, so that neither a burst nor a long calm loses its shape.
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
-        kept, carried = [], dict[Holding, Level]()
+        kept, carried, work = [], dict[Holding, Level](), dict[str, int]()
         for moment in self.moments:
             _merge_levels(carried, moment.levels)
+            work |= moment.work
             if moment in keep:
-                moment.levels, carried = carried, {}
+                moment.levels, moment.work, carried, work = carried, work, {}, {}
                 kept.append(moment)
         self.moments = kept
         self.level_count = sum(len(moment.levels) for moment in kept)
@@ -95,7 +101,8 @@ def _merge_levels(earlier: dict[Holding, Level], later: dict[Holding, Level]) ->
         if before := earlier.get(holding):
             low_count = min(before.low_count, level.low_count)
             low_bytes = min(before.low_bytes, level.low_bytes)
-            level = Level(level.count, level.size_bytes, low_count, low_bytes, level.entered)
+            high_bytes = max(before.high_bytes, level.high_bytes)
+            level = Level(*level[:2], low_count, low_bytes, level.entered, high_bytes)
         earlier[holding] = level
 
 

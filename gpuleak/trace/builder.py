@@ -10,6 +10,7 @@ from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger import holdings
 from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.ledger import Ledger
+from gpuleak.ledger.work import Lives, WorkClock
 from gpuleak.trace import model
 from gpuleak.trace.names import Names, intern, is_hook
 from gpuleak.trace.ranks import find_rank
@@ -38,6 +39,14 @@ def build_trace(
     )
 
 
+def _lives(lives: Lives) -> model.Lives | None:
+    if lives.origin < 0:
+        return None
+    cohorts = [model.Cohort(birth, count, death) for (birth, death), count in lives.ended.items()]
+    cohorts += (model.Cohort(birth, count) for birth, count in lives.alive.items() if count)
+    return model.Lives(min(lives.origin, _LARGEST), min(lives.bin_work, _LARGEST), cohorts)
+
+
 class _NodeBuilder:
     def __init__(self, journals: NodeJournals, ledger: Ledger, names: Names) -> None:
         self._journals = journals
@@ -49,7 +58,14 @@ class _NodeBuilder:
 
     def build(self, gaps: Iterable[tuple[str, str]]) -> model.Node:
         run, inventory = self._journals.run, self._journals.sampler.inventory
-        processes = [self._process(journal) for journal in self._ordered]
+        work: dict[str, list[model.WorkLevel]] = {each.name: [] for each in self._ordered}
+        for index, moment in enumerate(self._ledger.timeline.moments):
+            for name, total in moment.work.items():
+                if (levels := work.get(name)) is not None and not (
+                    levels and levels[-1].work == total
+                ):
+                    levels.append(model.WorkLevel(index, min(total, _LARGEST)))
+        processes = [self._process(journal, work[journal.name]) for journal in self._ordered]
         node_holdings, failures = self._holdings(), self._failures()
         return model.Node(
             host=run.host,
@@ -80,7 +96,8 @@ class _NodeBuilder:
     def _site(self, site: holdings.Site) -> model.Site:
         return model.Site(self._process_index[site.process], self._stack(*site))
 
-    def _process(self, journal: ProcessJournal) -> model.Process:
+    def _process(self, journal: ProcessJournal, work: list[model.WorkLevel]) -> model.Process:
+        clock = self._ledger.holdings.clocks.get(journal.name, WorkClock())
         state, definitions = self._ledger.books.process(journal.name), journal.definitions
         return model.Process(
             pid=(self._journals.run.attached and self._journals.outer_pid(journal.name))
@@ -124,13 +141,16 @@ class _NodeBuilder:
             end_ns=self._time_if(state.end_ns),
             stopped_recording_ns=self._time_if(journal.status.stopped_ns),
             attached_ns=self._time_if(state.attached_ns),
+            work=work,
+            launch_count=min(clock.launch_count, _LARGEST) if definitions.counts_work else None,
         )
 
     def _holdings(self) -> list[model.Holding]:
         levels: dict[holdings.Holding, list[model.Level]] = {}
         for index, moment in enumerate(self._ledger.timeline.moments):
             for holding, level in moment.levels.items():
-                figures = (min(figure, _LARGEST) for figure in level)
+                high_bytes = level.high_bytes if level.high_bytes > level.size_bytes else 0
+                figures = (min(figure, _LARGEST) for figure in (*level[:5], high_bytes))
                 levels.setdefault(holding, []).append(model.Level(index, *figures))
         return [self._holding(holding, history) for holding, history in levels.items()]
 
@@ -154,6 +174,7 @@ class _NodeBuilder:
                 model.Ending(how, self._stack(key.holder.process, stack), in_shutdown, count)
                 for (how, stack, in_shutdown), count in holding.endings.items()
             ],
+            lives=_lives(holding.lives) if holding.peak_count > 1 else None,
         )
 
     def _failures(self) -> list[model.Failure]:

@@ -59,6 +59,11 @@ class Balance(Record, frozen=True):
     closes_in_shutdown: Amount = 0
 
 
+class WorkLevel(Record, frozen=True, array_like=True):
+    moment: Index
+    work: Amount
+
+
 class Process(Record, frozen=True):
     pid: Index
     program: str
@@ -79,6 +84,10 @@ class Process(Record, frozen=True):
     end_ns: TimeNs | None = None
     stopped_recording_ns: TimeNs | None = None
     attached_ns: TimeNs | None = None
+    work: list[WorkLevel] = []
+    """Its launches, copies, fills and traced calls other than releases, wherever that changed."""
+    launch_count: Amount | None = None
+    """The first three of those in all. None if they were not counted."""
 
 
 class Sample(Record, frozen=True, array_like=True):
@@ -104,6 +113,23 @@ class Level(Record, frozen=True, array_like=True):
     low_count: Amount
     low_bytes: Amount
     entered: Amount
+    high_bytes: Amount = 0
+    """The most since the level before, where that is more than `size_bytes`."""
+
+
+class Cohort(Record, frozen=True, array_like=True):
+    birth: Index
+    count: Amount
+    death: Index | None = None
+
+
+class Lives(Record, frozen=True):
+    """When references came and went, in bins of their holder's and their owner's work together."""
+
+    origin: Amount
+    bin_work: Amount
+    cohorts: list[Cohort]
+    """Without those that went in the bin of their birth, or in the next."""
 
 
 class Ending(Record, frozen=True):
@@ -128,6 +154,7 @@ class Holding(Record, frozen=True):
     peak_bytes: Amount = 0
     overhead_bytes: Amount = 0
     endings: list[Ending] = []
+    lives: Lives | None = None
 
 
 class FailedCall(Record, frozen=True):

@@ -1,11 +1,12 @@
 """Shortens a node's timeline, so that a trace of many nodes stays small."""
 
 import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuleak.trace.model import Device, Holding, Level, Node
+from gpuleak.trace.model import Device, Holding, Node, Process, WorkLevel
 
 _SLICES_IN_ALL = 12288
 _FEWEST_SLICES = 24
@@ -30,6 +31,7 @@ def thinned(node: Node, node_count: int) -> Node:
     return replace(
         node,
         moments_ns=[node.moments_ns[moment] for moment in kept],
+        processes=[_with_less_work(each, position) for each in node.processes],
         holdings=[_with_fewer_levels(each, position) for each in node.holdings],
         devices=[
             replace(
@@ -75,18 +77,23 @@ def _telling_samples(device: Device, marked: list[int], slices: int) -> set[int]
     return wanted
 
 
+def _with_less_work(process: Process, position: list[int]) -> Process:
+    latest = {position[each.moment]: each.work for each in process.work}
+    return replace(process, work=[WorkLevel(*each) for each in latest.items()])
+
+
 def _with_fewer_levels(holding: Holding, position: list[int]) -> Holding:
-    levels: list[Level] = []
-    low_count = low_bytes = None
-    for level, following in zip(holding.levels, [*holding.levels[1:], None], strict=False):
-        if low_count is None or level.low_count < low_count:
-            low_count = level.low_count
-        if low_bytes is None or level.low_bytes < low_bytes:
-            low_bytes = level.low_bytes
-        moment = position[level.moment]
-        if following is None or position[following.moment] != moment:
-            levels.append(
-                Level(moment, level.count, level.size_bytes, low_count, low_bytes, level.entered)
+    levels = []
+    for moment, group in itertools.groupby(holding.levels, lambda each: position[each.moment]):
+        *_, last = merged = list(group)
+        high_bytes = max(max(each.size_bytes, each.high_bytes) for each in merged)
+        levels.append(
+            replace(
+                last,
+                moment=moment,
+                low_count=min(each.low_count for each in merged),
+                low_bytes=min(each.low_bytes for each in merged),
+                high_bytes=high_bytes if high_bytes > last.size_bytes else 0,
             )
-            low_count = low_bytes = None
+        )
     return replace(holding, levels=levels)

@@ -17,6 +17,11 @@ HOSTILE = (
 )
 
 
+def anonymous(text):
+    text = text.replace(str(TESTS), "/src/tests")
+    return re.sub(r'/[^"\t\n]*/pytest-\d+/(popen-gw\d+/)?\w+', "/build", text)
+
+
 def keep_anonymous(path, destination):
     """Copies a trace without what identifies the machine or its folders."""
     trace = msgspec.to_builtins(read_trace(path))
@@ -24,8 +29,7 @@ def keep_anonymous(path, destination):
         node.update(host="gpu-node", boot_id="")
         for number, device in enumerate(node["devices"]):
             device["uuid"] = f"GPU-{number}"
-    text = msgspec.json.encode(trace).decode().replace(str(TESTS), "/src/tests")
-    text = re.sub(r'/[^"]*/pytest-\d+/(popen-gw\d+/)?\w+', "/build", text)
+    text = anonymous(msgspec.json.encode(trace).decode())
     destination.parent.mkdir(parents=True, exist_ok=True)
     destination.write_bytes(gzip.compress(text.encode(), mtime=0))
 

@@ -6,6 +6,7 @@
 #include "process.h"
 #include "redirects.h"
 #include "system.h"
+#include "work.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -39,6 +40,7 @@ static void follow_until_released(void) {
     bool has_lost_redirect = false;
     for (unsigned polls = 1; lease_holds(); polls++) {
         pause_ns(POLL_NS);
+        STORE(*published_work(), read_work());
         if (polls % POLLS_BETWEEN_CHECKS)
             continue;
         notice_unloads();

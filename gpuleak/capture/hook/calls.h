@@ -38,6 +38,7 @@ enum action {
     ACTION_import,
     ACTION_change,
     ACTION_launch,
+    ACTION_count,
     ACTION_set,
     ACTION_find,
     ACTION_start_work,

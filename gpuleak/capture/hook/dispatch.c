@@ -8,6 +8,7 @@
 #include "stack_cache.h"
 #include "stacks.h"
 #include "system.h"
+#include "work.h"
 
 #include <errno.h>
 #include <string.h>
@@ -65,7 +66,7 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
     if (start_journal()) {
         bool succeeded = record->result == 0;
         record->call = row + 1;
-        record->thread = thread_id();
+        record->work = (uint32_t)read_work();
         record->handle |= read_source(call->handle, invocation, succeeded);
         record->size = read_source(call->size, invocation, succeeded);
         record->related = read_source(call->related, invocation, succeeded);
@@ -112,6 +113,8 @@ HOT_CODE word dispatch(unsigned entry, const struct invocation *invocation) {
         errno = EOPNOTSUPP;
         return call->handle == RETURNED ? 0 : (word)call->library->not_supported;
     }
+    if (call->action == ACTION_launch)
+        count_work();
     if ((call->only_if && !LOAD(*call->only_if)) || is_second_entry(call, invocation))
         return invoke(call, target, invocation);
 

@@ -2,10 +2,13 @@
  *
  * Each call has two entries. The exported one takes the symbol's place and continues at the next
  * definition, which may be another interposer. The direct one replaces an address that a look-up
- * found inside the traced library, and continues there and nowhere else. */
+ * found inside the traced library, and continues there and nowhere else.
+ *
+ * A call that is only counted never comes to C: its entries add to the work clock and jump on. */
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
+#define SLOT_ENTRY_BYTES 16
 #define SPARE_ENTRIES 256 /* direct entries after the last row's, bound at run time */
 #define EXPORTED_ENTRY 0x4000
 
@@ -38,9 +41,11 @@ struct route {
 /* How many of a call's one-word arguments travel on the stack. */
 #define STACK_WORDS(arguments) ((arguments) - REGISTER_ARGUMENTS)
 
-extern char direct_entries[];
+extern char direct_entries[], slot_entries[];
 
 word dispatch(unsigned entry, const struct invocation *invocation);
+/* Where a call that is only counted continues, for its first time. Never NULL. */
+void *find_counted_target(unsigned entry, word caller);
 struct route route_dlsym(void *handle, const char *name, const char *unused, word caller);
 struct route route_dlvsym(void *handle, const char *name, const char *version, word caller);
 

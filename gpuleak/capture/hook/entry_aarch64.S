@@ -9,6 +9,18 @@
     b trampoline
 .endm
 
+.macro ENTRY action, entry, targets
+    .ifc \action, count
+    mov w9, #\entry
+    adrp x16, \targets + 8 * (\entry & ~EXPORTED_ENTRY)
+    ldr x16, [x16, :lo12:\targets + 8 * (\entry & ~EXPORTED_ENTRY)]
+    b count
+    .balign DIRECT_ENTRY_BYTES
+    .else
+    ENTER \entry
+    .endif
+.endm
+
 .macro FUNCTION name
     .globl \name
     .type \name, %function
@@ -22,7 +34,7 @@ FUNCTION direct_entries
     .cfi_startproc
     .set row, 0
 #define UNEXPORTED CALL
-#define CALL(...) ENTER row; .set row, row + 1
+#define CALL(name, library, kind, action, ...) ENTRY action, row, real_targets; .set row, row + 1
 #include "calls.def"
 #undef CALL
 
@@ -33,7 +45,8 @@ FUNCTION direct_entries
     .set row, EXPORTED_ENTRY
 #undef UNEXPORTED
 #define UNEXPORTED(...) .set row, row + 1
-#define CALL(name, ...) FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
+#define CALL(name, library, kind, action, ...) \
+    FUNCTION name; ENTRY action, row, next_targets; .size name, . - name; .set row, row + 1
 #include "calls.def"
 #undef CALL
     .cfi_endproc
@@ -53,13 +66,38 @@ FUNCTION direct_entries
     .cfi_restore x30
 .endm
 
+.macro ARGUMENTS move
+    \move x0, x1, [sp, #16]
+    \move x2, x3, [sp, #32]
+    \move x4, x5, [sp, #48]
+    \move x6, x7, [sp, #64]
+.endm
+
+/* Counts a call and continues at x16, with every argument where it was. */
+count:
+    cbz x16, first_count
+1:  adrp x10, work_clock
+    ldr x10, [x10, :lo12:work_clock]
+    ldr x11, [x10]
+    add x11, x11, #1
+    str x11, [x10]
+    br x16
+first_count:
+    OPEN_FRAME 80
+    ARGUMENTS stp
+    mov w0, w9
+    mov x1, x30
+    bl find_counted_target
+    mov x16, x0
+    ARGUMENTS ldp
+    CLOSE_FRAME 80
+    b 1b
+    .cfi_endproc
+
 /* Builds a struct invocation on the stack. */
 trampoline:
     OPEN_FRAME 112
-    stp x0, x1, [sp, #16]
-    stp x2, x3, [sp, #32]
-    stp x4, x5, [sp, #48]
-    stp x6, x7, [sp, #64]
+    ARGUMENTS stp
     add x10, sp, #112
     stp x30, x10, [sp, #80]
     str x29, [sp, #96]

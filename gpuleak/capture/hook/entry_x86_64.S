@@ -10,6 +10,25 @@
     jmp trampoline
 .endm
 
+.macro ENTRY action, entry, targets
+    .ifc \action, count
+    mov $\entry, %eax
+    mov \targets + 8 * (\entry & ~EXPORTED_ENTRY)(%rip), %r11
+    jmp count
+    .else
+    ENTER \entry
+    .endif
+.endm
+
+.macro SAVE_ARGUMENTS
+    mov %rdi, 0(%rsp)
+    mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov %rcx, 24(%rsp)
+    mov %r8, 32(%rsp)
+    mov %r9, 40(%rsp)
+.endm
+
 .macro FUNCTION name
     .globl \name
     .type \name, @function
@@ -23,7 +42,8 @@ FUNCTION direct_entries
     .cfi_startproc
     .set row, 0
 #define UNEXPORTED CALL
-#define CALL(...) .balign DIRECT_ENTRY_BYTES; ENTER row; .set row, row + 1
+#define CALL(name, library, kind, action, ...) \
+    .balign DIRECT_ENTRY_BYTES; ENTRY action, row, real_targets; .set row, row + 1
 #include "calls.def"
 #undef CALL
 
@@ -34,9 +54,49 @@ FUNCTION direct_entries
     .set row, EXPORTED_ENTRY
 #undef UNEXPORTED
 #define UNEXPORTED(...) .set row, row + 1
-#define CALL(name, ...) .balign 16; FUNCTION name; ENTER row; .size name, . - name; .set row, row + 1
+#define CALL(name, library, kind, action, ...) \
+    .balign 16; FUNCTION name; ENTRY action, row, next_targets; .size name, . - name; \
+    .set row, row + 1
 #include "calls.def"
 #undef CALL
+
+/* After an attach, these stand in the driver's slots. Rows that are recorded leave theirs unused. */
+    .balign SLOT_ENTRY_BYTES
+    .hidden slot_entries
+FUNCTION slot_entries
+    .set row, 0
+#undef UNEXPORTED
+#define UNEXPORTED CALL
+#define CALL(...) \
+    .balign SLOT_ENTRY_BYTES; mov slot_targets + 8 * row(%rip), %r11; jmp count; .set row, row + 1
+#include "calls.def"
+#undef CALL
+    .cfi_endproc
+
+/* Counts a call and continues at %r11, with every argument where it was. */
+count:
+    .cfi_startproc
+    test %r11, %r11
+    jz 2f
+1:  mov work_clock(%rip), %rax
+    incq (%rax)
+    jmp *%r11
+2:  sub $56, %rsp
+    .cfi_adjust_cfa_offset 56
+    SAVE_ARGUMENTS
+    mov %eax, %edi
+    mov 56(%rsp), %rsi
+    call find_counted_target
+    mov %rax, %r11
+    mov 0(%rsp), %rdi
+    mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
+    mov 24(%rsp), %rcx
+    mov 32(%rsp), %r8
+    mov 40(%rsp), %r9
+    add $56, %rsp
+    .cfi_adjust_cfa_offset -56
+    jmp 1b
     .cfi_endproc
 
 /* Builds a struct invocation on the stack. */
@@ -44,12 +104,7 @@ trampoline:
     .cfi_startproc
     sub $72, %rsp
     .cfi_adjust_cfa_offset 72
-    mov %rdi, 0(%rsp)
-    mov %rsi, 8(%rsp)
-    mov %rdx, 16(%rsp)
-    mov %rcx, 24(%rsp)
-    mov %r8, 32(%rsp)
-    mov %r9, 40(%rsp)
+    SAVE_ARGUMENTS
     mov 72(%rsp), %rdi
     mov %rdi, 48(%rsp)
     lea 80(%rsp), %rdi

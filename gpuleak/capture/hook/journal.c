@@ -32,6 +32,7 @@ struct status {
     int64_t stop_reason; /* an errno value, or a STOPPED_BY */
     uint64_t lock_shows_life;
     uint64_t lease_ns; /* until when an attached hook records; gpuleak keeps putting it off */
+    uint64_t work;
 };
 
 /* Threads that meet at one lane move to another, and each lane fills its own segments. */
@@ -255,6 +256,8 @@ void note_orderly_exit(void) {
     if (status)
         STORE(status->exit_ns, now_ns());
 }
+
+uint64_t *published_work(void) { return &journal.status->work; }
 
 bool lease_holds(void) { return now_ns() < LOAD(journal.status->lease_ns); }
 

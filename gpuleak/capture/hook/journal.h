@@ -16,7 +16,8 @@ struct record {
     uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */
     uint8_t device, flags;
     int32_t result;
-    uint32_t stack, thread;
+    uint32_t stack;
+    uint32_t work; /* the low bits of the work clock */
     uint64_t enter_ns, exit_ns;
     uint64_t handle, size, related;
     uint64_t context; /* or one more figure, for what belongs to no context */
@@ -40,6 +41,9 @@ void append_record(const struct record *record);
 void append_definition(const char *text, size_t length);
 void count_lost_call(void);
 void note_orderly_exit(void);
+
+/* Where the sampler reads the work clock. */
+uint64_t *published_work(void);
 
 /* For a hook that was attached. No other thread may be writing when it closes. */
 bool lease_holds(void);

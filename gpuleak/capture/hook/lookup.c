@@ -13,7 +13,7 @@
 typedef void *(*dlsym_function)(void *, const char *);
 typedef void *(*dlvsym_function)(void *, const char *, const char *);
 
-HOT_DATA static void *real[ROW_COUNT], *next[ROW_COUNT];
+HOT_DATA void *real_targets[ROW_COUNT], *next_targets[ROW_COUNT];
 
 /* Each is a row in the top 16 bits and a function below, and never changes once it is set. */
 static word spares[SPARE_ENTRIES];
@@ -48,14 +48,14 @@ void *wrap_function(unsigned row, void *function) {
 RARE static void *learn_real_target(unsigned row) {
     int saved_errno = errno;
     void *found = find_symbol(calls[row].library->file_prefix, calls[row].name);
-    STORE(real[row], found);
+    STORE(real_targets[row], found);
     errno = saved_errno;
     return found;
 }
 
 /* The function inside the traced library. */
 static void *real_target(unsigned row) {
-    void *found = LOAD(real[row]);
+    void *found = LOAD(real_targets[row]);
     return found ? found : learn_real_target(row);
 }
 
@@ -68,7 +68,7 @@ static void *substitute(unsigned row, void *address) {
         return DIRECT_ENTRY(row);
     /* Another version of the symbol, or a second copy of the library. */
     struct module module;
-    if (find_module_at((word)address, &module) &&
+    if (calls[row].action != ACTION_count && find_module_at((word)address, &module) &&
         module_is_named(&module, calls[row].library->file_prefix) && !is_in_hook(address))
         return wrap_function(row, address);
     return address;
@@ -112,16 +112,17 @@ RARE static void *learn_next_target(unsigned row, word caller) {
     if (!global)
         clear_loader_error();
     /* Going through the direct entry keeps the call visible to UCX, which patches that entry. */
-    found = substitute(row, found);
+    void *entry = substitute(row, found);
+    found = calls[row].action == ACTION_count ? found : entry;
     /* A process has one driver, but each Python wheel may bring its own copy of a library. */
-    if (global || (found == DIRECT_ENTRY(row) && calls[row].library == &library_cuda))
-        STORE(next[row], found);
+    if (global || (entry == DIRECT_ENTRY(row) && calls[row].library == &library_cuda))
+        STORE(next_targets[row], found);
     errno = saved_errno;
     return found;
 }
 
 static void *next_target(unsigned row, word caller) {
-    void *found = LOAD(next[row]);
+    void *found = LOAD(next_targets[row]);
     return found ? found : learn_next_target(row, caller);
 }
 
@@ -134,6 +135,14 @@ void *find_target(unsigned entry, word caller, unsigned *row) {
     word spare = LOAD(spares[entry - ROW_COUNT]);
     *row = spare >> SPARE_ROW_SHIFT;
     return (void *)(spare & (((word)1 << SPARE_ROW_SHIFT) - 1));
+}
+
+static CUresult not_supported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+__attribute__((used)) void *find_counted_target(unsigned entry, word caller) {
+    unsigned row;
+    void *target = find_target(entry, caller, &row);
+    return target ? target : (void *)not_supported;
 }
 
 /* Answers as if the hook exported nothing: a program may probe for a library this way. */
@@ -190,7 +199,7 @@ void substitute_driver_entry(const struct invocation *invocation, struct record 
     for (unsigned row = 0; row < ROW_COUNT; row++) {
         if (calls[row].library != &library_cuda || !is_version_of(calls[row].name, asked))
             continue;
-        traced_name = true;
+        traced_name = calls[row].action != ACTION_count;
         if (*answer == real_target(row) || *answer == DIRECT_ENTRY(row)) {
             *answer = DIRECT_ENTRY(row);
             return;
@@ -208,8 +217,8 @@ __attribute__((visibility("default"))) int dlclose(void *handle) {
     int saved_errno = errno;
     if (notice_unloads()) {
         for (unsigned row = 0; row < ROW_COUNT; row++) {
-            STORE(real[row], NULL);
-            STORE(next[row], NULL);
+            STORE(real_targets[row], NULL);
+            STORE(next_targets[row], NULL);
         }
         forget_questions();
     }

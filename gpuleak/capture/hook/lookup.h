@@ -3,6 +3,9 @@
 
 #include "calls.h"
 
+/* Where each row's direct and exported entries continue, once that is known. */
+extern void *real_targets[ROW_COUNT], *next_targets[ROW_COUNT];
+
 /* The function that an entry stands for, or NULL, and the row that describes it. */
 void *find_target(unsigned entry, word caller, unsigned *row);
 

@@ -11,6 +11,7 @@
 #include "stacks.h"
 #include "system.h"
 #include "unwind.h"
+#include "work.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -29,13 +30,6 @@ static char parent_folder[PATH_MAX - 256];
 static lock starting;
 HOT_DATA static bool started;
 static bool foreign_noted[COUNT_OF(foreign_runtimes)];
-static __thread uint32_t cached_thread_id;
-
-uint32_t thread_id(void) {
-    if (!cached_thread_id)
-        cached_thread_id = (uint32_t)syscall(SYS_gettid);
-    return cached_thread_id;
-}
 
 /* Copied early, because the program may clear its environment. */
 static void remember_folder(void) {
@@ -76,7 +70,12 @@ static void define_process(void) {
     add_line("program");
     add_text(program);
     define_settings();
+    /* After an attach that depends on which calls can be redirected. */
+    if (!LOAD(was_attached))
+        add_line("counts-work");
     for (unsigned row = 0; row < ROW_COUNT; row++) {
+        if (calls[row].action == ACTION_count)
+            continue;
         add_line("call");
         add_number(row + 1);
         add_text(calls[row].name);
@@ -94,6 +93,9 @@ RARE static void start_journal_once(void) {
         remember_folder();
         describe_identity(identity, sizeof identity);
         if (*parent_folder && create_journal(parent_folder, identity)) {
+            /* A detach unmaps the status page, perhaps under a launch. */
+            if (!LOAD(was_attached))
+                keep_work_at(published_work());
             define_process();
             publish_journal();
         }
@@ -137,6 +139,7 @@ void note_foreign_runtimes(void) {
 }
 
 static void forget_recording(void) {
+    forget_work();
     forget_journal();
     forget_definitions();
     forget_stacks();
@@ -167,7 +170,6 @@ static void start_forked_child(void) {
     reset_unwinder_lock();
     find_clock_offset();
     starting = 0;
-    cached_thread_id = 0;
     errno = saved_errno;
 }
 

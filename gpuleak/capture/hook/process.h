@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 
 /* Starts the journal on first use. Returns whether records can be written. */
 bool start_journal(void);
@@ -12,8 +11,6 @@ bool restart_journal(const char *folder);
 void refuse_journal(const char *folder, int reason);
 
 void note_foreign_runtimes(void);
-
-uint32_t thread_id(void);
 
 /* Says what this process's journal cannot show. */
 void report_gap(const char *code, const char *detail);

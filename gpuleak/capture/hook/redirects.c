@@ -1,5 +1,6 @@
 #include "redirects.h"
 
+#include "definitions.h"
 #include "lookup.h"
 #include "modules.h"
 #include "process.h"
@@ -54,10 +55,25 @@ static void apply(struct redirect redirect) {
     exchange(&redirect, redirect.original, redirect.entry);
 }
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): the entry points read it */
+__attribute__((used)) void *slot_targets[ROW_COUNT];
+
+static void *entry_for_slot(unsigned row, void *function) {
+#ifdef __x86_64__
+    if (calls[row].action == ACTION_count) {
+        STORE(slot_targets[row], function);
+        return slot_entries + ((size_t)row * SLOT_ENTRY_BYTES);
+    }
+#endif
+    return wrap_function(row, function);
+}
+
 static void **find_slot(const struct module *driver, const uint8_t *code, unsigned row) {
     struct stub stub = read_stub(code);
     word slot = (word)code + stub.slot_offset;
-    bool is_sound = stub.slot_offset && stub.stack_words == calls[row].stack_words &&
+    /* A count moves no argument, so their number is all the same to it. */
+    bool is_count = calls[row].action == ACTION_count;
+    bool is_sound = stub.slot_offset && (is_count || stub.stack_words == calls[row].stack_words) &&
                     slot % sizeof(word) == 0 && segment_flags(driver, slot) & PF_W &&
                     is_writable(slot) && segment_flags(driver, *(word *)slot) & PF_X;
     return is_sound ? (void **)slot : NULL;
@@ -75,8 +91,13 @@ bool redirect_driver(void) {
         bool is_wanted = calls[row].library == &library_cuda && calls[row].action != ACTION_look_up;
         const uint8_t *code = is_wanted ? symbol_in(&driver, calls[row].name) : NULL;
         slots[row] = code ? find_slot(&driver, code, row) : NULL;
-        if (code && !slots[row])
+        if (code && !slots[row] && calls[row].action != ACTION_count)
             return false;
+    }
+    if (slots[ROW_cuLaunchKernel]) {
+        begin_definitions();
+        add_line("counts-work");
+        end_definitions();
     }
     /* Releases first: an acquisition whose release went unseen would look leaked. */
     for (int is_release = 1; is_release >= 0; is_release--) {
@@ -84,8 +105,8 @@ bool redirect_driver(void) {
             if (!slots[row] || (calls[row].action == ACTION_release) != is_release)
                 continue;
             void *original = LOAD(*slots[row]);
-            apply(
-                (struct redirect){slots[row], original, wrap_function(row, original), row, false});
+            void *entry = entry_for_slot(row, original);
+            apply((struct redirect){slots[row], original, entry, row, false});
         }
     }
     return true;

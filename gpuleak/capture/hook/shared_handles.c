@@ -28,7 +28,7 @@ static void watch(int descriptor, struct record *record) {
 /* Exported descriptors all look alike. A lock on the open file travels with every copy of it,
  * and shows in the receiver's fdinfo; a read lock on one far byte stands in nobody's way. */
 static word label(int descriptor, const struct record *record) {
-    word key = KEY_MARK | mix(mix(record->exit_ns, record->thread), descriptor) % KEY_MARK;
+    word key = KEY_MARK | mix(mix(record->exit_ns, syscall(SYS_gettid)), descriptor) % KEY_MARK;
     struct flock lock = {.l_type = F_RDLCK, .l_start = (off_t)key, .l_len = 1};
     return syscall(SYS_fcntl, descriptor, F_OFD_SETLK, &lock) ? 0 : key;
 }

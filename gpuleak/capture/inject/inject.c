@@ -25,7 +25,7 @@ static bool is_driver_understood(struct target *target) {
     for (size_t row = 0; driver && row < COUNT_OF(rows); row++) {
         word address = remote_symbol(driver, rows[row].name);
         if (!address || strcmp(rows[row].library, "cuda") != 0 ||
-            !strcmp(rows[row].action, "look_up"))
+            !strcmp(rows[row].action, "look_up") || !strcmp(rows[row].action, "count"))
             continue;
         uint8_t code[STUB_BYTES];
         if (!read_target(target, address, code, sizeof code))

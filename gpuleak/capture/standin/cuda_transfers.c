@@ -1,40 +1,14 @@
 /* What CUDA-aware MPI libraries call around a transfer, so that the real ones run on the stand-in.
- * Nothing is copied to or from a device, and everything is finished at once. */
+ * Everything is finished at once. */
 #include "driver.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #pragma GCC visibility push(default)
 /* NOLINTBEGIN(misc-use-internal-linkage, misc-unused-parameters): found by the loader */
 
 enum { PCI_BUS = 33, UNIFIED_ADDRESSING = 41, CAPABILITY_MAJOR = 75, DMA_BUF_SUPPORTED = 124 };
-
-static bool has_contents(CUdeviceptr address) {
-    const struct range *range = find_range(address);
-    return !range || range->kind == RANGE_MANAGED || range->kind == RANGE_HOST ||
-           range->kind == RANGE_REGISTERED;
-}
-
-CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
-    ENTER();
-    if (has_contents(to) && has_contents(from))
-        memmove((void *)to, (const void *)from, size);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    return cuMemcpy(to, from, size);
-}
-
-CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    return cuMemcpy(to, from, size);
-}
-
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
-    return cuMemcpy(to, from, size);
-}
 
 CUresult cuStreamAddCallback(CUstream stream, void (*callback)(CUstream, CUresult, void *),
                              void *data, unsigned flags) {

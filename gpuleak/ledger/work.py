@@ -1,0 +1,71 @@
+"""Each process's clock of work, and the lives of references by that clock."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+BINS = 64
+_RECORDED_BITS = 32
+
+
+@dataclass(slots=True, eq=False)
+class WorkClock:
+    """Launches, copies, fills and traced calls. Releases are no work, or a teardown would be."""
+
+    total: int = 0
+    launch_count: int = 0
+
+    def advance_to(self, launch_count: int) -> None:
+        """Readings come from two sources, and so not always in order."""
+        if launch_count > self.launch_count:
+            self.total += launch_count - self.launch_count
+            self.launch_count = launch_count
+
+    def advance_to_low_bits(self, low_bits: int) -> None:
+        ahead = (low_bits - self.launch_count) % (1 << _RECORDED_BITS)
+        if ahead < 1 << _RECORDED_BITS - 1:
+            self.advance_to(self.launch_count + ahead)
+
+
+@dataclass(slots=True, eq=False)
+class Lives:
+    """When a holding's references came and went, in bins that widen as the work goes on."""
+
+    clocks: tuple[WorkClock, ...]
+    """Its holder's and its owner's, which add up."""
+    origin: int = -1
+    """The work at its first birth."""
+    bin_work: int = 1
+    alive: Counter[int] = field(default_factory=Counter)
+    ended: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """By the bins of birth and death. Lives that span no whole bin are left out."""
+
+    def begin(self) -> int:
+        """Returns what `end` needs to be told."""
+        born = self._now()
+        self.alive[born // self.bin_work] += 1
+        return born
+
+    def end(self, born: int) -> None:
+        death, birth = self._now() // self.bin_work, born // self.bin_work
+        self.alive[birth] -= 1
+        if death - birth > 1:
+            self.ended[birth, death] += 1
+
+    def _now(self) -> int:
+        work = 0
+        for clock in self.clocks:
+            work += clock.total
+        if self.origin < 0:
+            self.origin = work
+        while work - self.origin >= BINS * self.bin_work:
+            self._widen()
+        return work - self.origin
+
+    def _widen(self) -> None:
+        alive, ended = self.alive, self.ended
+        self.bin_work, self.alive, self.ended = 2 * self.bin_work, Counter(), Counter()
+        for birth, count in alive.items():
+            self.alive[birth // 2] += count
+        for (birth, death), count in ended.items():
+            if death // 2 - birth // 2 > 1:
+                self.ended[birth // 2, death // 2] += count
