@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuleak.diagnosis.causes import Case, Cause
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.diagnosis.series import Figures, largest_rise
+from gpuleak.diagnosis.series import Figures, Series, largest_rise
 from gpuleak.trace.model import Holding
 
 
@@ -17,6 +19,15 @@ class Amounts(NamedTuple):
     nominal_bytes: int
     """What its references span, also where they take no memory."""
     bytes_per_s: float = 0
+
+
+class _Span(NamedTuple):
+    """One holder's references, from their first arrival in the work to their last."""
+
+    series: Series
+    first: int
+    last: int
+    work_end: int
 
 
 def measure(cases: Sequence[Case], lead: Case, has_starved: bool) -> Amounts:
@@ -31,18 +42,30 @@ def measure(cases: Sequence[Case], lead: Case, has_starved: bool) -> Amounts:
     size_bytes, is_growing = peak_bytes, lead.judgement.verdict != BOUNDED
     # A cache that evicts swings from round to round, and the top of a swing is not leaked.
     if lead.judgement.verdict == LEAK and not has_starved and all(map(_has_clear_end, causes)):
-        count, size_bytes = map(sum, zip(*map(_final_level, causes), strict=True))
+        spans = [span for cause in causes for span in _spans(cause, cause.holdings)]
+        count = sum(int(each.series.counts[each.last]) for each in spans)
+        size_bytes = sum(int(each.series.size_bytes[each.last]) for each in spans)
     elif is_growing and any(each.view.displaced_by(each.holdings) for each in causes):
         count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
-    rate = sum(_rate(cause, cause.holdings) for cause in causes) if is_growing else 0
+    rate = sum(rate_of(cause, cause.holdings) for cause in causes) if is_growing else 0
     return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
 
 
 def _peak(case: Case) -> tuple[int, int]:
-    if case.moment is None:
-        return _peak_count(case.cause), _peak_bytes(case.cause)
-    series = case.cause.series
-    return int(series.counts[case.moment]), int(series.size_bytes[case.moment])
+    """A thinned timeline may miss the very peak, which each holding remembers for itself."""
+    cause, series = case.cause, case.cause.series
+    if case.moment is not None:
+        return int(series.counts[case.moment]), int(series.size_bytes[case.moment])
+    if cause.view.selection.start:
+        return max(_gain_in_window(cause, series.counts), 1), _gain_in_window(
+            cause, series.high_bytes
+        )
+    in_work = [each for each in cause.holdings if _is_all_work(cause, each)]
+    counts, sizes = (each[: cause.work_end + 1] for each in (series.counts, series.high_bytes))
+    return (
+        max(int(counts.max()), 1, *(each.peak_count for each in in_work)),
+        max([int(sizes.max()), *(each.peak_bytes for each in in_work)]),
+    )
 
 
 def _net_gain(cause: Cause) -> tuple[int, int]:
@@ -50,24 +73,12 @@ def _net_gain(cause: Cause) -> tuple[int, int]:
     return largest_rise(series.counts[:end]), largest_rise(series.size_bytes[:end])
 
 
-def _peak_bytes(cause: Cause) -> int:
-    """A thinned timeline may miss the very peak, which each holding remembers for itself."""
-    if cause.view.selection.start:
-        return _gain_in_window(cause, cause.series.size_bytes)
-    at_moments = int(cause.series.size_bytes[: cause.work_end + 1].max())
-    in_work = (each for each in cause.holdings if _is_all_work(cause, each))
-    return max(at_moments, max((each.peak_bytes for each in in_work), default=0))
-
-
 def _is_all_work(cause: Cause, holding: Holding) -> bool:
-    before = [level for level in holding.levels if level.moment <= cause.work_end]
-    return bool(before) and before[-1].entered == holding.levels[-1].entered
-
-
-def _peak_count(cause: Cause) -> int:
-    if cause.view.selection.start:
-        return max(_gain_in_window(cause, cause.series.counts), 1)
-    return max(int(cause.series.counts[: cause.work_end + 1].max()), 1)
+    view = cause.view
+    if view.selection.end or view.node.processes[holding.holder.process].shutdown_ns is not None:
+        before = [level for level in holding.levels if level.moment <= cause.work_end]
+        return bool(before) and before[-1].entered == holding.levels[-1].entered
+    return holding.state not in ("stranded", "orphaned", "closed")
 
 
 def _gain_in_window(cause: Cause, figures: Figures) -> int:
@@ -75,40 +86,64 @@ def _gain_in_window(cause: Cause, figures: Figures) -> int:
     return int(figures[start : max(cause.work_end, start) + 1].max() - figures[start])
 
 
+def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
+    view, spans = cause.view, []
+    for process in cause.by_holder:
+        series = view.net_series([each for each in holdings if each.holder.process == process])
+        end = view.moment_at(view.work_end_ns(process))
+        if len(arrivals := np.flatnonzero(np.diff(series.entered[: end + 1], prepend=0))):
+            in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
+            spans.append(
+                _Span(series, int(in_work.min(initial=arrivals[-1])), int(arrivals[-1]), end)
+            )
+    return spans
+
+
 def _has_clear_end(cause: Cause) -> bool:
     """Without MPI, the last releases cannot be told from the work."""
     view = cause.view
-    is_mpi = all(view.node.processes[each].work_start_ns is not None for each in cause.by_holder)
-    return is_mpi and len(cause.histories) == 1 and not view.selection.start
+    starts_ns = [view.node.processes[each].work_start_ns for each in cause.by_holder]
+    if None in starts_ns or view.selection.start:
+        return False
+    return max(each or 0 for each in starts_ns) <= min(map(view.work_end_ns, cause.by_holder))
 
 
-def _final_level(cause: Cause) -> tuple[int, int]:
-    """The count and the bytes, with each holder's as of its last arrival."""
-    (history,) = cause.histories
-    return int(history.series.counts[history.last]), int(history.series.size_bytes[history.last])
-
-
-def _rate(cause: Cause, holdings: Sequence[Holding]) -> float:
-    if not cause.histories:
-        return 0
-    history = max(cause.histories, key=lambda each: each.last - each.first)
-    size_bytes = cause.view.net_series(holdings).size_bytes[history.first : history.last + 1]
-    seconds = int(history.times_ns[history.last] - history.times_ns[history.first]) / 1e9
-    return int(size_bytes.max() - size_bytes[0]) / seconds if seconds else 0
+def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
+    """Of the holders that worked at one time: those that follow each other do not add up."""
+    spans, rates = _spans(cause, holdings), []
+    for series, first, last, _ in spans:
+        seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
+        gain_bytes = int(series.size_bytes[first : last + 1].max() - series.size_bytes[first])
+        rates.append(gain_bytes / seconds if seconds else 0)
+    firsts, ends = np.array([each.first for each in spans]), np.array([e.work_end for e in spans])
+    return max((float(np.dot(rates, (firsts <= at) & (at <= ends))) for at in firsts), default=0)
 
 
 def per_iteration(cause: Cause) -> float:
     """Between the marks themselves, where no iteration's buffers are in flight."""
-    history = max(cause.histories, key=lambda each: each.iterations_during, default=None)
-    if history is None or history.iterations_during < 2:
+    counts = cause.view.iterations
+    if not counts.any() or not (spans := _spans(cause, cause.holdings)):
         return 0
-    counts = history.iterations
+    first, last = min(each.first for each in spans), max(each.last for each in spans)
+    if counts[last] - counts[first] < 2:
+        return 0
     first, last = (
-        int(counts.searchsorted(counts[at] + step))
-        for at, step in ((history.first, 1), (history.last, 0))
+        int(counts.searchsorted(counts[at] + step)) for at, step in ((first, 1), (last, 0))
     )
     sizes = cause.series.size_bytes
     return int(sizes[last] - sizes[first]) / max(int(counts[last] - counts[first]), 1)
+
+
+def bytes_by_holder(cause: Cause) -> dict[int, int]:
+    """The most that each process gained."""
+    start = cause.view.moment_at(cause.view.from_ns)
+    return {
+        process: largest_rise(np.append(0, sizes) if start == 0 else sizes[start:])
+        for process, holdings in cause.by_holder.items()
+        if len(
+            sizes := cause.view.net_series(holdings).size_bytes[: max(cause.work_end, start) + 1]
+        )
+    }
 
 
 def share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:
@@ -118,16 +153,17 @@ def share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) ->
     by_view = {case.cause.view: [case] for case in cases}
     explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
     explained -= sum(account.displaced_by(by_view.get(account.view, ())) for account in accounts)
-    return round(explained / observed, 4)
+    # It can grow by more than the device, if something else shrank meanwhile.
+    return round(min(explained / observed, 1), 4)
 
 
-def seconds_until_full(causes: Sequence[Cause], accounts: Sequence[DeviceAccount]) -> float | None:
-    """From the peak, on the device that would fill first."""
+def rates_by_device(
+    causes: Sequence[Cause], accounts: Sequence[DeviceAccount]
+) -> list[tuple[DeviceAccount, float]]:
     by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
-    estimates = []
-    for account in accounts:
-        cause, total_bytes = by_view.get(account.view), account.device.total_bytes
-        here = [each for each in cause.holdings if each.device == account.index] if cause else []
-        if cause and here and total_bytes and account.peak and (rate := _rate(cause, here)):
-            estimates.append(max(total_bytes - account.peak.used_bytes, 0) / rate)
-    return min(estimates, default=None)
+    return [
+        (account, rate_of(cause, here))
+        for account in accounts
+        if (cause := by_view.get(account.view))
+        and (here := [each for each in cause.holdings if each.device == account.index])
+    ]

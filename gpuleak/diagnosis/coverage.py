@@ -19,6 +19,11 @@ def count_gpu_calls(trace: Trace) -> int:
     )
 
 
+def count_launches(trace: Trace) -> int | None:
+    counts = [each.launch_count for node in trace.nodes for each in node.processes]
+    return sum(filter(None, counts)) if any(each is not None for each in counts) else None
+
+
 def find_gaps(trace: Trace) -> Iterator[str]:
     if not count_gpu_calls(trace) and trace.attached:
         if any(each.attached_ns for node in trace.nodes for each in node.processes):

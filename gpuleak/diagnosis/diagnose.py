@@ -9,7 +9,10 @@ from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse, unexplained
+from gpuleak.diagnosis.identity import distinct_ids
+from gpuleak.diagnosis.kinds import KINDS, dead_owner, growth_terms, misuse
+from gpuleak.diagnosis.kinds.objects import without_companions
+from gpuleak.diagnosis.kinds.peaks import with_peaks_named
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.observed import find_process_growth
@@ -30,18 +33,20 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
     accounts: list[DeviceAccount] = []
     for view in views:
         on_node = [case for find in KINDS for case in find(view)]
+        on_node = list(without_companions(list(with_peaks_named(on_node))))
         indexes = (
             at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
         )
         accounts += (DeviceAccount(view, index, on_node) for index in indexes)
         for case in on_node:
             cases[case.cause.key].append(case)
-    # In the order of their lines, so that ids stay apart and stay the same from run to run.
-    in_order = sorted(cases, key=lambda key: key.place)
-    findings = _with_distinct_ids([make_finding(cases[key], accounts) for key in in_order])
-    ids = {key: finding.id for key, finding in zip(in_order, findings, strict=True)}
+    # Release 0.2 made one finding of all the paths through a line.
+    ids, legacy_ids = distinct_ids(cases), distinct_ids(key.of_whole_line for key in cases)
+    findings = [
+        make_finding(cases[key], accounts, ids[key], legacy_ids[key.of_whole_line]) for key in ids
+    ]
     findings = _with_distinct_ids(misuse.fold_in(views, dead_owner.absorb_earlier_life(findings)))
-    findings += unexplained.find(accounts)
+    findings += growth_terms.find(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
     devices = tuple(account.report(ids) for account in accounts)
     growth = (each for view in views for each in find_process_growth(view))
@@ -64,6 +69,7 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
         selection=selection.describe(),
         attached=trace.attached,
         process_growth=tuple(sorted(growth, key=lambda each: -each.growth_bytes)),
+        launch_count=coverage.count_launches(trace),
         unseen_pools=coverage.find_unseen_pools(views),
     )
 

@@ -24,6 +24,7 @@ def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAlloc
         process=view.name(failure.site.process),
         site=stack.site,
         stack=stack.frames,
+        device=None if call.device is None else view.node.devices[call.device].uuid,
     )
 
 
@@ -42,7 +43,10 @@ def starved_by(cause: Cause) -> FailedAllocation | None:
     for failure, call in _in_order(view):
         nearby = (each for each in cause.holdings if each.device == call.device and each.counted)
         held_bytes = int(view.series(nearby).size_bytes[view.moment_at(call.time_ns)])
-        if held_bytes and call.size_bytes <= held_bytes + (call.free_bytes or 0):
+        # A call that failed although enough was free lacked something else, such as one piece.
+        free_bytes = call.free_bytes or 0
+        lacking_bytes = call.size_bytes - (free_bytes if free_bytes < call.size_bytes else 0)
+        if held_bytes and lacking_bytes <= held_bytes:
             return _describe(view, failure, call)
     return None
 

@@ -1,12 +1,19 @@
 """Folds the cases of one cause, from every node, into a finding."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.amounts import measure, per_iteration, seconds_until_full, share_of_growth
-from gpuleak.diagnosis.causes import Case, Cause, CauseKey
+from gpuleak.diagnosis.amounts import (
+    bytes_by_holder,
+    measure,
+    per_iteration,
+    rates_by_device,
+    share_of_growth,
+)
+from gpuleak.diagnosis.call_paths import CallPath, path_of, place_of
+from gpuleak.diagnosis.causes import MANY_PLACES, Case, Cause
 from gpuleak.diagnosis.failed_allocations import starved_by
+from gpuleak.diagnosis.identity import path_ids
 from gpuleak.diagnosis.model import (
     BOUNDED,
     SEVERITY,
@@ -15,6 +22,7 @@ from gpuleak.diagnosis.model import (
     ProcessName,
     Release,
     Remedy,
+    StackFrame,
     Variant,
 )
 from gpuleak.diagnosis.outliers import find_outliers
@@ -28,13 +36,9 @@ from gpuleak.units import format_bytes
 _MOST_VARIANTS = 8
 
 
-def finding_id(key: CauseKey) -> str:
-    """From names alone: lines and offsets move with every build."""
-    names = (key.kind, key.memory, key.library, key.component or "", *key.place[:2])
-    return hashlib.sha256("\0".join(names).encode()).hexdigest()[:12]
-
-
-def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Finding:
+def make_finding(
+    cases: Sequence[Case], accounts: Sequence[DeviceAccount], own_id: str, legacy_id: str
+) -> Finding:
     lead = min(cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
     causes = [case.cause for case in cases]
     view, key = lead.cause.view, lead.cause.key
@@ -42,22 +46,36 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
     example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
     holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
     owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
-    holder = make_party(view, example.holder, holders)
+    path, callers = path_of(view, example), lead.cause.callers
+    holders_caller = callers.holder
     seen = view.owner_site(example)
-    owner = make_party(view, seen[0], owners, seen[1]) if seen else None
+    if seen is None or seen[0].stack == example.holder.stack:
+        holders_caller = callers.owner
+    holder = make_party(view, example.holder, holders, None, _if_among(holders_caller, path))
+    owner = (
+        make_party(view, seen[0], owners, seen[1], _if_among(callers.owner, path)) if seen else None
+    )
     is_growing = lead.judgement.verdict != BOUNDED
     starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
     count, size_bytes, peak_bytes, nominal_bytes, rate = measure(cases, lead, bool(starved))
     share = share_of_growth(cases, accounts)
     # A registration's size says nothing of the device unless NVML bears it out.
-    fills_device = rate and (example.counted or share)
+    rates = rates_by_device(causes, accounts) if rate and (example.counted or share) else []
+    for account, rate_here in rates:
+        account.add_rate(rate_here)
+    times_s = [s for account, each in rates if (s := account.seconds_until_full(each)) is not None]
+    held: Counter[ProcessName] = Counter()
+    for cause in causes if lead.measure == "size" else ():
+        held.update({cause.view.name(k): v for k, v in bytes_by_holder(cause).items()})
     settings = [each.node.processes[site.process].settings for each, site in holders]
     remedies: tuple[Remedy, ...] = ()
     if lead.offers_remedies:
         remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
     return Finding(
-        id=finding_id(key),
-        kind=key.kind,
+        id=own_id,
+        legacy_ids=(legacy_id,) if legacy_id != own_id else (),
+        path_ids=path_ids(causes),
+        kind=lead.kind or key.kind,
         verdict=lead.judgement.verdict,
         memory=key.memory,
         size_bytes=size_bytes,
@@ -65,7 +83,8 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         count=count,
         summary=lead.summary.format(
             bytes=format_bytes(nominal_bytes), count=f"{count:,}", s="" if count == 1 else "s"
-        ),
+        )
+        + ", from many lines" * (key.place == MANY_PLACES),
         reason=lead.judgement.reason,
         holder=holder,
         owner=owner,
@@ -75,7 +94,8 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
         bytes_per_iteration=sum(map(per_iteration, causes)) or None if rate else None,
         iteration_mark=view.mark.state if view.mark else None,
         share_of_growth=share,
-        seconds_until_full=seconds_until_full(causes, accounts) if fills_device else None,
+        seconds_until_full=min(times_s, default=None),
+        bytes_by_holder=tuple(held[each] for each in holder.processes) if held else (),
         releases=_releases(causes),
         failed_allocation=lead.failed_allocation or starved,
         variants=_describe_variants(variants, view.stacks),
@@ -87,6 +107,11 @@ def make_finding(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> Fi
             *how_to_get_lines(view, owner or holder),
         ),
     )
+
+
+def _if_among(caller: StackFrame | None, path: CallPath) -> StackFrame | None:
+    frames = (*path.owner, *path.holder)
+    return caller if caller and place_of(caller) in map(place_of, frames) else None
 
 
 def _weight(holding: Holding) -> int:
@@ -123,7 +148,8 @@ def _links(causes: Sequence[Cause]) -> tuple[Link, ...]:
     for cause in causes:
         for holding in cause.holdings:
             holder, owner = holding.holder.process, (holding.owner or holding.holder).process
-            sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
+            if holder != owner:
+                sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
     return tuple(Link(*pair, size_bytes) for pair, size_bytes in sizes.most_common() if size_bytes)
 
 

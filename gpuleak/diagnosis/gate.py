@@ -20,6 +20,7 @@ class Policy(NamedTuple):
     max_rate: float | None = None
     max_unexplained: float | None = None
     max_undecided: float = 64 * MIB
+    max_undecided_count: float = 8
     baseline: Diagnosis | None = None
     suppressions: Sequence[Suppression] = ()
 
@@ -105,3 +106,6 @@ def _doubts(diagnosis: Diagnosis, policy: Policy, excused: dict[str, str]) -> It
     if undecided > policy.max_undecided:
         limit = format_bytes(policy.max_undecided)
         yield f"{format_bytes(undecided)} is undecided, more than {limit}"
+    unsized = (e for e in diagnosis.findings if e.id not in excused and not e.size_bytes)
+    if sum(e.count for e in unsized if e.verdict == UNDECIDED) > policy.max_undecided_count:
+        yield "x"

@@ -106,6 +106,8 @@ class FailedAllocation(Record, frozen=True):
     process: ProcessName
     site: StackFrame | None
     stack: tuple[StackFrame, ...]
+    device: str | None = None
+    """Its UUID."""
 
 
 class Finding(Record, frozen=True):
@@ -139,6 +141,10 @@ class Finding(Record, frozen=True):
     outliers: tuple[Outliers, ...] = ()
     legacy_ids: tuple[str, ...] = ()
     """The ids that earlier releases gave it, where those differ."""
+    path_ids: tuple[str, ...] = ()
+    """One for each call path in it."""
+    bytes_by_holder: tuple[int, ...] = ()
+    """The most that each of the holder's processes had of it, in their order."""
 
 
 class Growth(Record, frozen=True):
@@ -175,6 +181,8 @@ class DeviceReport(Record, frozen=True):
     """For each finding's id, its part of `held_bytes` at each point of the timeline."""
     seconds_until_full: float | None = None
     """From the peak, at the rate of all that is still growing on it."""
+    job_growth_bytes: int | None = None
+    """Of the job's own memory, from the end of start-up to its own peak."""
 
 
 class Balance(Record, frozen=True):
@@ -220,6 +228,8 @@ class Diagnosis(Record, frozen=True):
     """The fastest first."""
     unseen_pools: tuple[str, ...] = ()
     """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
+    launch_count: int | None = None
+    """Kernel and graph launches, copies and fills. None if they were not counted."""
 
     @property
     def failing(self) -> list[Finding]:

@@ -34,7 +34,8 @@ class NodeView:
         # The first iteration is warm-up.
         self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
-        self._activity: dict[int, Figures] = {}
+        self._work: dict[int, Figures] = {}
+        self._own_frames: dict[int, tuple[StackFrame, ...]] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         for holding in node.holdings:
             if selection.has_holding(node, holding):
@@ -44,6 +45,10 @@ class NodeView:
 
     def holdings_of(self, kind: str, state: str) -> list[Holding]:
         return self._by_state.get((kind, state), [])
+
+    @property
+    def selected_holdings(self) -> list[Holding]:
+        return [each for holdings in self._by_state.values() for each in holdings]
 
     def series(self, holdings: Iterable[Holding]) -> Series:
         return sum_series(holdings, len(self.times_ns))
@@ -64,7 +69,25 @@ class NodeView:
         """With the earlier references that they displace, as if those had been seen to come."""
         displaced = self.displaced_by(holdings)
         series = self.series(holdings)
-        return with_displaced(series, self.series(displaced)) if displaced else series
+        if not displaced:
+            return series
+        # Which path the earlier ones came by is not known, so each takes its share.
+        sides = {(each.kind, _releaser(each)) for each in holdings}
+        states = {each.state for each in holdings}
+        alike = (
+            e
+            for kind in {kind for kind, _ in sides}
+            for state in states
+            for e in self.holdings_of(kind, state)
+        )
+        everyone = sum(each.peak_count for each in alike if (each.kind, _releaser(each)) in sides)
+        share = sum(each.peak_count for each in holdings) / max(everyone, 1)
+        return with_displaced(series, self.series(displaced), min(share, 1))
+
+    def has_let_go(self, holdings: Sequence[Holding]) -> bool:
+        """Whether all have been released by the end of the trace."""
+        is_empty = not any(each.levels[-1].count for each in holdings if each.levels)
+        return is_empty and any(each.endings for each in holdings)
 
     def moment_at(self, time_ns: int) -> int:
         """The last moment at or before a time."""
@@ -96,14 +119,48 @@ class NodeView:
         ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
         return min([self.to_ns, *(end - 1 for end in ends if end is not None)])
 
-    def activity(self, processes: Iterable[int]) -> Figures:
-        """How many references these processes have made so far: the measure of their work."""
+    def working_moments(self, process: int) -> range:
+        """From the end of its start-up, or from the start of what was asked about."""
+        each = self.node.processes[process]
+        start_ns = max(each.start_ns, each.work_start_ns or 0, each.attached_ns or 0, self.from_ns)
+        start = int(np.searchsorted(self.times_ns, start_ns))
+        return range(start, self.moment_at(self.work_end_ns(process)) + 1)
+
+    def counts_work(self, process: int) -> bool:
+        return self.node.processes[process].launch_count is not None
+
+    def work(self, processes: Iterable[int]) -> Figures:
+        """What these processes have done so far, at each moment."""
         total = np.zeros(len(self.times_ns), dtype=np.int64)
         for process in processes:
-            if process not in self._activity:
-                self._activity[process] = self.series(self._arrivals[process]).entered
-            total += self._activity[process]
+            if process not in self._work:
+                self._work[process] = self._work_of(process)
+            total += self._work[process]
         return total
+
+    def _work_of(self, process: int) -> Figures:
+        # Traces of release 0.2 have only the references that the process made.
+        if not (levels := self.node.processes[process].work):
+            return self.series(self._arrivals[process]).entered
+        work = np.zeros(len(self.times_ns), dtype=np.int64)
+        work[[each.moment for each in levels]] = [each.work for each in levels]
+        return np.maximum.accumulate(work)
+
+    def last_work_ns(self, process: int) -> int:
+        work = self.work([process])[: self.moment_at(self.work_end_ns(process)) + 1]
+        return int(self.times_ns[np.searchsorted(work, work[-1])])
+
+    def own_frames(self, stack: int) -> tuple[StackFrame, ...]:
+        """The user's, outwards from the one that a report names."""
+        if stack not in self._own_frames:
+            frames, site = self.stacks[stack].frames, self.stacks[stack].site
+            outer = frames[frames.index(site) + 1 :] if site else ()
+            # A frame without a line would be a poor name for a path whose own frames have lines.
+            own = (
+                e for e in outer if library_of(e) is None and (e.line or not (site and site.line))
+            )
+            self._own_frames[stack] = (site, *own) if site else ()
+        return self._own_frames[stack]
 
     def name(self, process: int) -> ProcessName:
         each = self.node.processes[process]

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.model import Party, in_rank_order
+from gpuleak.diagnosis.model import Party, StackFrame, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.trace.model import Site
 
@@ -14,7 +14,9 @@ def make_party(
     example: Site,
     everyone: Sequence[tuple[NodeView, Site]],
     role: str | None = None,
+    caller: StackFrame | None = None,
 ) -> Party:
+    """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
     stack = view.stacks[example.stack]
     return Party(
         library=stack.library,
@@ -22,8 +24,8 @@ def make_party(
         component=stack.component,
         processes=in_rank_order({each.name(site.process) for each, site in everyone}),
         stack=stack.frames,
-        site=stack.site,
-        through=stack.through,
+        site=caller or stack.site,
+        through=None if caller else stack.through,
         role=role,
     )
 

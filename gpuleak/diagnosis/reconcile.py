@@ -42,6 +42,7 @@ class DeviceAccount:
         self.knows_our_pids = any(sample.job_bytes for sample in self.device.samples)
         self.traced_bytes = self.bytes_of([each for each in node.holdings if each.counted])
         self.claimable_bytes = self.bytes_of([each for each in node.holdings if is_claimable(each)])
+        self._bytes_per_s = 0.0
         self.samples = self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
         # Of equals, the one before shutdown began to move memory from one state to another.
@@ -55,6 +56,26 @@ class DeviceAccount:
     @property
     def observed_bytes(self) -> int:
         return self.peak.used_bytes - self.baseline.used_bytes if self.peak and self.baseline else 0
+
+    def add_rate(self, bytes_per_s: float) -> None:
+        """Of one more thing that is still growing here."""
+        self._bytes_per_s += bytes_per_s
+
+    def seconds_until_full(self, bytes_per_s: float) -> float | None:
+        if not (bytes_per_s and self.peak and self.device.total_bytes):
+            return None
+        return max(self.device.total_bytes - self.peak.used_bytes, 0) / bytes_per_s
+
+    def job_growth_bytes(self) -> int | None:
+        """The ledger also has the peaks that fall between NVML's samples."""
+        if self.baseline is None or len(self.samples) < 2:
+            return None
+        own = [each.used_bytes - self.others_bytes(each) for each in self.samples]
+        counted = (e for e in self.view.node.holdings if e.counted and e.memory == "device")
+        traced = self.view.series(e for e in counted if e.device == self.index)
+        start, end = self.baseline.moment, self.view.moment_at(self.view.to_ns)
+        traced_peak = int(traced.high_bytes[start + 1 : end + 1].max(initial=0))
+        return max(max(own) - own[0], traced_peak - int(traced.size_bytes[start]))
 
     def bytes_of(self, holdings: Sequence[Holding]) -> Figures:
         here = (each for each in holdings if each.device == self.index and each.memory == "device")
@@ -141,7 +162,7 @@ class DeviceAccount:
 
     def growth_of(self, cases: Sequence[Case]) -> int:
         """The part of the observed growth that these cases explain."""
-        return self._sized_growth_of(cases) + self._overhead_of(cases)
+        return self._sized_growth_of(cases) + self.overhead_of(cases)
 
     def displaced_by(self, cases: Sequence[Case]) -> int:
         """How much from before an attach went while these cases grew."""
@@ -164,7 +185,7 @@ class DeviceAccount:
         claimed = round(self.claimed_bytes(self.peak) * share)
         return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
 
-    def _overhead_of(self, cases: Sequence[Case]) -> int:
+    def overhead_of(self, cases: Sequence[Case]) -> int:
         """Objects that pile up are a finding, and no longer the driver's overhead."""
         if self.baseline is None or self.peak is None:
             return 0
@@ -176,16 +197,19 @@ class DeviceAccount:
         baseline, peak = self.baseline, self.peak
         if baseline is None or peak is None:
             return Growth()
-        sized, overhead = self._sized_growth_of(self.cases), self._overhead_of(self.cases)
+        sized, overhead = self._sized_growth_of(self.cases), self.overhead_of(self.cases)
         traced = int(self.traced_bytes[peak.moment] - self.traced_bytes[baseline.moment])
         observed = self.observed_bytes
         unexplained = self.residual_bytes(peak) - self.residual_bytes(baseline)
+        # What was in flight at the baseline and was kept or released since is no gain of anyone's.
+        held = traced + self.claimed_bytes(peak)
+        sized = min(max(sized, 0), max(held, 0))
         return Growth(
             observed_bytes=observed,
             explained_bytes=observed - unexplained,
             unexplained_bytes=unexplained,
             findings_bytes=sized + overhead,
-            other_allocations_bytes=traced + self.claimed_bytes(peak) - sized,
+            other_allocations_bytes=held - sized,
             driver_overhead_bytes=peak.overhead_bytes - baseline.overhead_bytes - overhead,
             other_processes_bytes=self.others_bytes(peak) - self.others_bytes(baseline),
         )
@@ -220,6 +244,8 @@ class DeviceAccount:
             peak_used_bytes=self.peak.used_bytes if self.peak else None,
             correlation=_correlation(timeline),
             timeline=timeline,
+            seconds_until_full=self.seconds_until_full(self._bytes_per_s),
+            job_growth_bytes=self.job_growth_bytes(),
             bytes_by_finding={
                 ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
             },

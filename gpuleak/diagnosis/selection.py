@@ -8,7 +8,7 @@ from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import Holding, Node, Trace
 from gpuleak.units import format_ranges, parse_seconds
 
-_FEWEST_ITERATIONS = 4
+FEWEST_ITERATIONS = 4
 
 
 class Selection(NamedTuple):
@@ -85,7 +85,7 @@ def busiest_mark(holdings: Iterable[Holding]) -> Holding | None:
 
 def iteration_mark(node: Node) -> Holding | None:
     mark = busiest_mark(node.holdings)
-    return mark if mark and mark.peak_count >= _FEWEST_ITERATIONS else None
+    return mark if mark and mark.peak_count >= FEWEST_ITERATIONS else None
 
 
 def time_of_mark(node: Node, mark: Holding, number: int) -> int:

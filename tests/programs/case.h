@@ -3,6 +3,7 @@
 
 #include "cuda_abi.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -122,6 +123,21 @@ static inline void cache_mappings(int link, int capacity) {
     }
     while (closed < opened)
         CHECK(cuIpcCloseMemHandle(mappings[closed++]));
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream);
+
+/* Fills of nothing stand for kernels, so that no module or buffer is needed. */
+static inline void compute(long launches) {
+    while (launches--)
+        CHECK(cuMemsetD8Async(0, 0, 0, NULL));
+}
+
+/* libc's own dlsym gives the driver's own function, which the hook does not see. */
+static inline void *untraced_function(const char *name) {
+    void *(*look_up)(void *, const char *) =
+        (void *(*)(void *, const char *))dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+    return look_up(dlopen("libcuda.so.1", RTLD_NOW), name);
 }
 
 /* Work that leaves nothing behind. */

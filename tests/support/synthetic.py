@@ -7,6 +7,7 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.journal.segments import RECORD
@@ -20,9 +21,11 @@ SEGMENT_RECORDS = 1 << 16
 
 
 class Job:
-    def __init__(self, parent):
+    def __init__(self, parent, counts_work=False):
+        """Without `counts_work`, its journals are like those of release 0.2.1."""
+        self.counts_work = counts_work
         self.folder = JournalFolder.create(["synthetic"], True, parent)
-        self.run = self.folder.read_run()
+        self.run = replace(self.folder.read_run(), pid_namespace=1)
         self.now_ns = self.run.start_ns
         self.processes = []
 
@@ -44,33 +47,33 @@ class Job:
 
 class Process:
     def __init__(self, job, pid, rank, size, gpu):
-        self._job = job
+        self._job, self.pid, self.launch_count = job, pid, 0
         self._start_ns, self._exit_ns = job.now_ns, 0
         self.folder = job.folder.processes / f"1-{pid}-1-0"
         self.folder.mkdir()
         self._lines = ["program\t/app", f"device\t0\t{gpu:032}"]
+        self._lines += ["counts-work"] * job.counts_work
         self._lines += ["\t".join(("call", str(NUMBERS[row[0]]), *row)) for row in ROWS]
         self._lines += [] if rank is None else [f"setting\tPMI_RANK={rank}"]
         self._lines += [] if size is None else [f"setting\tPMI_SIZE={size}"]
         self._pending = np.zeros(0, RECORD)
         self._stacks, self._records, self._segment_count = {}, [], 0
 
-    def stack(self, function):
-        """Of one Python frame, which needs no binary to be named."""
-        if function not in self._stacks:
-            number = self._stacks[function] = len(self._stacks) + 1
-            self._lines += [
-                f"python\t{number}\t{function}\t/app.py\t1",
-                f"stack\t{number}\t{number}\t0",
-            ]
-        return self._stacks[function]
+    def stack(self, functions):
+        """Of Python frames, which need no binary to be named: "inner<outer"."""
+        if functions not in self._stacks:
+            number = self._stacks[functions] = len(self._stacks) + 1
+            frames = dict(enumerate(functions.split("<"), 100 * number))
+            self._lines += (f"python\t{at}\t{name}\t/app.py\t1" for at, name in frames.items())
+            self._lines.append(f"stack\t{number}" + "".join(f"\t{at}\t0" for at in frames))
+        return self._stacks[functions]
 
     def call(
         self, name, handle=0, size=0, related=0, context=1, result=0, flags=0, at=None, took_s=1e-5
     ):
         enter_ns = self._job.now_ns + 1000
         self._job.now_ns = enter_ns + round(took_s * 1e9)
-        head = (NUMBERS[name], 0, flags, result, self.stack(at or name), 1)
+        head = (NUMBERS[name], 0, flags, result, self.stack(at or name), self.launch_count % 2**32)
         self._records.append((*head, enter_ns, self._job.now_ns, handle, size, related, context))
 
     def mark(self):
@@ -100,9 +103,8 @@ class Process:
         if len(self._pending):
             self._write_segment()
         (self.folder / "definitions").write_text("".join(f"{line}\n" for line in self._lines))
-        status = struct.pack(
-            "<8sQQQQQqQ", b"gpuleak1", 0, self._start_ns, self._exit_ns, 0, 0, 0, 1
-        )
+        times = (self._start_ns, self._exit_ns, 0)
+        status = struct.pack("<8s9Q", b"gpuleak1", 0, *times, 0, 0, 1, 0, self.launch_count)
         (self.folder / "status").write_bytes(status)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import Judgement
 
 _STRANDED = Judgement(
     UNDECIDED,

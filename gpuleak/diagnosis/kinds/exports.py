@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
-from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import KEPT, LIBRARY_SET_UP, Standard
 
 _BY_STATE = {
     "mapped": (
@@ -29,11 +28,13 @@ _BY_STATE = {
 
 def find(view: NodeView) -> Iterator[Case]:
     for state, (kind, summary, advice) in _BY_STATE.items():
-        for cause in find_causes(view, kind, "device-memory memory-handle", state):
-            if judgement := judge_pile(cause, _standard(cause)):
+        for cause, judgement in judged(
+            find_causes(view, kind, "device-memory memory-handle", state)
+        ):
+            if state != "exported" or not _were_all_opened(cause):
                 yield Case(cause, judgement, summary, (advice,), offers_remedies=False)
 
 
-def _standard(cause: Cause) -> Standard:
-    """Collective libraries share dozens of buffers while they connect."""
-    return LIBRARY_SET_UP if cause.key.library in ("NCCL", "NVSHMEM", "UCC") else KEPT
+def _were_all_opened(cause: Cause) -> bool:
+    """An owner may export its buffers as its last work, and its peer open them afterwards."""
+    return not any(each.endings or each.levels[-1].count for each in cause.holdings if each.levels)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
-from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
-from gpuleak.diagnosis.model import LEAK
+from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
 
 _CLOSE = "Close each when it is no longer needed."
@@ -21,21 +21,17 @@ _SHARED = (("ipc-open-pile-up", "ipc-mapping"), ("import-reference-pile-up", "me
 
 def find(view: NodeView) -> Iterator[Case]:
     for kind, references, noun in _UNOWNED:
-        for cause in find_causes(view, kind, references, "unowned"):
-            if judgement := judge_pile(cause):
-                yield Case(
-                    cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH)
-                )
+        for cause, judgement in judged(find_causes(view, kind, references, "unowned")):
+            yield Case(cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH))
     for kind, references in _SHARED:
-        for cause in find_causes(view, kind, references, "shared"):
-            judgement = judge_pile(cause)
-            if judgement and judgement.verdict == LEAK and _outnumbers_exports(cause):
+        for cause, judgement in judged(find_causes(view, kind, references, "shared")):
+            if judgement.verdict != BOUNDED and _outnumbers_exports(cause):
                 summary = "{count} open{s} of memory that its owner still has, never closed"
                 yield Case(cause, judgement, summary, (_CLOSE,), "none")
-    for cause in find_causes(view, "descriptor-pile-up", "descriptor", "shared open"):
-        if judgement := judge_pile(cause):
-            summary = "{count} open descriptor{s} of GPU memory"
-            yield Case(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
+    descriptors = find_causes(view, "descriptor-pile-up", "descriptor", "shared open")
+    for cause, judgement in judged(descriptors):
+        summary = "{count} open descriptor{s} of GPU memory"
+        yield Case(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
 
 
 def _outnumbers_exports(cause: Cause) -> bool:

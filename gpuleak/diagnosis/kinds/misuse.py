@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.findings import finding_id
+from gpuleak.diagnosis.identity import finding_id
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.parties import how_to_get_lines, make_party

@@ -1,12 +1,12 @@
 """Streams, modules and other objects that pile up. Their bytes are their measured cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.causes import Case, find_causes
-from gpuleak.diagnosis.kinds.pile_ups import judge_pile
-from gpuleak.diagnosis.model import LEAK, UNDECIDED
+from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.histories import parties_to
+from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import KEPT, LIBRARY_SET_UP
 
 _NOUNS = {
     "array": "array",
@@ -24,13 +24,31 @@ _NOUNS = {
 
 def find(view: NodeView) -> Iterator[Case]:
     for kind, noun in _NOUNS.items():
-        for cause in find_causes(view, f"{kind}-pile-up", kind, "open private mapped"):
-            judgement = judge_pile(cause, LIBRARY_SET_UP if cause.stack.is_known_library else KEPT)
-            # A bounded set of them is what "driver overhead" means; a few free ones are nothing.
-            has_cost = any(holding.overhead_bytes for holding in cause.holdings)
-            if judgement and (
-                judgement.verdict == LEAK or (judgement.verdict == UNDECIDED and has_cost)
-            ):
+        for cause, judgement in judged(
+            find_causes(view, f"{kind}-pile-up", kind, "open private mapped")
+        ):
+            # A bounded set of them is what "driver overhead" means.
+            if judgement.verdict != BOUNDED:
+                has_cost = any(holding.overhead_bytes for holding in cause.holdings)
                 summary = f"{{count}} {noun}{{s}}" + ", costing {bytes}" * has_cost
                 advice = f"Destroy each {noun} when it is no longer needed, or reuse one."
                 yield Case(cause, judgement, summary, (advice,), "overhead", ("Made by", "Made by"))
+
+
+def without_companions(cases: Sequence[Case]) -> Iterator[Case]:
+    """A library may keep an event with each buffer that leaks. That is the buffers' leak."""
+    leaks = [e for e in cases if e.measure == "size" and e.judgement.verdict != BOUNDED]
+    for case in cases:
+        if case.measure != "overhead" or not any(_goes_with(case.cause, e.cause) for e in leaks):
+            yield case
+
+
+def _goes_with(objects: Cause, buffers: Cause) -> bool:
+    count, buffer_count = (int(each.series.counts.max()) for each in (objects, buffers))
+    return (
+        objects.stack.is_known_library
+        and objects.key.library == buffers.key.library
+        and parties_to(buffers.holdings).issuperset(objects.by_holder)
+        and not any(each.overhead_bytes for each in objects.holdings)
+        and abs(count - buffer_count) <= 1 + buffer_count / 10
+    )

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.diagnosis.trend import Judgement
 from gpuleak.units import MIB
 
 _CHUNK_BYTES = 32 * MIB

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
-from gpuleak.diagnosis.kinds.pile_ups import judge_pile
+from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.kinds.stranded import judge_stranded
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import KEPT
 
 _REGISTRATIONS = "registration upper-registration host-registration"
 _DEREGISTER = "Deregister each buffer before it is freed."
@@ -19,10 +18,10 @@ def find(view: NodeView) -> Iterator[Case]:
         cause.key.place: Case(
             cause, judgement, "{count} registration{s}, never closed", (_DEREGISTER,), "none"
         )
-        for cause in find_causes(
-            view, "registration-handle-pile-up", "upper-registration", "delegated"
+        for cause, judgement in judged(
+            find_causes(view, "registration-handle-pile-up", "upper-registration", "delegated")
         )
-        if (judgement := judge_pile(cause, KEPT)) and judgement.verdict == LEAK
+        if judgement.verdict == LEAK
     }
     delegating = {
         view.stacks[each.holder.stack].place
@@ -43,19 +42,17 @@ def find(view: NodeView) -> Iterator[Case]:
 
 
 def _lowest_layer(view: NodeView) -> Iterator[Case]:
-    for cause in find_causes(view, "registration-pile-up", _REGISTRATIONS, "open"):
-        # What a library registers for itself while it connects is set-up; the user's calls are not.
-        is_users_call = cause.holdings[0].kind == "upper-registration"
-        if judgement := judge_pile(cause, KEPT if is_users_call else None):
-            summary = f"{{bytes}} of {cause.key.memory} memory in {{count}} registration{{s}}"
-            yield Case(cause, judgement, summary, (_DEREGISTER,))
+    for cause, judgement in judged(
+        find_causes(view, "registration-pile-up", _REGISTRATIONS, "open")
+    ):
+        summary = f"{{bytes}} of {cause.key.memory} memory in {{count}} registration{{s}}"
+        yield Case(cause, judgement, summary, (_DEREGISTER,))
     for kind, references, noun, advice in (
         ("stranded-registration", _REGISTRATIONS, "registration", _DEREGISTER),
         ("stranded-multicast-binding", "multicast-binding", "multicast binding", "Unbind each."),
     ):
-        for cause in find_causes(view, kind, references, "stranded"):
-            judgement = judge_stranded(cause)
-            if judgement and not (judgement.verdict == BOUNDED and _is_replaced_on_reuse(cause)):
+        for cause, judgement in judge_stranded(find_causes(view, kind, references, "stranded")):
+            if not (judgement.verdict == BOUNDED and _is_replaced_on_reuse(cause)):
                 summary = (
                     f"{{bytes}} of freed {cause.key.memory} memory still in {{count}} {noun}{{s}}"
                 )

@@ -1,17 +1,19 @@
 """Memory that its owner freed and a holder keeps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.failed_allocations import starved_by
-from gpuleak.diagnosis.model import LEAK
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import STRANDED, Judgement
 from gpuleak.trace.model import Holding
 
 _TEARDOWN_NS = 100_000_000
+_STARVED = Judgement(LEAK, "Giving it back would have satisfied an allocation that failed.")
 
 HOLDERS = {
     "ipc-mapping": (
@@ -35,16 +37,23 @@ HOLDERS = {
 
 def find(view: NodeView) -> Iterator[Case]:
     for name, (kinds, noun, advice) in HOLDERS.items():
-        for cause in find_causes(view, f"stranded-{name}", kinds, "stranded"):
-            if judgement := judge_stranded(cause):
-                yield Case(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
+        causes = find_causes(view, f"stranded-{name}", kinds, "stranded")
+        for cause, judgement in judge_stranded(causes):
+            yield Case(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
 
 
-def judge_stranded(cause: Cause) -> Judgement | None:
-    judgement = cause.judge_by_trend(STRANDED)
-    if starved_by(cause) and not (judgement and judgement.verdict == LEAK):
-        return Judgement(LEAK, "It would have satisfied an allocation that failed.")
-    return None if all(_is_teardown(cause.view, each) for each in cause.holdings) else judgement
+def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]:
+    others = []
+    for cause in causes:
+        if starved_by(cause):
+            yield cause, _STARVED
+        else:
+            others.append(cause)
+    for cause, judgement in judged(others, shows_all=True):
+        if judgement.verdict != BOUNDED or not all(
+            _is_teardown(cause.view, each) for each in cause.holdings
+        ):
+            yield cause, judgement
 
 
 def _is_teardown(view: NodeView, holding: Holding) -> bool:
@@ -54,10 +63,8 @@ def _is_teardown(view: NodeView, holding: Holding) -> bool:
         return True
     first = holding.levels[0].moment
     since_ns = int(view.times_ns[first])
-    for process in parties:
-        last_acquire_ns = view.node.processes[process].last_acquire_ns or 0
-        if since_ns <= min(last_acquire_ns, view.work_end_ns(process)):
-            return False
+    if any(since_ns < view.last_work_ns(process) for process in parties):
+        return False
     gone = np.flatnonzero(view.series([holding]).counts[first:] == 0)
     until_ns = int(view.times_ns[first + gone[0] if len(gone) else -1])
     return min(until_ns, *map(view.work_end_ns, parties)) - since_ns < _TEARDOWN_NS

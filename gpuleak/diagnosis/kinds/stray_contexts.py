@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.trend import Judgement
 from gpuleak.trace.model import Holding
 
 _ONCE = Judgement(BOUNDED, "Each process pays it once, on a GPU where it allocates nothing.")

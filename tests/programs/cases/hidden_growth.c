@@ -1,13 +1,8 @@
 /* Memory grows where the hook cannot see: in this process, or with "neighbour" in another. */
 #include "case.h"
 
-#include <dlfcn.h>
-
 static void grow(bool healthy) {
-    /* libc's own dlsym gives the driver's own function. */
-    void *(*look_up)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
-    __typeof__(cuMemAlloc_v2) *allocate =
-        look_up(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAlloc_v2");
+    __typeof__(cuMemAlloc_v2) *allocate = untraced_function("cuMemAlloc_v2");
     for (int round = 0; round < ROUNDS; round++, pause_ms(20)) {
         CUdeviceptr buffer;
         CHECK(cuMemAlloc_v2(&buffer, 2 * MIB));

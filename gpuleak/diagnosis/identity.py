@@ -1,0 +1,37 @@
+"""The ids by which suppressions and baselines know a finding. They come from names alone, since
+lines and offsets move with every build."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gpuleak.diagnosis.causes import MANY_PLACES, NOWHERE, Cause, CauseKey
+
+
+def _digest(key: CauseKey, names: Iterable[str]) -> str:
+    text = "\0".join((key.kind, key.memory, key.library, key.component or "", *names))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def finding_id(key: CauseKey) -> str:
+    caller = key.caller[:2] if key.caller != NOWHERE else ()
+    return _digest(key, (*key.place[:2], *caller, *["peak"] * (key.trend == "peak")))
+
+
+def distinct_ids(keys: Iterable[CauseKey]) -> dict[CauseKey, str]:
+    """Those in one function are numbered in the order of their lines, to stay the same."""
+    seen: Counter[str] = Counter()
+    ids = {}
+    for key in sorted(set(keys), key=lambda each: (each.place, each.caller, each.trend)):
+        seen[stem := finding_id(key)] += 1
+        ids[key] = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
+    return ids
+
+
+def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:
+    """Unlike a finding's id, they do not depend on what else a run had."""
+    key = causes[0].key
+    if key.place == MANY_PLACES:
+        return ()
+    paths = {path for cause in causes for _, path in cause.by_path()}
+    return tuple(sorted({_digest(key, ("path", key.place[1], *each.names)) for each in paths}))

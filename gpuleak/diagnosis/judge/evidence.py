@@ -1,0 +1,111 @@
+"""What the judge is shown, and what it answers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuleak.diagnosis.judge.constants import CELLS, TEARDOWN_SHARE
+from gpuleak.diagnosis.series import Figures, Series
+
+Floats = NDArray[np.float64]
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    reason: str
+    wanders: bool = False
+    """The level falls by chance as well, so the same path in other processes may know better."""
+    is_rare: bool = False
+    """It gained too few times to be judged alone."""
+    is_peak: bool = False
+    """Nothing is kept, and only the peak grows."""
+
+
+class Ages(NamedTuple):
+    """Groups of references that came and went together, but for the briefest."""
+
+    births: Floats
+    deaths: Floats
+    """Infinite for those that were never released."""
+    counts: Floats
+
+
+class History(NamedTuple):
+    """A level in one process, from its first gain until the last work."""
+
+    work: Floats
+    times_ns: Figures
+    series: Series
+    whole_work: float
+    """With the work before its first gain."""
+    ages: Ages | None = None
+    is_in_iterations: bool = False
+
+    def since(self, index: int) -> "History":
+        series = Series(*(part[index:] for part in self.series))
+        return self._replace(
+            work=self.work[index:], times_ns=self.times_ns[index:], series=series, ages=None
+        )
+
+    @property
+    def span(self) -> float:
+        return float(self.work[-1] - self.work[0])
+
+
+class Profile(NamedTuple):
+    """A history in cells of equal work, so that those of several processes add up."""
+
+    low_counts: Floats
+    low_bytes: Floats
+    high_bytes: Floats
+    arrivals: Floats
+    ages: Ages | None
+    """In cells. Those that went only in teardown count as never released."""
+
+
+def make_profile(history: History) -> Profile:
+    series, scale = history.series, CELLS / history.span
+    cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), CELLS - 1)
+    last = _before_teardown(history)
+    cells = cells[: last + 1]
+    before = np.maximum(np.searchsorted(cells, np.arange(CELLS)) - 1, 0)
+
+    def extremes(which: np.ufunc, levels: Figures, within: Figures) -> Floats:
+        figures = levels[before].astype(float)
+        which.at(figures, cells, within[: last + 1])
+        return figures
+
+    arrivals = np.diff(series.entered[: last + 1], prepend=series.entered[0] - 1)
+    ages = history.ages
+    if ages:
+        births, deaths = ((each - history.work[0]) * scale for each in ages[:2])
+        # The ledger's bins are up to three cells wide.
+        deaths = np.where(deaths < cells[-1] - 3, deaths, np.inf)
+        ages = Ages(*(each[births < CELLS] for each in (births, deaths, ages.counts)))
+    return Profile(
+        extremes(np.minimum, series.counts, series.low_counts),
+        extremes(np.minimum, series.size_bytes, series.low_bytes),
+        extremes(np.maximum, series.size_bytes, series.high_bytes),
+        np.bincount(cells, arrivals, CELLS).astype(float),
+        ages,
+    )
+
+
+def _before_teardown(history: History) -> int:
+    """The last index before a final fall from near its top to under half."""
+    series = history.series
+    levels = series.counts if series.counts.any() else series.size_bytes
+    late = int(np.searchsorted(history.work, history.work[-1] - TEARDOWN_SHARE * history.span))
+    late = max(late - 1, int(np.searchsorted(series.entered, series.entered[-1])))
+    top = len(levels) - 1 - int(np.argmax(levels[late:][::-1]))
+    is_sudden = 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max()
+    return top if is_sudden else len(levels) - 1
+
+
+def added_profiles(profiles: Sequence[Profile]) -> Profile:
+    known = [each.ages for each in profiles if each.ages]
+    ages = Ages(*map(np.concatenate, zip(*known, strict=True))) if known else None
+    low_counts, low_bytes, high_bytes, arrivals = np.sum([each[:4] for each in profiles], axis=0)
+    return Profile(low_counts, low_bytes, high_bytes, arrivals, ages)

@@ -1,0 +1,79 @@
+"""Folds the call paths that agree into the causes that a report names."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpuleak.diagnosis.call_paths import telling_frames
+from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.paths import JudgedPath, Pile, judge_paths
+from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
+from gpuleak.diagnosis.model import BOUNDED
+
+_FEWEST_IN_A_CACHE = 4
+
+
+def judged(causes: Iterable[Cause], shows_all: bool = False) -> Iterator[tuple[Cause, Judgement]]:
+    """Causes of one kind, split and joined by their verdicts.
+
+    A program's ordinary buffers, a few from one line or none that last, need `shows_all`.
+    """
+    by_line: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
+    for each in judge_paths(list(causes)):
+        key = each.cause.key
+        by_line[key._replace(place=MANY_PLACES) if each.spans_causes else key].append(each)
+    for key, paths in by_line.items():
+        growing = [each for each in paths if each.judgement.verdict != BOUNDED]
+        bounded = [each for each in paths if each.judgement.verdict == BOUNDED]
+        yield from _named(key, growing, bounded)
+        if shown := [each for each in bounded if _is_in_window(each.pile)]:
+            yield from _named(key, shown if shows_all else _caches_among(shown), growing)
+
+
+def _named(
+    key: CauseKey, paths: Sequence[JudgedPath], siblings: Sequence[JudgedPath]
+) -> Iterator[tuple[Cause, Judgement]]:
+    groups: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
+    others = {each.path for each in siblings}
+    callers = {path: telling_frames(path, others) for path in {each.path for each in paths}}
+    for each in paths:
+        judgement = each.judgement
+        trend = BOUNDED if judgement.verdict == BOUNDED else "peak" if judgement.is_peak else ""
+        groups[key._replace(caller=callers[each.path].place, trend=trend)].append(each)
+    for name, members in groups.items():
+        holdings = [holding for each in members for holding in each.pile.holdings]
+        # Of equal verdicts, the largest path's has the most telling reason.
+        members.sort(key=lambda each: -sum(holding.peak_count for holding in each.pile.holdings))
+        judgement = worst(each.judgement for each in members) or ONE_TIME
+        yield Cause(name, members[0].pile.view, holdings, callers[members[0].path]), judgement
+
+
+def _is_in_window(pile: Pile) -> bool:
+    """Whether any of it came before the shutdown, and after the start of what was asked about."""
+    view = pile.view
+    end = view.moment_at(view.work_end_ns(pile.process))
+    start = view.moment_at(view.from_ns) if view.selection.start else -1
+    for holding in pile.holdings:
+        entered = 0
+        for level in holding.levels:
+            if level.entered > entered and start < level.moment <= end:
+                return True
+            entered = level.entered
+    return False
+
+
+def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
+    if caches := [each for each in paths if _keeps_several(each.pile)]:
+        return caches
+    by_process = defaultdict(list)
+    for each in paths:
+        by_process[each.pile.process] += each.pile.holdings
+    piles = (Pile(paths[0].pile.view, holdings) for holdings in by_process.values())
+    return list(paths) if any(map(_keeps_several, piles)) else []
+
+
+def _keeps_several(pile: Pile) -> bool:
+    """As against having them in flight: from its last arrivals on, it had them all the time."""
+    if sum(each.peak_count for each in pile.holdings) < _FEWEST_IN_A_CACHE:
+        return False
+    return pile.lasting_count() >= _FEWEST_IN_A_CACHE

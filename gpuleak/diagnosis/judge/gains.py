@@ -1,0 +1,85 @@
+"""Lasting gains, cell by cell: whether they go on at one pace, and whether they have stopped."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuleak.diagnosis.judge import constants as c
+from gpuleak.diagnosis.judge.evidence import Floats
+
+_PARTS = 8
+
+
+class Gains(NamedTuple):
+    """Only of the cells that are old enough to tell what lasts from what has not gone yet."""
+
+    amounts: Floats
+
+    @classmethod
+    def older_than(cls, amounts: Floats, longest_life: float) -> "Gains":
+        young = math.ceil(c.LIFE_MARGIN * longest_life) + (longest_life > 0)
+        return cls(amounts[: max(len(amounts) - young, 0)])
+
+    @classmethod
+    def of_floor(cls, lows: Floats) -> "Gains":
+        """Without ages, the longest rise that was undone stands for the longest life."""
+        floor = np.minimum.accumulate(lows[::-1])[::-1]
+        on_floor = np.flatnonzero(np.append(True, lows == floor))
+        return cls.older_than(np.diff(floor, append=floor[-1]), int(np.diff(on_floor).max()) - 1)
+
+    @property
+    def cells(self) -> list[int]:
+        cells: list[int] = np.flatnonzero(self.amounts).tolist()
+        return cells
+
+    @property
+    def calm_share(self) -> float:
+        return 1 - (self.cells[-1] + 1) / len(self.amounts) if self.cells else 1
+
+    def stages(self, since_share: float = 0) -> list[int]:
+        starts: list[int] = []
+        for cell in self.cells:
+            if not starts or cell - starts[-1] >= c.STAGE_CELLS:
+                starts.append(cell)
+        return [each for each in starts if each >= since_share * len(self.amounts)]
+
+    def pile_up(self, fewest_steps: int, slowest_pace: float, noise: float = 0) -> bool:
+        """Over the whole work, or, since a leak may start late, over its last half or quarter.
+
+        There it must also stand out from `noise`, because a short stretch rises by chance.
+        """
+        if len(self.amounts) < c.CELLS / 2 or self.calm_share > c.SHORT_CALM_SHARE:
+            return False
+        end = self.cells[-1] + 1
+        if len(self.cells) >= fewest_steps and self._is_even(c.SET_UP_SHARE, end, slowest_pace):
+            return True
+        return any(
+            np.count_nonzero(late := self.amounts[int(start * end) :]) >= fewest_steps
+            and late.sum() > c.CLEAR_FACTOR * noise
+            and self.calm_share <= c.SHORT_CALM_SHARE * (1 - start)
+            and self._is_even(start, end, c.EVEN_PACE)
+            for start in (1 / 2, 3 / 4)
+        )
+
+    def _is_even(self, start_share: float, end: int, slowest_pace: float) -> bool:
+        totals = np.append(0, np.cumsum(self.amounts[:end]))
+        edges = np.linspace(start_share * end, end, _PARTS + 1).round().astype(int)
+        parts = np.diff(totals[edges])
+        early, late = parts.reshape(2, -1).sum(axis=1)
+        return bool(np.count_nonzero(parts) >= _PARTS * 3 / 4 and late >= slowest_pace * early)
+
+    def late_share(self) -> float:
+        late = self.amounts[math.ceil((1 - c.LONG_CALM_SHARE) * len(self.amounts)) :]
+        return float(late.sum() / self.amounts.sum()) if self.amounts.any() else 0
+
+    def have_stopped(self, fewest_stages: int) -> bool:
+        stages = self.stages()
+        if len(stages) < fewest_stages:
+            return True
+        if len(self.stages(1 - c.LONG_CALM_SHARE)) >= fewest_stages:
+            return False
+        # A buffer that doubles waits twice as long each time, so its next gain is not yet due.
+        is_large = self.amounts[stages[-1] :].sum() > self.amounts.sum() / 3
+        is_due = len(self.amounts) - stages[-1] > 2 * c.LIFE_MARGIN * (stages[-1] - stages[-2])
+        return self.late_share() <= c.STRAGGLING_SHARE and bool(is_due or not is_large)

@@ -1,0 +1,90 @@
+"""Sets a level against the work of the processes that it belongs to."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from gpuleak.diagnosis.judge.evidence import Ages, Floats, History
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.selection import FEWEST_ITERATIONS
+from gpuleak.diagnosis.series import Figures, Series
+from gpuleak.trace.model import Holding
+
+
+def parties_to(holdings: Sequence[Holding]) -> set[int]:
+    """Many a holder launches nothing, so its owner's work counts too."""
+    return {site.process for each in holdings for site in (each.holder, each.owner) if site}
+
+
+def histories_of(
+    view: NodeView,
+    series: Series,
+    work: Figures,
+    moments: range,
+    holdings: Sequence[Holding] = (),
+) -> Iterator[History]:
+    """By iterations where the program marks them, and by `work` after them or without them."""
+    iterations, start = view.iterations, moments.start
+    whole_work = float(work[moments[-1]] - work[start])
+    marks = start + np.flatnonzero(
+        np.diff(iterations[start : moments.stop], prepend=iterations[start])
+    )
+    if len(marks) > 1 and iterations[marks[-1]] - iterations[marks[0]] >= FEWEST_ITERATIONS - 1:
+        clock = _in_iterations(work + iterations, iterations, marks)
+        # The first iteration is warm-up.
+        warm = max(start, int(np.searchsorted(iterations, 2)))
+        start = min(int(np.searchsorted(clock, iterations[marks[-1]] + 1, "right")), moments.stop)
+        marked = range(warm, start)
+        whole = float(clock[start - 1] - clock[warm])
+        if history := history_by(view, series, clock, marked, whole, holdings):
+            yield history._replace(is_in_iterations=True)
+    rest = range(start, moments.stop)
+    if history := history_by(view, series, work.astype(float), rest, whole_work, holdings):
+        yield history
+
+
+def _in_iterations(work: Figures, iterations: Figures, marks: Figures) -> Floats:
+    """Within an iteration, and beyond the first and last mark, the work shows how far it has got."""
+    usual = np.median(np.diff(work[marks]) / np.diff(iterations[marks]))
+    beyond = work - np.clip(work, work[marks[0]], work[marks[-1]])
+    clock: Floats = np.interp(work, work[marks], iterations[marks]) + beyond / usual
+    return clock
+
+
+def history_by(
+    view: NodeView,
+    series: Series,
+    clock: Floats,
+    moments: range,
+    whole_work: float,
+    holdings: Sequence[Holding],
+) -> History | None:
+    """None if it gains nothing at those moments."""
+    has_gained = (np.diff(series.entered, prepend=0) > 0) | (
+        np.diff(series.size_bytes, prepend=0) > 0
+    )
+    gains = np.flatnonzero(has_gained[moments.start : moments.stop])
+    if not len(gains):
+        return None
+    first, end = moments.start + int(gains[0]), moments.stop
+    # What follows the last work is teardown.
+    last = max(int(np.searchsorted(clock[:end], clock[end - 1])), first)
+    part = slice(first, last + 1)
+    levels = Series(*(each[part] for each in series))
+    return History(
+        clock[part], view.times_ns[part], levels, whole_work, _ages(view, holdings, clock)
+    )
+
+
+def _ages(view: NodeView, holdings: Collection[Holding], clock: Floats) -> Ages | None:
+    known = [(each, each.lives) for each in holdings if each.lives and each.lives.cohorts]
+    if 2 * sum(each.peak_count for each, _ in known) <= sum(each.peak_count for each in holdings):
+        return None
+    parts = []
+    for holding, lives in known:
+        rows = [(e.birth, np.inf if e.death is None else e.death, e.count) for e in lives.cohorts]
+        cohorts = np.array(rows, float)
+        own_work = lives.origin + (cohorts[:, :2] + 0.5) * lives.bin_work
+        at = np.interp(own_work, view.work(parties_to([holding])), clock)
+        parts.append(np.column_stack([np.where(np.isinf(own_work), np.inf, at), cohorts[:, 2]]))
+    return Ages(*np.concatenate(parts).T)

@@ -1,0 +1,183 @@
+"""Judges each call path in its own process, and then with the others that may know better."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuleak.diagnosis.call_paths import CallPath
+from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.judge import constants as c
+from gpuleak.diagnosis.judge.evidence import History, Judgement, added_profiles, make_profile
+from gpuleak.diagnosis.judge.histories import histories_of, history_by, parties_to
+from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
+from gpuleak.diagnosis.judge.verdicts import ONE_TIME, Subject, judge, judge_profile, worst
+from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.series import Series
+from gpuleak.trace.model import Holding
+
+_HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in the same cache.")
+
+
+@dataclass
+class Pile:
+    """Holdings of one process that are judged as one."""
+
+    view: NodeView
+    holdings: list[Holding]
+    is_mixed: bool = False
+
+    @property
+    def process(self) -> int:
+        return self.holdings[0].holder.process
+
+    @property
+    def subject(self) -> Subject:
+        first, endings = self.holdings[0], [e for each in self.holdings for e in each.endings]
+        is_own = first.state in ("private", "unused", "open")
+        was_given_back = is_own and self.view.has_let_go(self.holdings)
+        was_given_back &= all(each.how == "call" for each in endings)
+        is_indirect = is_own and self.view.stacks[first.holder.stack].is_known_library
+        return Subject(self.is_mixed, first.state == "stranded", was_given_back, is_indirect)
+
+    @cached_property
+    def histories(self) -> list[History]:
+        view = self.view
+        # The ages of what came before an attach are not known.
+        aged = () if view.displaced_by(self.holdings) else self.holdings
+        work, series = view.work(parties_to(self.holdings)), view.net_series(self.holdings)
+        moments = view.working_moments(self.process)
+        return list(histories_of(view, series, work, moments, aged)) if moments else []
+
+    def lasting_count(self) -> int:
+        """The most that it kept through a good part of the work, as against having in flight."""
+        view = self.view
+        work, series = view.work(parties_to(self.holdings)), view.series(self.holdings)
+        moments = range(view.moment_at(view.work_end_ns(self.process)) + 1)
+        history = history_by(view, series, work.astype(float), moments, 0, ())
+        lows = make_profile(history).low_counts if history and history.span else np.zeros(c.CELLS)
+        part = round(c.SHORT_CALM_SHARE * c.CELLS)
+        kept = int(np.lib.stride_tricks.sliding_window_view(lows, part).min(axis=1).max())
+        # Where launches were not counted, the work may all come after the last call.
+        return (
+            kept
+            if view.counts_work(self.process)
+            else max(kept, self._kept_in_silence(series, moments[-1]))
+        )
+
+    def _kept_in_silence(self, series: Series, end: int) -> int:
+        last = int(np.searchsorted(series.entered, series.entered[end]))
+        later = self.view.moment_at(self.view.times_ns[last] + c.BURST_NS)
+        is_silent = self.view.work_end_ns(self.process) > self.view.times_ns[last] + c.BURST_NS
+        return int(series.counts[later]) if is_silent else 0
+
+    def judge(self) -> Judgement:
+        if sum(each.levels[-1].entered for each in self.holdings if each.levels) < c.SUSPECT_STAGES:
+            return ONE_TIME
+        return worst(map(self._judge_history, self.histories)) or ONE_TIME
+
+    def _judge_history(self, history: History) -> Judgement:
+        view, subject = self.view, self.subject
+        judgement = judge(history, subject)
+        is_counted = history.is_in_iterations or view.counts_work(self.process)
+        if is_counted or judgement.verdict == BOUNDED:
+            return judgement
+        return allowing_for_unseen_work(view, self.holdings, history, subject, judgement)
+
+
+@dataclass
+class JudgedPath:
+    cause: Cause
+    """With all the paths that pass through the same line of the user's."""
+    path: CallPath
+    pile: Pile
+    judgement: Judgement
+    spans_causes: bool = False
+    """Its verdict is that of the rare paths of several causes together."""
+
+
+def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
+    """The causes are of one kind, on one node."""
+    paths = [
+        JudgedPath(cause, path, pile := Pile(cause.view, holdings), pile.judge())
+        for cause in causes
+        for (_, path), holdings in cause.by_path().items()
+    ]
+    for same_path in _groups(paths, lambda each: (each.cause.key, each.path)):
+        _compare_processes(same_path)
+    for same_line in _groups(paths, lambda each: (each.cause.key, each.pile.process)):
+        _pool_undecided(same_line)
+        _pool_rare(same_line, spans_causes=False)
+    for same_library in _groups(paths, lambda each: (each.cause.key[:4], each.pile.process)):
+        _excuse_handovers(same_library)
+        if len({each.cause.key for each in same_library}) > 1:
+            _pool_rare(same_library, spans_causes=True)
+    return paths
+
+
+def _groups(
+    paths: Iterable[JudgedPath], key: Callable[[JudgedPath], Hashable]
+) -> list[list[JudgedPath]]:
+    groups = defaultdict(list)
+    for each in paths:
+        groups[key(each)].append(each)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _together(paths: Sequence[JudgedPath], is_mixed: bool) -> Pile:
+    return Pile(paths[0].pile.view, [e for each in paths for e in each.pile.holdings], is_mixed)
+
+
+def _compare_processes(paths: Sequence[JudgedPath]) -> None:
+    """Chance evens out among ranks, and a trend does not."""
+    wandering = [each for each in paths if each.judgement.wanders]
+    if not wandering:
+        return
+    leaking = [each for each in paths if each.judgement.verdict == LEAK]
+    histories = [each.pile.histories[0] for each in wandering + leaking]
+    if len(profiles := [make_profile(each) for each in histories if each.span]) > 1:
+        judgement = judge_profile(added_profiles(profiles), paths[0].pile.subject)
+        for each in wandering:
+            is_alone = each.judgement.verdict == BOUNDED and not each.pile.subject.is_stranded
+            if not (leaking and is_alone):
+                each.judgement = judgement
+
+
+def _pool_undecided(paths: Sequence[JudgedPath]) -> None:
+    """One loop may reach a line by many paths, each of which has too little to show."""
+    undecided = [e for e in paths if e.judgement.verdict == UNDECIDED and not e.judgement.is_peak]
+    rare = [each for each in paths if each.judgement.is_rare]
+    for members in (undecided, undecided + rare) if undecided else ():
+        if len(members) > 1 and (judgement := _together(members, False).judge()).verdict == LEAK:
+            for each in members:
+                each.judgement = judgement
+            return
+
+
+def _pool_rare(paths: Sequence[JudgedPath], spans_causes: bool) -> None:
+    rare = [each for each in paths if each.judgement.is_rare and each.judgement.verdict == BOUNDED]
+    if len(rare) > 1 and (judgement := _together(rare, True).judge()).verdict != BOUNDED:
+        for each in rare:
+            each.judgement, each.spans_causes = judgement, spans_causes
+
+
+def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
+    """In a cache that two phases share, the later one's entries rise as the earlier one's go."""
+    growing = [
+        each for each in paths if each.judgement.verdict != BOUNDED and not each.judgement.is_peak
+    ]
+    if not growing:
+        return
+    view = paths[0].pile.view
+    everyone = view.net_series(_together(paths, True).holdings)
+    for each in growing:
+        for history in each.pile.histories[-1:]:
+            own = history.series
+            last = int(np.searchsorted(own.entered, own.entered[-1]))
+            rise = slice(*(view.moment_at(history.times_ns[at]) + 1 for at in (0, last)))
+            counts, gain = everyone.low_counts[rise], own.counts[last] - own.counts[0]
+            if len(counts) and gain >= c.SUSPECT_STAGES and np.ptp(counts) <= gain / 2:
+                each.judgement = _HANDED_OVER

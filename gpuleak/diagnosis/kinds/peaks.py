@@ -1,0 +1,26 @@
+"""Memory that is always released, and is larger each time."""
+
+from collections.abc import Iterator, Sequence
+
+from gpuleak.diagnosis.causes import Case
+
+_ADVICE = "Check that its size has a limit, such as a longest input, that fits the GPU."
+
+
+def with_peaks_named(cases: Sequence[Case]) -> Iterator[Case]:
+    """A buffer peaks in each state that it passes through, and is named where it was made."""
+    yield from (each for each in cases if not each.judgement.is_peak)
+    peaks = [each for each in cases if each.judgement.is_peak and each.measure == "size"]
+    named = set()
+    for case in sorted(peaks, key=lambda each: each.cause.holdings[0].state != "private"):
+        if (peak_bytes := max(each.peak_bytes for each in case.cause.holdings)) not in named:
+            named.add(peak_bytes)
+            memory = (
+                "" if case.cause.key.memory == "device" else f" of {case.cause.key.memory} memory"
+            )
+            yield case._replace(
+                kind="growing-peak",
+                summary=f"a peak of {{bytes}}{memory} that keeps rising",
+                advice=(_ADVICE,),
+                offers_remedies=False,
+            )
