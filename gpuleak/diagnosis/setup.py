@@ -25,7 +25,9 @@ def find_versions(trace: Trace) -> dict[str, str]:
         if node.driver_version:
             versions["NVIDIA driver"].add(node.driver_version)
     for module in trace.modules:
-        if module.version and (library := library_of(StackFrame(None, None, None, module.path, 0))):
+        library = library_of(StackFrame(None, None, None, module.path, 0))
+        # A package may bundle a system library, which then carries the package's version.
+        if module.version and library and not library.is_plumbing:
             versions[library.name].add(module.version)
     return _joined(versions)
 

@@ -10,6 +10,7 @@ from gpuleak.trace.model import Trace
 
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so|$)")
 _COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?)+$| \[clone .*")
+_PRIVATE_NAME = re.compile(r"^([\w.:]*(\.|::))?[_<]")
 
 
 class StackReading(NamedTuple):
@@ -34,9 +35,19 @@ class StackReading(NamedTuple):
         return file, site.function or "", site.line or site.offset or 0
 
 
-def _distance_from_user(frame: StackFrame) -> tuple[bool, bool]:
-    """A line in the user's files beats one in an installed package, which beats an address."""
-    return not frame.line, "-packages/" in (frame.module or frame.file or "")
+def _distance_from_user(frame: StackFrame) -> tuple[bool, bool, bool]:
+    """A line in the user's files beats one in an installed package, which beats an address.
+
+    `<string>` has no file to open, and is mostly the line with which a child process starts.
+    """
+    is_installed = "-packages/" in (frame.module or frame.file or "")
+    return not frame.line, frame.file == "<string>", is_installed
+
+
+def _public_name(frame: StackFrame) -> str | None:
+    """None for a private function, whose name the user never typed."""
+    name = re.sub(r"^P(?=MPI_)", "", frame.function or "")
+    return None if not name or _PRIVATE_NAME.search(name) else name
 
 
 def _is_interpreter(frame: StackFrame) -> bool:
@@ -75,7 +86,7 @@ class Stacks:
         site = min(own, key=lambda depth: _distance_from_user(frames[depth]), default=None)
         through = None
         if site and (frames[site - 1].is_python or not frames[site].is_python):
-            through = re.sub(r"^P(?=MPI_)", "", frames[site - 1].function or "") or None
+            through = _public_name(frames[site - 1])
         actor = next(
             (at for at, each in enumerate(libraries) if not each or not each.is_plumbing), None
         )
