@@ -16,7 +16,8 @@ SLICES = """
     select process.name as process, slice.name as slice,
         extract_arg(slice.arg_set_id, 'args.id') as finding, depth, ts, dur
     from slice join thread_track on track_id = thread_track.id
-    join thread using (utid) join process using (upid) order by tid"""
+    join thread using (utid) join process using (upid) where dur > 0 order by tid"""
+INSTANTS = "select name, ts from slice where dur = 0 order by ts"
 COUNTERS = """
     select process.name as process, track.name as track, ts, value
     from counter join process_counter_track track on track_id = track.id
@@ -83,6 +84,15 @@ def test_export_loads_with_the_values_of_the_json_report(processor, sample, coun
         counters.setdefault((process, track), []).append(tuple(point))
     assert counters == dict(expected_counters(report, suffix))
     assert (len(rows), len(counters)) == counts
+
+
+def test_export_has_the_verdict_and_the_moment_at_which_memory_ran_out(processor):
+    path = RECORDED / "openmpi4-out-of-memory.json.gz"
+    processor.load(gpuleak("report", path, "--format", "perfetto").stdout.encode())
+    (verdict, _), (failure, time_ns) = processor.query(INSTANTS)
+    assert verdict.startswith("LEAK: ")
+    assert failure.startswith("out of memory: rank 0  exchange_halo  mpi_ring.c:30")
+    assert time_ns == pytest.approx(report_of(path)["failed_allocations"][0]["time_s"] * 1e9, 0.01)
 
 
 def test_faulty_export_would_be_noticed(processor):

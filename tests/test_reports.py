@@ -22,20 +22,15 @@ def on_terminal(*arguments, **variables):
     return text
 
 
-def test_text_has_the_verdict_both_parties_the_chart_and_the_balance():
+def test_text_has_the_verdict_both_parties_and_the_chart():
     text = gpuleak("report", SAMPLE).stdout
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert lines[0].startswith("SIMULATED")
     assert lines[1].startswith("LEAK 320 MiB stranded in 40 IPC mappings, growing")
-    assert lines[2].endswith("main stale_import.c:25")
-    assert lines[3].endswith("import stale_import.c:11")
-    for phrase in (
-        "GPU full in",
-        "• NVML ░ held open correlation 1.00",
-        "opens closes",
-        "40 40 0 0",
-    ):
-        assert any(phrase in line for line in lines)
+    freed, held = (line for line in lines if line.startswith(("Freed by", "Held by")))
+    assert freed.endswith("main stale_import.c:25")
+    assert held.endswith("import stale_import.c:11")
+    assert "• NVML ░ held open correlation 1.00" in lines
     assert "\x1b" not in text
 
 
@@ -63,6 +58,12 @@ def test_output_that_cannot_take_unicode_gets_ascii():
 def test_verbose_gives_whole_stacks():
     assert "start_peer" not in gpuleak("report", SAMPLE).stdout
     assert "start_peer  /src/tests/programs/case.h:" in gpuleak("report", "-v", SAMPLE).stdout
+
+
+def test_opens_and_closes_wait_for_verbose():
+    assert "left open" not in gpuleak("report", SAMPLE).stdout
+    text = " ".join(gpuleak("report", "-v", SAMPLE).stdout.split())
+    assert "IPC mappings opens closes in shutdown left open pid 9195 40 40 0 0" in text
 
 
 def test_json_keeps_its_contract():

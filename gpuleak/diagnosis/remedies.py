@@ -35,6 +35,15 @@ def find_remedies(
             )
 
 
+def is_any_remedy_in_force(holder: Party, holds: str, settings: Mapping[str, str]) -> bool:
+    return any(
+        entry.library == holder.library
+        and holds in entry.holds.split()
+        and _is_in_force(entry, _version_of(holder), settings)
+        for entry in CATALOGUE
+    )
+
+
 def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterator[str]:
     version = _version_of(caller)
     for entry in CATALOGUE:

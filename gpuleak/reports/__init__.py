@@ -1,1 +1,1 @@
-"""One module for each output format."""
+"""One presentation of a diagnosis, and a module for each format that shows it."""

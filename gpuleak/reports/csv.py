@@ -1,10 +1,11 @@
-"""One row for each finding, and one for each gap, so that an empty table means a clean run."""
+"""A row for each finding, failed allocation and gap, so that an empty table means a clean run."""
 
 import csv
 from typing import TextIO
 
-from gpuleak.diagnosis.model import Diagnosis, Finding, Party
+from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, Party
 from gpuleak.reports import wording
+from gpuleak.reports.presentation import present
 from gpuleak.units import inert
 
 _PARTY = ("library", "processes", "function", "file", "line")
@@ -12,7 +13,7 @@ _COLUMNS = (
     *("id", "verdict", "kind", "memory", "bytes", "count"),
     *("bytes_per_s", "bytes_per_iteration", "share_of_growth"),
     *(f"{role}_{name}" for role in ("holder", "owner") for name in _PARTY),
-    *("remedy", "summary", "simulated"),
+    *("remedy", "summary", "simulated", "run_verdict"),
 )
 
 
@@ -37,17 +38,17 @@ def _row(each: Finding) -> tuple[object, ...]:
         each.share_of_growth,
         *_party(each.holder),
         *_party(each.owner),
-        each.remedies[0].setting if each.remedies else None,
+        each.remedies[0].setting if each.remedies and each.verdict != BOUNDED else None,
         each.summary,
     )
 
 
 def write_csv(diagnosis: Diagnosis, file: TextIO) -> None:
     rows = [dict(zip(_COLUMNS, _row(finding), strict=False)) for finding in diagnosis.findings]
+    rows += ({"verdict": "out-of-memory", "summary": e.text} for e in present(diagnosis).failures)
     rows += ({"verdict": "not-seen", "summary": gap} for gap in diagnosis.gaps)
     writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
     writer.writeheader()
+    run = {"simulated": diagnosis.simulated, "run_verdict": diagnosis.verdict}
     for row in rows:
-        writer.writerow(
-            {name: _cell(value) for name, value in row.items()} | {"simulated": diagnosis.simulated}
-        )
+        writer.writerow({name: _cell(value) for name, value in row.items()} | run)

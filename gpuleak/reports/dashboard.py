@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.model import Diagnosis
-from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
+from gpuleak.reports.presentation import present
 from gpuleak.trace.model import UNFINISHED
-from gpuleak.units import format_bytes, format_duration
+from gpuleak.units import format_bytes
 
 _MOST_ROWS = 4
 
@@ -14,10 +14,27 @@ _MOST_ROWS = 4
 def dashboard_lines(
     diagnosis: Diagnosis, is_running: bool, width: int, ascii_only: bool
 ) -> Iterator[str]:
-    if diagnosis.simulated:
-        yield f"SIMULATED  {wording.SIMULATED}"
-    yield f"{'Running' if is_running else 'Ended'}: {wording.run_summary(diagnosis)}"
-    devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
+    shown = present(diagnosis)
+    headline = shown.headline
+    if shown.simulated:
+        yield f"SIMULATED  {shown.simulated}"
+    yield f"{headline.tag}  {headline.text}"
+    yield from (f"{'':{len(headline.tag)}}  {each}" for each in headline.additions)
+    yield from (f"  Failed: {each.text}" for each in shown.failures[:_MOST_ROWS])
+    if shown.until_full:
+        yield f"  GPU full {shown.until_full}"
+    for finding in shown.findings[:_MOST_ROWS]:
+        if finding.id == headline.finding_id:
+            yield from (f"  {label}: {text}" for label, text in finding.facts)
+        else:
+            yield f"{finding.number}. {finding.tag}  {finding.brief}"
+    if len(shown.findings) > _MOST_ROWS:
+        yield f"... and {len(shown.findings) - _MOST_ROWS:,} more; `gpuleak report` shows them."
+    if shown.stranded:
+        yield f"Bounded: {shown.stranded}"
+    yield ""
+    yield f"{'Running' if is_running else 'Ended'}: {shown.run}"
+    devices = [each.report for each in shown.devices]
     for device in devices[:_MOST_ROWS]:
         if device.timeline and device.total_bytes:
             used = " of ".join(
@@ -27,12 +44,4 @@ def dashboard_lines(
             yield f"{device.host} {device.uuid[:12]}: {used} used, grown by {grown}"
     if devices:
         yield from draw_chart(devices[0], width, ascii_only)
-    for finding in diagnosis.findings[:_MOST_ROWS]:
-        yield f"{finding.verdict.upper()}  {wording.headline(finding)}"
-        yield f"  {wording.holding(finding.holder)}"
-    estimates = [
-        e.seconds_until_full for e in diagnosis.findings if e.seconds_until_full is not None
-    ]
-    if estimates:
-        yield f"GPU full in {format_duration(min(estimates))} at this rate"
-    yield from (f"Not seen: {gap}" for gap in diagnosis.gaps[:_MOST_ROWS] if gap != UNFINISHED)
+    yield from (f"Not seen: {gap}" for gap in shown.gaps[:_MOST_ROWS] if gap != UNFINISHED)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuleak.diagnosis.gate import Ruling
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
+from gpuleak.reports.presentation import present
 from gpuleak.units import inert
 
 
@@ -12,12 +13,12 @@ def _data(text: str) -> str:
     return inert(text).replace("%", "%25")
 
 
-def _annotation(lines: list[str], **properties: object) -> str:
+def _annotation(level: str, lines: list[str], **properties: object) -> str:
     escaped = {
         k: _data(str(v)).replace(":", "%3A").replace(",", "%2C") for k, v in properties.items()
     }
     head = ",".join(f"{name}={value}" for name, value in escaped.items())
-    return f"::error {head}::{'%0A'.join(map(_data, lines))}"
+    return f"::{level} {head}::{'%0A'.join(map(_data, lines))}"
 
 
 def annotations(diagnosis: Diagnosis, ruling: Ruling, workspace: str) -> Iterator[str]:
@@ -25,10 +26,12 @@ def annotations(diagnosis: Diagnosis, ruling: Ruling, workspace: str) -> Iterato
     title = "gpuleak" + " (simulated)" * diagnosis.simulated
     for finding in ruling.failing:
         site = (finding.owner or finding.holder).site
-        place = {}
+        place: dict[str, object] = {}
         if site and site.file and site.line:
             place = {"file": site.file.removeprefix(f"{workspace.rstrip('/')}/"), "line": site.line}
         lines = [wording.headline(finding), *wording.details(finding)]
-        yield _annotation(lines, **place, title=f"{title} {finding.verdict}")
+        yield _annotation("error", lines, **place, title=f"{title} {finding.verdict}")
     for problem in (*ruling.overruns, *ruling.doubts):
-        yield _annotation([problem], title=title)
+        yield _annotation("error", [problem], title=title)
+    if failures := [each.text for each in present(diagnosis).failures]:
+        yield _annotation("warning", failures, title=f"{title} out of memory")

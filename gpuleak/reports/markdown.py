@@ -5,12 +5,15 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding
+from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
+from gpuleak.reports.model import Presentation, Row, ShownFinding, Stack
+from gpuleak.reports.presentation import present
 from gpuleak.units import inert
 
 _MOST_FRAMES = 40
+_MOST_STACKS = 2
 
 
 def _plain(text: str) -> str:
@@ -27,52 +30,65 @@ def _block(lines: Iterable[str], language: str = "text") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def _table(rows: Iterable[tuple[str, str]]) -> str:
+def _table(rows: Iterable[Row]) -> str:
     return "\n".join(["| | |", "|---|---|", *(f"| {_plain(a)} | {_plain(b)} |" for a, b in rows)])
 
 
-def _finding(finding: Finding) -> Iterator[str]:
-    yield f"### {finding.verdict.capitalize()}: {_plain(wording.headline(finding))}"
-    rows = [*wording.facts(finding), ("Why", finding.reason)]
-    rows += (("Remedy", f"{each.setting} ({wording.remedy(each)})") for each in finding.remedies)
-    yield _table([*rows, *(("Next", advice) for advice in finding.advice)])
-    for title, party in (("Holder", finding.holder), ("Owner", finding.owner)):
-        if party and party.stack:
-            stack = _block(map(wording.stack_line, party.stack[:_MOST_FRAMES]))
-            yield f"<details><summary>{title}'s stack</summary>\n\n{stack}\n\n</details>"
+def _list(rows: Iterable[Row]) -> str:
+    return "\n".join(f"- **{label}:** {_plain(text)}" for label, text in rows)
 
 
-def _paragraphs(diagnosis: Diagnosis) -> Iterator[str]:
-    yield "## GPU memory report"
-    if diagnosis.simulated:
-        yield f"**Simulated.** {wording.SIMULATED}"
-    if verdict := wording.all_clear(diagnosis):
-        yield f"**{verdict[0].capitalize()}:** {_plain(verdict[1])}."
-    for finding in diagnosis.findings:
-        if finding.verdict != BOUNDED:
-            yield from _finding(finding)
-    lines = [
-        f"Bounded: {e.summary}: {wording.holding(e.holder)}"
-        for e in diagnosis.findings
-        if e.verdict == BOUNDED
-    ]
-    lines += [f"NVML: {wording.process_growth(each)}" for each in diagnosis.process_growth]
-    lines += [f"Not seen: {gap}" for gap in diagnosis.gaps] + [
-        f"Note: {note}" for note in diagnosis.notes
-    ]
-    if lines:
-        yield "\n".join(f"- {_plain(line)}" for line in lines)
-    yield f"### Growth\n\n{_plain(wording.growth(diagnosis.growth))}"
-    device = max(diagnosis.devices, key=lambda each: each.growth.observed_bytes or 0, default=None)
-    if device and (chart := draw_chart(device, 80, ascii_only=False)):
-        yield _block(chart)
+def _fold(title: str, body: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _stacks(stacks: Iterable[Stack]) -> Iterator[str]:
+    for stack in (each for each in stacks if each.frames):
+        yield _fold(stack.title, _block(each.text for each in stack.frames[:_MOST_FRAMES]))
+
+
+def _finding(finding: ShownFinding) -> Iterator[str]:
+    yield _table(finding.facts)
+    for label, text, setting in finding.all_steps:
+        if setting:
+            yield f"**{label}** ({_plain(text)}):\n\n{_block([setting], 'sh')}"
+        else:
+            yield f"**{label}:** {_plain(text)}"
+    yield from _stacks(finding.stacks[:_MOST_STACKS])
+
+
+def _paragraphs(shown: Presentation) -> Iterator[str]:
+    if shown.simulated:
+        yield f"**Simulated.** {shown.simulated}"
+    yield f"## {shown.headline.tag.capitalize()}: {_plain(shown.headline.in_one_line)}"
+    yield _list(
+        [("Failed", each.text) for each in shown.failures]
+        + ([("GPU full", shown.until_full)] if shown.until_full else [])
+    )
+    for each in shown.findings:
+        if each.id != shown.headline.finding_id:
+            yield f"### {each.number}. {each.tag.capitalize()}: {_plain(each.title)}"
+        yield from _finding(each)
+    yield from _stacks(each.stack for each in shown.failures[:_MOST_STACKS])
+    yield _list(
+        ([("Bounded", shown.stranded)] if shown.stranded else [])
+        + [("Not seen", gap) for gap in shown.gaps]
+        + [("NVML", each) for each in shown.process_growth]
+        + list(shown.notes)
+        + ([("Growth", shown.growth)] if shown.growth else [])
+    )
+    for device in shown.devices[:1] if shown.needs_chart else ():
+        if chart := draw_chart(device.report, 80, ascii_only=False):
+            yield _block(chart)
+    if shown.bounded:
+        briefs = "\n".join(f"- {_plain(each.brief)}" for each in shown.bounded)
+        yield _fold(wording.counted(len(shown.bounded), "bounded finding"), briefs)
     yield "### Setup"
-    yield _block([shlex.join(diagnosis.command)], "sh")
-    only = [("Only", diagnosis.selection)] if diagnosis.selection else []
-    yield _table([*diagnosis.versions.items(), ("Run", wording.run_summary(diagnosis)), *only])
-    if diagnosis.settings:
-        yield _block(f"{name}={shlex.quote(value)}" for name, value in diagnosis.settings.items())
+    yield _block([shown.command], "sh")
+    yield _table([*shown.versions, ("Run", shown.run)])
+    if shown.settings:
+        yield _block(f"{name}={shlex.quote(value)}" for name, value in shown.settings)
 
 
 def write_markdown(diagnosis: Diagnosis, file: TextIO) -> None:
-    file.write("\n\n".join(_paragraphs(diagnosis)) + "\n")
+    file.write("\n\n".join(filter(None, _paragraphs(present(diagnosis)))) + "\n")

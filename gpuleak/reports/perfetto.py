@@ -7,6 +7,7 @@ from typing import TextIO
 
 from gpuleak.diagnosis.model import DeviceReport, Diagnosis
 from gpuleak.reports import wording
+from gpuleak.reports.presentation import present
 
 Event = dict[str, object]
 _FINDINGS_PID = 1
@@ -38,8 +39,18 @@ def _counters(pid: int, device: DeviceReport, names: dict[str, str]) -> Iterator
             }
 
 
+def _instants(diagnosis: Diagnosis) -> Iterator[Event]:
+    shown = present(diagnosis)
+    moments = [(0.0, f"{shown.headline.tag}: {shown.headline.in_one_line}")]
+    moments += ((min(e.first_times_s.values()), f"out of memory: {e.text}") for e in shown.failures)
+    for time_s, name in moments:
+        when = {"ts": round(time_s * 1e6)}
+        yield {"ph": "i", "s": "p", "name": name, "pid": _FINDINGS_PID, **when, "args": {}}
+
+
 def _events(diagnosis: Diagnosis) -> Iterator[Event]:
     yield _named(_FINDINGS_PID, "Findings", diagnosis)
+    yield from _instants(diagnosis)
     slices = [
         (f"{e.verdict}: {e.summary}", {"id": e.id, **dict(wording.facts(e))})
         for e in diagnosis.findings

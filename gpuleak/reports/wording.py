@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from gpuleak.diagnosis.model import (
-    UNDECIDED,
+    BOUNDED,
+    LEAK,
     Diagnosis,
     FailedAllocation,
     Finding,
@@ -21,6 +23,38 @@ from gpuleak.units import format_bytes, format_duration, format_exit, format_ran
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
 _ROLES = {"free": "Freed by", "export": "Exported by", "allocate": "Made by"}
+_KIND_NOUNS = {
+    "device-memory": "allocation",
+    "host-memory": "pinned host allocation",
+    "managed-memory": "managed allocation",
+    "pool-memory": "pool allocation",
+    "ipc-mapping": "IPC mapping",
+    "multicast": "multicast object",
+    "pool": "memory pool",
+    "upper-registration": "library registration",
+    "": "reference",
+}
+
+
+class Step(NamedTuple):
+    """One thing to do about a finding: Fix, Try or Or with a setting, or Next without."""
+
+    label: str
+    text: str
+    setting: str | None = None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def kind_noun(kind: str) -> str:
+    """What one reference of a kind is called. It takes an s for the plural."""
+    return _KIND_NOUNS.get(kind, kind.replace("-", " "))
 
 
 def processes(names: Sequence[ProcessName]) -> str:
@@ -71,19 +105,41 @@ def library(party: Party) -> str:
     return " ".join(filter(None, (party.library, party.version, party.component)))
 
 
+def _is_own_code(party: Party) -> bool:
+    site = party.site
+    return site is not None and os.path.basename(site.module or site.file or "") == party.library
+
+
 def holding(party: Party) -> str:
     """The library that holds, and the user's line that led there."""
     site = party.site
-    if not party.stack and party.library == "unknown":
+    if not party.stack and party.library in ("unknown", ""):
         return processes(party.processes)
-    if site and os.path.basename(site.module or site.file or "") == party.library:
+    if _is_own_code(party):
         return f"{processes(party.processes)}  {place(site)}"
     text = f"{processes(party.processes)}  {library(party)}".rstrip()
-    if party.through:
-        text += f", under {short_function(party.through)}"
-    if site:
-        text += f"  {position(site)}" if party.through else f", from {place(site)}"
-    return text
+    if site is None:
+        return text
+    # What a line of Python calls first is as often a decorator as the function that it names.
+    if party.through and not site.is_python:
+        return f"{text}, under {short_function(party.through)}  {position(site)}"
+    return f"{text}, from {place(site)}"
+
+
+def brief(finding: Finding) -> str:
+    holder, site = finding.holder, finding.holder.site
+    # The summary of a pool has its framework's name already.
+    is_named = holder.library in finding.summary or not holder.stack
+    if site is None:
+        return finding.summary if is_named else f"{finding.summary}: {holder.library}"
+    if is_named or _is_own_code(holder):
+        return f"{finding.summary}: {place(site)}"
+    return f"{finding.summary}: {holder.library}  {position(site)}"
+
+
+def share(fraction: float | None) -> str:
+    """More than all of the growth only means that something else shrank."""
+    return f" ({min(fraction, 1):.0%} of growth)" if fraction and fraction > 0.005 else ""
 
 
 def headline(finding: Finding) -> str:
@@ -94,9 +150,7 @@ def headline(finding: Finding) -> str:
         )
     elif finding.rate_bytes_per_s:
         text += f", growing {format_bytes(finding.rate_bytes_per_s)}/s"
-    if finding.share_of_growth is not None and finding.share_of_growth >= 0.005:
-        text += f" ({finding.share_of_growth:.0%} of growth)"
-    return text
+    return text + share(finding.share_of_growth)
 
 
 def _release(release: Release) -> str:
@@ -125,10 +179,8 @@ def releases(finding: Finding) -> str:
 
 def failed_allocation(failed: FailedAllocation) -> str:
     free = "" if failed.free_bytes is None else f" with {format_bytes(failed.free_bytes)} free"
-    return (
-        f"{processes([failed.process])}  {place(failed.site)}: {failed.call} of "
-        f"{format_bytes(failed.size_bytes)} ran out of memory{free}"
-    )
+    caller = f"{processes([failed.process])}  {place(failed.site)}".rstrip()
+    return f"{caller}: {failed.call} of {format_bytes(failed.size_bytes)}{free}"
 
 
 def remedy(each: Remedy) -> str:
@@ -146,7 +198,7 @@ def outliers(each: Outliers) -> str:
 
 
 def facts(finding: Finding) -> Iterator[tuple[str, str]]:
-    """A label and a text for each thing known about a finding, but for its remedies."""
+    """A label and a text for who holds a finding's memory, and for the evidence."""
     owner, holder = finding.owner, finding.holder
     is_own = owner is not None and (owner.stack, owner.processes) == (
         holder.stack,
@@ -167,47 +219,43 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "Differs", outliers(each)
     if finding.releases:
         yield "Closed", releases(finding)
-    if finding.failed_allocation:
-        yield "Failed", failed_allocation(finding.failed_allocation)
-    elif finding.seconds_until_full is not None:
-        yield "GPU full", f"in {format_duration(finding.seconds_until_full)} at this rate"
+    if finding.reason:
+        yield "Why", finding.reason
 
 
-def all_clear(diagnosis: Diagnosis) -> tuple[str, str] | None:
-    """The verdict on a run that has no failing finding."""
-    if diagnosis.failing:
-        return None
-    if not diagnosis.call_count and diagnosis.attached:
-        return "NOT SEEN", "gpuleak saw no GPU memory call while it was attached"
-    if not diagnosis.call_count:
-        return "NOT SEEN", "gpuleak saw none of this job's GPU memory"
-    if diagnosis.gaps:
-        return "INCOMPLETE", "nothing piles up in the part that was seen, but some was not"
-    if diagnosis.exit_status:
-        return (
-            "INCOMPLETE",
-            f"nothing piled up before the command {format_exit(diagnosis.exit_status)}",
-        )
-    if any(each.verdict == UNDECIDED for each in diagnosis.findings):
-        return "UNDECIDED", "this run cannot tell whether its growth would stop"
-    if diagnosis.selection:
-        return "NO LEAK", f"nothing piles up in this part: {diagnosis.selection}"
-    since = " since the attach" * diagnosis.attached
-    return "NO LEAK", f"nothing piles up in {diagnosis.call_count:,} traced calls{since}"
+def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
+    """Only a leak has a fix, and only where gpuleak saw who keeps the memory."""
+    advice = [Step("Next", each) for each in finding.advice]
+    is_fix = finding.verdict == LEAK and not finding.labels
+    settings = [
+        Step("Or" if number else "Fix" if is_fix else "Try", remedy(each), each.setting)
+        for number, each in enumerate(finding.remedies[: None if with_alternatives else 1])
+    ]
+    # A setting that may not help comes after the way to find out more.
+    return settings + advice if is_fix else advice + settings
 
 
-def growth(each: Growth) -> str:
+def growth(each: Growth, findings_name: str = "findings") -> str:
     if each.observed_bytes is None:
         return "not measured"
     terms = (
-        (each.findings_bytes, "findings"),
-        (each.other_allocations_bytes, "other allocations"),
-        (each.driver_overhead_bytes, "driver overhead"),
-        (each.other_processes_bytes, "other processes"),
+        (each.findings_bytes or 0, findings_name, "that findings gave back"),
+        (
+            each.other_allocations_bytes or 0,
+            "other allocations",
+            "that other allocations gave back",
+        ),
+        (each.driver_overhead_bytes or 0, "driver overhead", "that the driver gave back"),
+        (each.other_processes_bytes or 0, "other processes", "that other processes gave back"),
+        (each.unexplained_bytes or 0, "unexplained", "that came back unexplained"),
     )
-    parts = [f"{format_bytes(size)} {name}" for size, name in terms if size]
-    parts.append(f"{format_bytes(each.unexplained_bytes or 0)} unexplained")
-    return f"{format_bytes(each.observed_bytes)} = {' + '.join(parts).replace('+ -', '- ')}"
+    gains = [f"{format_bytes(size)} {name}" for size, name, _ in terms if size > 0]
+    losses = [f"{format_bytes(-size)} {phrase}" for size, _, phrase in terms if size < 0]
+    if not gains and not losses:
+        return "none"
+    gains += ["0 B unexplained"] * (not each.unexplained_bytes)
+    text = f"{format_bytes(each.observed_bytes)} = {' + '.join(gains) or '0 B'}"
+    return f"{text}, less {listed(losses)}" if losses else text
 
 
 def process_growth(each: ProcessGrowth) -> str:
@@ -224,7 +272,7 @@ def run_summary(diagnosis: Diagnosis) -> str:
     count, hosts = diagnosis.process_count, {device.host for device in diagnosis.devices}
     parts = [
         f"{count:,} process{'es' * (count != 1)}" + f" on {len(hosts):,} nodes" * (len(hosts) > 1),
-        f"{diagnosis.call_count:,} calls",
+        counted(diagnosis.call_count, "call"),
         format_duration(diagnosis.duration_s),
         *dict.fromkeys(device.name for device in diagnosis.devices if device.name),
     ]
@@ -235,6 +283,9 @@ def run_summary(diagnosis: Diagnosis) -> str:
 
 def details(finding: Finding) -> list[str]:
     """A finding in a few lines, for where there is no layout."""
-    rows = [*facts(finding), ("Why", finding.reason)]
-    rows += (("Fix", f"{each.setting} ({remedy(each)})") for each in finding.remedies[:1])
-    return [f"{label}: {text}" for label, text in (*rows, *(("Next", e) for e in finding.advice))]
+    failed = finding.failed_allocation
+    lines = [f"Out of memory: {failed_allocation(failed)}"] if failed else []
+    lines += (f"{label}: {text}" for label, text in facts(finding))
+    for label, text, setting in steps(finding) if finding.verdict != BOUNDED else ():
+        lines.append(f"{label}: {setting} ({text})" if setting else f"{label}: {text}")
+    return lines

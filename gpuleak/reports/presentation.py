@@ -1,0 +1,155 @@
+"""Decides what a report says about a diagnosis, once for all formats."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from gpuleak.diagnosis.model import (
+    BOUNDED,
+    CLEAN,
+    SEVERITY,
+    Diagnosis,
+    FailedAllocation,
+    Finding,
+    ProcessName,
+    StackFrame,
+)
+from gpuleak.diagnosis.remedies import is_any_remedy_in_force
+from gpuleak.reports import wording
+from gpuleak.reports.headline import run_headline, total
+from gpuleak.reports.model import (
+    BalanceRow,
+    BalanceTable,
+    Failure,
+    Frame,
+    Presentation,
+    ShownDevice,
+    ShownFinding,
+    Stack,
+)
+from gpuleak.units import format_duration
+
+_MOST_SEPARATE_ROWS = 8
+
+
+def present(diagnosis: Diagnosis) -> Presentation:
+    in_order = sorted(diagnosis.findings, key=lambda each: SEVERITY.index(each.verdict))
+    shown = [_finding(number, each, diagnosis) for number, each in enumerate(in_order, 1)]
+    serious_count = sum(each.verdict != BOUNDED for each in in_order)
+    failures = tuple(_failures(diagnosis))
+    # A report that lists no finding should not speak of any.
+    term = "findings" if serious_count else "bounded"
+    has_growth = diagnosis.call_count or diagnosis.attached
+    devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
+    notes = [("Note", note) for note in diagnosis.notes]
+    notes += [("Only", diagnosis.selection)] * bool(diagnosis.selection)
+    return Presentation(
+        simulated=wording.SIMULATED if diagnosis.simulated else None,
+        headline=run_headline(diagnosis),
+        failures=failures,
+        until_full=_until_full(diagnosis) if serious_count and not failures else None,
+        findings=tuple(shown[:serious_count]),
+        stranded=_stranded(in_order[serious_count:]),
+        bounded=tuple(shown[serious_count:]),
+        gaps=diagnosis.gaps,
+        process_growth=tuple(map(wording.process_growth, diagnosis.process_growth)),
+        growth=wording.growth(diagnosis.growth, term) if has_growth else None,
+        devices=tuple(ShownDevice(wording.growth(each.growth, term), each) for each in devices),
+        needs_chart=diagnosis.verdict != CLEAN or bool(failures),
+        balances=tuple(_balances(diagnosis)),
+        notes=tuple(notes),
+        run=wording.run_summary(diagnosis),
+        command=shlex.join(diagnosis.command),
+        versions=tuple(diagnosis.versions.items()),
+        settings=tuple(diagnosis.settings.items()),
+    )
+
+
+def _finding(number: int, finding: Finding, diagnosis: Diagnosis) -> ShownFinding:
+    is_remedied = is_any_remedy_in_force(finding.holder, finding.holds, diagnosis.settings)
+    if finding.verdict == BOUNDED and is_remedied:
+        finding = replace(finding, remedies=())
+    return ShownFinding(
+        id=finding.id,
+        number=number,
+        tag=finding.verdict.upper(),
+        title=wording.headline(finding),
+        brief=wording.brief(finding),
+        facts=tuple(wording.facts(finding)),
+        steps=tuple(wording.steps(finding)),
+        all_steps=tuple(wording.steps(finding, with_alternatives=True)),
+        stacks=tuple(_stacks(finding)),
+        links=tuple(each for each in finding.links if each.holder != each.owner),
+    )
+
+
+def _stack(title: str, frames: Sequence[StackFrame], site: StackFrame | None) -> Stack:
+    return Stack(title, tuple(Frame(wording.stack_line(e), e.source, e == site) for e in frames))
+
+
+def _stacks(finding: Finding) -> Iterator[Stack]:
+    """The holder's and the owner's first, then those of the other paths."""
+    holder, owner = finding.holder, finding.owner
+    shares = {("Holder", holder.stack): 0.0, ("Owner", owner.stack if owner else ()): 0.0}
+    for each in finding.variants:
+        for key in (("Holder", each.holder_stack), ("Owner", each.owner_stack)):
+            shares[key] = shares.get(key, 0) + each.share
+    for (role, frames), share in shares.items():
+        is_owner = role == "Owner"
+        if frames and not (is_owner and ("Holder", frames) in shares):
+            part = f" ({share:.0%})" if 0 < share < 0.995 else ""
+            yield _stack(
+                f"{role}'s stack{part}", frames, owner.site if owner and is_owner else holder.site
+            )
+
+
+def _failures(diagnosis: Diagnosis) -> Iterator[Failure]:
+    """Those that a finding explains first. Ranks that fail on one line share an entry."""
+    explained = [each.failed_allocation for each in diagnosis.findings if each.failed_allocation]
+    groups: dict[object, list[FailedAllocation]] = defaultdict(list)
+    for each in (*explained, *sorted(diagnosis.failed_allocations, key=lambda e: e.time_s)):
+        groups[each.call, each.site or each.stack].append(each)
+    for group in groups.values():
+        first, text = group[0], wording.failed_allocation(group[0])
+        if others := dict.fromkeys(e.process for e in group if e.process != first.process):
+            text += f"; also in {wording.processes(list(others))}"
+        times_s = {each.process.host: each.time_s for each in reversed(group)}
+        yield Failure(text, _stack("Failed allocation's stack", first.stack, first.site), times_s)
+
+
+def _until_full(diagnosis: Diagnosis) -> str | None:
+    estimates = (each.seconds_until_full for each in diagnosis.devices)
+    seconds = min((each for each in estimates if each is not None), default=None)
+    return None if seconds is None else f"in {format_duration(seconds)} at this rate"
+
+
+def _stranded(bounded: Sequence[Finding]) -> str | None:
+    stranded = [each for each in bounded if "stranded" in each.kind or "stranded" in each.summary]
+    if len(stranded) > 1:
+        return f"{total(stranded)} stranded in {len(stranded):,} places"
+    return wording.brief(stranded[0]) if stranded else None
+
+
+def _balances(diagnosis: Diagnosis) -> Iterator[BalanceTable]:
+    """Processes with equal figures share a row when there are many."""
+    by_kind = defaultdict(list)
+    for balance in diagnosis.balances:
+        by_kind[balance.kind].append(balance)
+    wanted = {each.holds for each in diagnosis.findings}
+    for kind in sorted(by_kind, key=lambda kind: (kind not in wanted, kind)):
+        balances = sorted(by_kind[kind], key=lambda e: (e.process.rank or 0, e.process.pid))
+        is_folded = len(balances) > _MOST_SEPARATE_ROWS
+        groups: dict[tuple[int, ...], list[ProcessName]] = defaultdict(list)
+        for number, each in enumerate(balances):
+            figures = (each.opens, each.closes, each.closes_in_shutdown)
+            groups[(*figures, 0 if is_folded else number)].append(each.process)
+        rows = (
+            BalanceRow(
+                wording.processes(names), (opens, closes, late, max(opens - closes - late, 0))
+            )
+            for (opens, closes, late, _), names in groups.items()
+        )
+        noun = wording.kind_noun(kind)
+        yield BalanceTable(f"{noun[0].upper()}{noun[1:]}s", tuple(rows))
