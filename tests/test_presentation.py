@@ -162,6 +162,14 @@ def test_small_undecided_finding_is_in_the_headline(show):
     assert re.match(r"(UNDECIDED|## Undecided:) 2 MiB", alone)
 
 
+@pytest.mark.parametrize(("processes", "rows"), [((RANK_0,), [("In", "rank 0")]), ((), [])])
+def test_finding_without_a_stack_accuses_no_one(processes, rows):
+    growth = finding("a", holder=Party("", None, None, processes, (), None, None))
+    (shown,) = present(run(growth)).findings
+    assert shown.facts == (*rows, ("Why", "The evidence."))
+    assert (shown.brief, shown.stacks) == (growth.summary, ())
+
+
 def test_misuse_beside_a_leak_is_in_the_headline():
     wrong = finding("wrong", "misuse", 2 * GIB, count=3)
     assert re.match("LEAK 1024 MiB.* 3 wrong calls", headline(text(run(wrong, finding("a")))))

@@ -213,7 +213,7 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield owner_label, holding(owner)
     elif owner:
         yield owner_label, f"{processes(owner.processes)}  {place(owner.site) or library(owner)}"
-    if not is_own:
+    if not is_own and (holder.stack or holder.processes):
         yield holder_label, holding(holder)
     for each in finding.outliers:
         yield "Differs", outliers(each)
