@@ -98,7 +98,8 @@ def markdown(diagnosis):
 
 
 def dashboard(diagnosis):
-    return "\n".join(dashboard_lines(diagnosis, False, 80, False))
+    _status, *lines = dashboard_lines(diagnosis, False, 80, False)
+    return "\n".join(lines)
 
 
 def junit(diagnosis):

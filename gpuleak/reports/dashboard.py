@@ -18,6 +18,7 @@ def dashboard_lines(
     headline = shown.headline
     if shown.simulated:
         yield f"SIMULATED  {shown.simulated}"
+    yield f"{'Running' if is_running else 'Ended'}: {shown.run}"
     yield f"{headline.tag}  {headline.text}"
     yield from (f"{'':{len(headline.tag)}}  {each}" for each in headline.additions)
     yield from (f"  Failed: {each.text}" for each in shown.failures[:_MOST_ROWS])
@@ -33,7 +34,6 @@ def dashboard_lines(
     if shown.stranded:
         yield f"Bounded: {shown.stranded}"
     yield ""
-    yield f"{'Running' if is_running else 'Ended'}: {shown.run}"
     devices = [each.report for each in shown.devices]
     for device in devices[:_MOST_ROWS]:
         if device.timeline and device.total_bytes:
