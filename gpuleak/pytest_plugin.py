@@ -56,6 +56,7 @@ class _Checker:
         from gpuleak.workflows.settings import load_policy
 
         self._session = TracedSession(load_policy({}))
+        self._lines: list[str] = []
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(
@@ -64,6 +65,8 @@ class _Checker:
         self._session.begin_test()
         outcome = yield
         if outcome.excinfo is not None:
+            # Its traceback may keep whatever it had.
+            self._session.account_for_test()
             return
         try:
             lines = self._session.end_test(_budget_of(item))
@@ -73,12 +76,11 @@ class _Checker:
             outcome.force_exception(pytest.fail.Exception("\n".join(lines), pytrace=False))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if (
-            session.exitstatus == pytest.ExitCode.OK
-            and self._doubts()
-            and not session.config.option.collectonly
-        ):
-            session.exitstatus = 3
+        if session.config.option.collectonly:
+            return
+        status, self._lines = self._session.end_session()
+        if session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = status or 3 * bool(self._doubts())
 
     def _doubts(self) -> list[str]:
         unseen = ["No test made a GPU memory call that was seen."] * (
@@ -91,6 +93,9 @@ class _Checker:
         terminalreporter.write_line(
             f"gpuleak: {self._session.tests_with_calls} test(s) made traced calls{simulated}"
         )
+        if self._lines:
+            terminalreporter.section("gpuleak: the tests together", red=True)
+            terminalreporter.write_line("\n".join(self._lines))
         for doubt in self._doubts():
             terminalreporter.write_line(f"gpuleak: inconclusive. {doubt}", yellow=True)
 

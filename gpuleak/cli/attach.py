@@ -11,6 +11,7 @@ from gpuleak.errors import GpuleakError
 @click.argument("pids", nargs=-1, type=click.IntRange(1, 2**31 - 1), metavar="PID...")
 @common.trace_output_option
 @click.option("--duration", metavar="TIME", help="Such as 60 or 10min.  [default: until Ctrl-C]")
+@click.option("--until-decided", is_flag=True, help="End sooner, once the verdict is clear.")
 @click.option(
     "--gpu",
     "gpus",
@@ -27,6 +28,7 @@ def attach(
     pids: tuple[int, ...],
     output: Path,
     duration: str | None,
+    until_decided: bool,
     gpus: tuple[str, ...],
     no_children: bool,
     no_inject: bool,
@@ -49,6 +51,7 @@ def attach(
         Choice(pids, names, not no_children),
         output,
         duration_s=duration_s,
+        until_decided=until_decided,
         inject=not no_inject,
         journal_parent=journal_dir,
         with_source=source,

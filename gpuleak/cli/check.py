@@ -31,8 +31,14 @@ class _SplitAtDashes(click.Command):
 @click.option("--max-bytes", metavar="SIZE", help="Let leaks pass up to this, such as 64MiB.")
 @click.option("--max-count", metavar="N", help="Let leaks pass up to this many references.")
 @click.option("--max-rate", metavar="RATE", help="Let leaks pass up to this, such as 1GiB/h.")
+@click.option("--max-bytes-per-step", metavar="SIZE", help="Likewise, between two marks.")
+@click.option("--max-bytes-per-rank", metavar="SIZE", help="Likewise, in any one rank.")
+@click.option("--max-growth", metavar="SIZE", help="Fail if the job grows by more, leak or not.")
 @click.option("--max-unexplained", metavar="SIZE", help="Fail on more unexplained growth.")
 @click.option("--max-undecided", metavar="SIZE", help="Exit 3 on more.  [default: 64MiB]")
+@click.option("--max-undecided-count", metavar="N", help="The same without bytes.  [default: 8]")
+@common.from_option
+@common.to_option
 @click.option("--baseline", type=common.PATH, metavar="TRACE", help="Pass what is no worse there.")
 @click.option("--suppressions", type=common.PATH, multiple=True, help="Lines such as leak:PATTERN.")
 @click.option(
@@ -53,6 +59,8 @@ def check(
     /,
     path: Path | None,
     output: Path | None,
+    start: str | None,
+    end: str | None,
     generated: Path | None,
     config: Path | None,
     junit: Path | None,
@@ -71,6 +79,7 @@ def check(
     3  the command failed, or too little was seen to judge
     """
     from gpuleak.diagnosis.gate import rule
+    from gpuleak.diagnosis.selection import Selection
     from gpuleak.diagnosis.suppressions import suppressions_for
     from gpuleak.reports.github import annotations
     from gpuleak.reports.junit import junit_xml
@@ -84,7 +93,8 @@ def check(
         raise click.UsageError("Name either a trace, or a command after --.")
     if path and (output or simulate or journal_dir):
         raise click.UsageError("-o, --simulate and --journal-dir go with a command after --.")
-    policy = load_policy(settings, config)
+    selection = Selection(start, end)
+    policy = load_policy(settings, config, selection)
     for file in filter(None, (junit, generated)):
         require_replaceable(file)
     try:
@@ -101,7 +111,9 @@ def check(
         return 3
 
     # A command's own output keeps stdout to itself.
-    diagnosis = common.show_diagnosis(trace, sys.stderr if command else sys.stdout, verbose)
+    diagnosis = common.show_diagnosis(
+        trace, sys.stderr if command else sys.stdout, verbose, selection
+    )
     ruling = rule(diagnosis, policy)
     if junit:
         save_report(junit_xml(diagnosis, ruling), junit)

@@ -14,6 +14,7 @@ from gpuleak.units import log_safe, parse_seconds
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis
+    from gpuleak.diagnosis.selection import Selection
     from gpuleak.trace.model import Trace
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -39,6 +40,10 @@ journal_option = click.option(
 source_option = click.option(
     "--source", is_flag=True, help="Keep the source line of each frame in the trace."
 )
+from_option = click.option(
+    "--from", "start", metavar="WHEN", help="A time such as 90s, or a mark: step:10."
+)
+to_option = click.option("--to", "end", metavar="WHEN", help="Likewise.")
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
 )
@@ -68,11 +73,16 @@ def say(message: str) -> None:
             print(log_safe(f"gpuleak: {message}"), file=sys.stderr)
 
 
-def show_diagnosis(trace: "Trace", stream: TextIO | None, verbose: bool = False) -> "Diagnosis":
+def show_diagnosis(
+    trace: "Trace",
+    stream: TextIO | None,
+    verbose: bool = False,
+    selection: "Selection | None" = None,
+) -> "Diagnosis":
     from gpuleak.diagnosis.diagnose import diagnose
     from gpuleak.reports.text import write_text
 
-    diagnosis = diagnose(trace)
+    diagnosis = diagnose(trace, selection) if selection else diagnose(trace)
     if stream:
         with unless_closed(stream):
             write_text(diagnosis, stream, verbose)

@@ -21,8 +21,8 @@ _ENDINGS = {".json": "json", ".html": "html", ".md": "markdown", ".csv": "csv"}
     help="[default: by the output's ending, else text]",
 )
 @click.option("-o", "--output", type=common.PATH, metavar="FILE", help="Write it here.")
-@click.option("--from", "start", metavar="WHEN", help="A time such as 90s, or a mark: step:10.")
-@click.option("--to", "end", metavar="WHEN", help="Likewise.")
+@common.from_option
+@common.to_option
 @click.option("--rank", "ranks", multiple=True, metavar="RANKS", help="Such as 0-3,7.")
 @click.option("--device", "devices", multiple=True, metavar="DEVICE", help="A position or a UUID.")
 @click.option("--redact", is_flag=True, help="Leave out host names, user names and paths.")

@@ -30,10 +30,6 @@ class CauseKey(NamedTuple):
     trend: str = ""
     """Keeps what is "bounded" or only a "peak" apart from what piles up on the same path."""
 
-    @property
-    def of_whole_line(self) -> "CauseKey":
-        return self._replace(caller=NOWHERE, trend="")
-
 
 @dataclass
 class Cause:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.libraries import POOLING_LIBRARIES
+from gpuleak.diagnosis.libraries import POOLING_LIBRARIES, pool_of
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.trace.model import Trace
@@ -26,7 +26,8 @@ def count_launches(trace: Trace) -> int | None:
 
 def find_gaps(trace: Trace) -> Iterator[str]:
     if not count_gpu_calls(trace) and trace.attached:
-        if any(each.attached_ns for node in trace.nodes for each in node.processes):
+        has_hook = any(each.attached_ns for node in trace.nodes for each in node.processes)
+        if has_hook and not count_launches(trace):
             yield "No GPU memory call was made while gpuleak was attached. Attach for longer."
     elif not count_gpu_calls(trace):
         yield (
@@ -106,4 +107,6 @@ def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
         for each in view.node.holdings
         if each.kind in ("device-memory", "host-memory", "managed-memory", "memory-handle")
     }
+    if views and views[0].trace.attached:
+        libraries.update(filter(None, (pool_of(each.path) for each in views[0].trace.modules)))
     return tuple(sorted(libraries & POOLING_LIBRARIES.keys()))

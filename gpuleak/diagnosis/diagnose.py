@@ -9,7 +9,7 @@ from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.identity import distinct_ids
+from gpuleak.diagnosis.identity import distinct_ids, legacy_key
 from gpuleak.diagnosis.kinds import KINDS, dead_owner, growth_terms, misuse
 from gpuleak.diagnosis.kinds.objects import without_companions
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
@@ -17,15 +17,13 @@ from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.observed import find_process_growth
 from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
-from gpuleak.diagnosis.selection import Selection
+from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Trace
 
-_EVERYTHING = Selection()
 
-
-def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
+def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
     selection.require_in(trace)
     stacks = Stacks(trace)
     views = [NodeView(trace, node, stacks, selection) for node in trace.nodes]
@@ -40,10 +38,10 @@ def diagnose(trace: Trace, selection: Selection = _EVERYTHING) -> Diagnosis:
         accounts += (DeviceAccount(view, index, on_node) for index in indexes)
         for case in on_node:
             cases[case.cause.key].append(case)
-    # Release 0.2 made one finding of all the paths through a line.
-    ids, legacy_ids = distinct_ids(cases), distinct_ids(key.of_whole_line for key in cases)
+    legacy_keys = {key: legacy_key(cases[key][0].cause) for key in cases}
+    ids, legacy_ids = distinct_ids(cases), distinct_ids(legacy_keys.values())
     findings = [
-        make_finding(cases[key], accounts, ids[key], legacy_ids[key.of_whole_line]) for key in ids
+        make_finding(cases[key], accounts, ids[key], legacy_ids[legacy_keys[key]]) for key in ids
     ]
     findings = _with_distinct_ids(misuse.fold_in(views, dead_owner.absorb_earlier_life(findings)))
     findings += growth_terms.find(accounts)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuleak.diagnosis.comparison import is_worse
+from gpuleak.diagnosis.comparison import no_worse_than
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED, Diagnosis, Finding
-from gpuleak.diagnosis.suppressions import Suppression
+from gpuleak.diagnosis.suppressions import Suppression, find_covering
 from gpuleak.units import MIB, format_bytes, format_exit
 
 PASSED, FAILED, INCONCLUSIVE = 0, 1, 3
@@ -20,9 +20,12 @@ class Policy(NamedTuple):
     max_rate: float | None = None
     max_unexplained: float | None = None
     max_undecided: float = 64 * MIB
-    max_undecided_count: float = 8
     baseline: Diagnosis | None = None
     suppressions: Sequence[Suppression] = ()
+    max_undecided_count: float = 8
+    max_growth: float | None = None
+    max_bytes_per_step: float | None = None
+    max_bytes_per_rank: float | None = None
 
 
 class Ruling(NamedTuple):
@@ -40,23 +43,18 @@ class Ruling(NamedTuple):
 def rule(diagnosis: Diagnosis, policy: Policy = Policy()) -> Ruling:  # noqa: B008
     excused: dict[str, str] = {}
     uses: Counter[Suppression] = Counter(dict.fromkeys(policy.suppressions, 0))
-    known = {each.id: each for each in policy.baseline.findings} if policy.baseline else {}
+    known = no_worse_than(policy.baseline, diagnosis) if policy.baseline else set()
     for finding in (each for each in diagnosis.findings if each.verdict != BOUNDED):
-        if covering := [each for each in policy.suppressions if each.covers(finding)]:
+        if covering := find_covering(finding, policy.suppressions):
             uses.update(covering)
             excused[finding.id] = f"suppressed by {covering[0].origin}"
-        elif finding.id in known and not is_worse(finding, known[finding.id]):
+        elif finding.id in known:
             excused[finding.id] = "no worse than in the baseline"
     leaks = [each for each in diagnosis.failing if each.verdict == LEAK and each.id not in excused]
     overruns = list(_leak_overruns(leaks, policy))
     if not overruns:
         excused |= {each.id: "within budget" for each in leaks if _has_budget(each, policy)}
-    unexplained = diagnosis.growth.unexplained_bytes or 0
-    if policy.max_unexplained is not None and unexplained > policy.max_unexplained:
-        limit = format_bytes(policy.max_unexplained)
-        overruns.append(
-            f"{format_bytes(unexplained)} of unexplained growth is over the budget of {limit}"
-        )
+    overruns += _growth_overruns(diagnosis, policy)
     failing = [each for each in diagnosis.failing if each.id not in excused]
     doubts = list(_doubts(diagnosis, policy, excused))
     status, reason = PASSED, "no leak or misuse in the traced calls"
@@ -67,6 +65,14 @@ def rule(diagnosis: Diagnosis, policy: Policy = Policy()) -> Ruling:  # noqa: B0
         status, reason = INCONCLUSIVE, doubts[0]
     elif excused:
         reason = f"{len(excused)} finding(s) excused, and no other leak or misuse"
+    elif diagnosis.verdict == UNDECIDED:
+        reason = "no leak or misuse, and what is undecided is within its limit"
+    if (
+        failing
+        and policy.max_bytes_per_step is not None
+        and not any(e.iteration_mark for e in failing)
+    ):
+        reason += "; max-bytes-per-step needs marks, and the program set none"
     return Ruling(status, reason, failing, excused, overruns, doubts, dict(uses))
 
 
@@ -78,11 +84,27 @@ def _has_budget(leak: Finding, policy: Policy) -> bool:
         (policy.max_bytes is not None and leak.size_bytes)
         or (policy.max_count is not None and leak.count)
         or (policy.max_rate is not None and leak.rate_bytes_per_s)
+        or (policy.max_bytes_per_step is not None and leak.bytes_per_iteration)
+        or (policy.max_bytes_per_rank is not None and any(leak.bytes_by_holder))
     )
 
 
 def _leak_overruns(leaks: Sequence[Finding], policy: Policy) -> Iterator[str]:
+    by_rank: Counter[object] = Counter()
+    for leak in leaks:
+        for name, size_bytes in zip(leak.holder.processes, leak.bytes_by_holder, strict=False):
+            by_rank[name if name.rank is None else name.rank] += size_bytes
     for limit, amount, show in (
+        (
+            policy.max_bytes_per_step,
+            sum(each.bytes_per_iteration or 0 for each in leaks),
+            lambda n: f"{format_bytes(n)} a step",
+        ),
+        (
+            policy.max_bytes_per_rank,
+            max(by_rank.values(), default=0),
+            lambda n: f"{format_bytes(n)} in one rank",
+        ),
         (policy.max_bytes, sum(each.size_bytes for each in leaks), format_bytes),
         (policy.max_count, sum(each.count for each in leaks), lambda n: f"{n:,.0f} references"),
         (
@@ -95,17 +117,30 @@ def _leak_overruns(leaks: Sequence[Finding], policy: Policy) -> Iterator[str]:
             yield f"leaking {show(amount)} is over the budget of {show(limit)}"
 
 
+def _growth_overruns(diagnosis: Diagnosis, policy: Policy) -> Iterator[str]:
+    """These go by figures alone, whatever the verdicts and whatever excuses those."""
+    own = max((each.job_growth_bytes or 0 for each in diagnosis.devices), default=0)
+    for limit, amount, name in (
+        (policy.max_unexplained, diagnosis.growth.unexplained_bytes or 0, "unexplained growth"),
+        (policy.max_growth, own, "growth on one device"),
+    ):
+        if limit is not None and amount > limit:
+            yield f"{format_bytes(amount)} of {name} is over the budget of {format_bytes(limit)}"
+
+
 def _doubts(diagnosis: Diagnosis, policy: Policy, excused: dict[str, str]) -> Iterator[str]:
     if diagnosis.exit_status:
         yield f"the command {format_exit(diagnosis.exit_status)}"
     yield from (f"part of the run was not seen. {gap}" for gap in diagnosis.gaps)
     if policy.max_unexplained is not None and diagnosis.growth.unexplained_bytes is None:
         yield "unexplained growth has a budget, and was not measured"
-    open_findings = (each for each in diagnosis.findings if each.id not in excused)
-    undecided = sum(each.size_bytes for each in open_findings if each.verdict == UNDECIDED)
-    if undecided > policy.max_undecided:
+    measured = (each.job_growth_bytes is not None for each in diagnosis.devices)
+    if policy.max_growth is not None and not any(measured):
+        yield "growth has a budget, and was not measured"
+    undecided = [e for e in diagnosis.findings if e.verdict == UNDECIDED and e.id not in excused]
+    if (size_bytes := sum(each.size_bytes for each in undecided)) > policy.max_undecided:
         limit = format_bytes(policy.max_undecided)
-        yield f"{format_bytes(undecided)} is undecided, more than {limit}"
-    unsized = (e for e in diagnosis.findings if e.id not in excused and not e.size_bytes)
-    if sum(e.count for e in unsized if e.verdict == UNDECIDED) > policy.max_undecided_count:
-        yield "x"
+        yield f"{format_bytes(size_bytes)} is undecided, more than {limit}"
+    count = sum(each.count for each in undecided if not each.size_bytes)
+    if count > policy.max_undecided_count:
+        yield f"{count:,} references are undecided, more than {policy.max_undecided_count:,.0f}"

@@ -5,6 +5,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from gpuleak.diagnosis.call_paths import path_of, place_of
 from gpuleak.diagnosis.causes import MANY_PLACES, NOWHERE, Cause, CauseKey
 
 
@@ -26,6 +27,15 @@ def distinct_ids(keys: Iterable[CauseKey]) -> dict[CauseKey, str]:
         seen[stem := finding_id(key)] += 1
         ids[key] = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
     return ids
+
+
+def legacy_key(cause: Cause) -> CauseKey:
+    """Release 0.2 made one finding of all the paths through a line, and would name `<string>`."""
+    key = cause.key._replace(caller=NOWHERE, trend="")
+    frames = path_of(cause.view, cause.holdings[0]).owner
+    if frames and "-packages/" in (frames[0].module or frames[0].file or ""):
+        key = next((key._replace(place=place_of(e)) for e in frames if e.file == "<string>"), key)
+    return key
 
 
 def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:

@@ -94,3 +94,9 @@ POOLING_LIBRARIES = {
     "JAX": "jax.profiler.save_device_memory_profile()",
 }
 """Those with a caching allocator, and how to see inside it."""
+
+
+def pool_of(module_path: str) -> str | None:
+    """The framework with a caching allocator that a module belongs to."""
+    library = library_of(StackFrame(None, None, None, module_path, 0))
+    return library.name if library and library.name in POOLING_LIBRARIES else None

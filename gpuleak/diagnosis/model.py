@@ -179,6 +179,9 @@ class DeviceReport(Record, frozen=True):
     """From the baseline to the end of the work."""
     bytes_by_finding: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For each finding's id, its part of `held_bytes` at each point of the timeline."""
+    overhead_bytes: tuple[int, ...] = ()
+    others_bytes: tuple[int, ...] = ()
+    """The driver's overhead and other processes' memory, at the same points."""
     seconds_until_full: float | None = None
     """From the peak, at the rate of all that is still growing on it."""
     job_growth_bytes: int | None = None
@@ -241,4 +244,5 @@ class Diagnosis(Record, frozen=True):
         verdicts = {each.verdict for each in self.findings}
         if worst := next((each for each in (LEAK, MISUSE, UNDECIDED) if each in verdicts), None):
             return worst
-        return INCOMPLETE if self.gaps or self.exit_status or not self.call_count else CLEAN
+        has_seen_work = self.call_count or self.launch_count
+        return CLEAN if has_seen_work and not (self.gaps or self.exit_status) else INCOMPLETE

@@ -220,9 +220,14 @@ class DeviceAccount:
 
     def _bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
         moments = [each.moment for each in self.samples]
+        by_state = {each.cause.holdings[0].state: each.cause.holdings for each in self.cases}
+        # An import from before an attach was stranded all along, not only since that was shown.
+        shown = np.diff(self.bytes_of(by_state.get("earlier-stranded", [])), prepend=0).clip(min=0)
+        not_yet_shown = shown.sum() - np.cumsum(shown)
         for case in self.cases:
             held = [each for each in case.cause.holdings if each.counted or is_claimable(each)]
-            if (sizes := self.bytes_of(held)[moments]).any():
+            sign = {"earlier-stranded": 1, "earlier": -1}.get(case.cause.holdings[0].state, 0)
+            if (sizes := (self.bytes_of(held) + sign * not_yet_shown).clip(min=0)[moments]).any():
                 yield case.cause.key, tuple(sizes.tolist())
 
     def seconds(self, sample: Sample) -> float:
@@ -244,6 +249,8 @@ class DeviceAccount:
             peak_used_bytes=self.peak.used_bytes if self.peak else None,
             correlation=_correlation(timeline),
             timeline=timeline,
+            overhead_bytes=tuple(each.overhead_bytes for each in self.samples),
+            others_bytes=tuple(map(self.others_bytes, self.samples)),
             seconds_until_full=self.seconds_until_full(self._bytes_per_s),
             job_growth_bytes=self.job_growth_bytes(),
             bytes_by_finding={

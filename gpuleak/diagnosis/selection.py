@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
-from gpuleak.trace.model import Holding, Node, Trace
+from gpuleak.trace.model import ACCOUNTED, Holding, Node, Trace
 from gpuleak.units import format_ranges, parse_seconds
 
 FEWEST_ITERATIONS = 4
@@ -38,6 +38,8 @@ class Selection(NamedTuple):
         return not self.ranks or node.processes[index].rank in self.ranks
 
     def has_holding(self, node: Node, holding: Holding) -> bool:
+        if holding.state == ACCOUNTED:
+            return False
         sites = (site for site in (holding.holder, holding.owner) if site)
         return self.has_device(node, holding.device) and any(
             self.has_process(node, site.process) for site in sites
@@ -68,6 +70,9 @@ class Selection(NamedTuple):
         return _resolve(self.start, node) if self.start else 0, min(
             _resolve(self.end, node), last_ns
         ) if self.end else last_ns
+
+
+EVERYTHING = Selection()
 
 
 def _names(name: str, node: Node, index: int) -> bool:

@@ -24,7 +24,8 @@ class Series(NamedTuple):
 
 
 def sum_series(holdings: Iterable[Holding], length: int) -> Series:
-    rows, firsts = [], []
+    rows: list[tuple[int, ...]] = []
+    firsts: list[int] = []
     for holding in holdings:
         firsts += [len(rows)] * bool(holding.levels)
         rows += map(astuple, holding.levels)

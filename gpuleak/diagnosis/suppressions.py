@@ -1,7 +1,7 @@
 """Suppressions in LeakSanitizer's style: one `type:pattern` a line."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.model import BOUNDED, LEAK, MISUSE, Finding
@@ -24,8 +24,17 @@ class Suppression(NamedTuple):
         )
 
 
+def find_covering(finding: Finding, suppressions: Sequence[Suppression]) -> list[Suppression]:
+    """Those that match it as a whole, or else those that together name all its call paths."""
+    if whole := [each for each in suppressions if each.covers(finding)]:
+        return whole
+    by_pattern = {each.pattern: each for each in suppressions if each.type == LEAK}
+    found = [by_pattern.get(f"^{path_id}$") for path_id in finding.path_ids]
+    return list(filter(None, found)) if all(found) else []
+
+
 def _names(finding: Finding) -> Iterator[str]:
-    yield from (finding.id, finding.kind)
+    yield from (finding.id, *finding.legacy_ids, finding.kind)
     for party in filter(None, (finding.holder, finding.owner)):
         yield party.library
         for frame in party.stack:
@@ -68,11 +77,12 @@ def parse_suppressions(text: str, file_name: str) -> Iterator[Suppression]:
 
 
 def suppressions_for(findings: Iterable[Finding]) -> str:
-    """By id, which covers one cause and survives rebuilds. A function's name would cover more."""
+    """By call path, which survives rebuilds. A helper's name or id would cover all its callers."""
     lines = []
     for finding in findings:
         site = (finding.owner or finding.holder).site
         where = f" in {site.function}" if site and site.function else ""
         lines.append(inert(f"# {finding.kind}, {finding.holder.library}{where}: {finding.summary}"))
-        lines.append(f"{MISUSE if finding.verdict == MISUSE else LEAK}:^{finding.id}$")
+        word = MISUSE if finding.verdict == MISUSE else LEAK
+        lines += (f"{word}:^{each}$" for each in finding.path_ids or [finding.id])
     return "".join(f"{line}\n" for line in lines)

@@ -1,12 +1,14 @@
 """What a run under a remedy shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gpuleak.diagnosis.model import LEAK, UNDECIDED, Diagnosis
+from gpuleak.diagnosis.model import LEAK, UNDECIDED, Diagnosis, Finding
 
 STOPS_IT = "stops it"
 OVERRIDDEN = "overridden by the command"
+_SAME_WITHIN = 0.3
+_LAST_POINTS = slice(-3, None)
 
 
 class Trial(NamedTuple):
@@ -22,15 +24,9 @@ class Trial(NamedTuple):
     @property
     def lasting_growth_bytes(self) -> int | None:
         """At the end of the work. The peak would count the buffers that were in flight."""
-        timelines = (
-            [each.timeline for each in self.diagnosis.devices if each.timeline]
-            if self.diagnosis
-            else []
-        )
-        gains = (
-            min(point.used_bytes for point in each[-3:]) - each[0].used_bytes for each in timelines
-        )
-        return sum(gains) if timelines else None
+        if self.diagnosis is None or not any(each.timeline for each in self.diagnosis.devices):
+            return None
+        return _used_bytes(self, _LAST_POINTS) - _used_bytes(self, slice(1))
 
     @property
     def leaked_bytes(self) -> int:
@@ -47,9 +43,11 @@ def judge_trial(trial: Trial, first: Trial | None) -> str:
     if diagnosis is None:
         return "left no trace"
     if first is None:
-        return (
-            "leaks" if diagnosis.failing else "not fully seen" if diagnosis.gaps else "no leak seen"
-        )
+        if diagnosis.failing:
+            return "leaks"
+        if diagnosis.verdict == UNDECIDED:
+            return "undecided"
+        return "not fully seen" if diagnosis.gaps else "no leak seen"
     # Under a time limit that every run reaches, the runs can still be compared.
     was_cut_alike = timed_out and first.timed_out
     if timed_out and not was_cut_alike:
@@ -60,17 +58,63 @@ def judge_trial(trial: Trial, first: Trial | None) -> str:
     if diagnosis.failing:
         share = trial.leaked_bytes / first.leaked_bytes if first.leaked_bytes else 1
         return (
-            "still leaks, less" if share < 0.7 else "leaks more" if share > 1.3 else "does nothing"
+            "still leaks, less"
+            if share < 1 - _SAME_WITHIN
+            else "leaks more"
+            if share > 1 + _SAME_WITHIN
+            else "does nothing"
         )
     earlier_gaps = len(first.diagnosis.gaps) if first.diagnosis else 0
     if not diagnosis.call_count or len(diagnosis.gaps) > earlier_gaps:
         return "not fully seen"
     if any(each.verdict == UNDECIDED for each in diagnosis.findings):
         return "undecided"
+    if _loses_as_much(trial, first):
+        return "loses as much"
     # A job that stalls leaks nothing either.
     if was_cut_alike and first.diagnosis and diagnosis.call_count < first.diagnosis.call_count / 4:
         return "ran out of time"
     return STOPS_IT
+
+
+def _loses_as_much(trial: Trial, first: Trial) -> bool:
+    """A setting may only make the loss look bounded, as by causing all of it at the start."""
+    if trial.diagnosis is None or first.diagnosis is None:
+        return False
+    leaks = [each for each in first.diagnosis.findings if each.verdict == LEAK]
+    lost = [(sum(each.count for each in leaks), _gain(trial, first, leaks, lambda e: e.count))]
+    if first.leaked_bytes:
+        lost = [(first.leaked_bytes, _gain(trial, first, leaks, lambda each: each.size_bytes))]
+    if on_device := sum(each.size_bytes for each in leaks if each.memory == "device"):
+        start, end = (_used_bytes(first, at) for at in (slice(1), _LAST_POINTS))
+        lost.append((on_device, _used_bytes(trial, _LAST_POINTS) - max(end - on_device, start)))
+    return any(before and now >= (1 - _SAME_WITHIN) * before for before, now in lost)
+
+
+def _gain(
+    trial: Trial, first: Trial, leaks: Sequence[Finding], amount: Callable[[Finding], int]
+) -> int:
+    """What findings of any verdict hold, beyond what they held beside the leaks."""
+    memories = {each.memory for each in leaks}
+    now, before = (
+        sum(amount(e) for e in run.diagnosis.findings if e.memory in memories)
+        if run.diagnosis
+        else 0
+        for run in (trial, first)
+    )
+    return now - before + sum(map(amount, leaks))
+
+
+def _used_bytes(trial: Trial, points: slice) -> int:
+    """The job's own, on all its devices, at the lowest of those points."""
+    return sum(
+        min(
+            point.used_bytes - others
+            for point, others in zip(each.timeline[points], each.others_bytes[points], strict=True)
+        )
+        for each in (trial.diagnosis.devices if trial.diagnosis else ())
+        if each.timeline
+    )
 
 
 def best(trials: Sequence[Trial]) -> Trial | None:

@@ -115,7 +115,7 @@ class Ledger:
         if call.launch_count:
             clock.advance_to_low_bits(call.launch_count)
         if call.type.kind == "mark":
-            self._count_mark(call)
+            self.count_mark(call.process, call.type.name, call.time_ns)
             return
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
@@ -169,14 +169,14 @@ class Ledger:
                 self._device(holding.key.device).expect_overhead(holding, change)
         self.books.unsized_changes.clear()
 
-    def _count_mark(self, call: Call) -> None:
+    def count_mark(self, process: str, name: str, time_ns: int) -> None:
         """As a holding that only grows, so that it shares the timeline and its thinning."""
-        key = HoldingKey("mark", call.type.name, "none", None, False, Site(call.process, 0))
+        key = HoldingKey("mark", name, "none", None, False, Site(process, 0))
         holding = self.holdings.find(key)
         self.holdings.adjust(holding, 1, 0)
         if holding.count == 2:
-            self._milestone(call.time_ns)
-        self.timeline.after_call(self.holdings, call.time_ns)
+            self._milestone(time_ns)
+        self.timeline.after_call(self.holdings, time_ns)
 
     def forget_history(self, now_ns: int) -> None:
         """Starts a new timeline from what is held now."""

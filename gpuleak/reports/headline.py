@@ -67,10 +67,12 @@ def _without_findings(diagnosis: Diagnosis) -> tuple[str, str]:
         return "NO LEAK", f"nothing piles up in this part: {diagnosis.selection}"
     if diagnosis.verdict == CLEAN:
         calls = wording.counted(diagnosis.call_count, "traced call")
+        if diagnosis.launch_count:
+            calls += f" and {diagnosis.launch_count:,} launch{'es' * (diagnosis.launch_count > 1)}"
         return "NO LEAK", f"nothing piles up in {calls}{' since the attach' * diagnosis.attached}"
-    if not diagnosis.call_count and diagnosis.attached:
+    if not (diagnosis.call_count or diagnosis.launch_count) and diagnosis.attached:
         return "NOT SEEN", "gpuleak saw no GPU memory call while it was attached"
-    if not diagnosis.call_count:
+    if not (diagnosis.call_count or diagnosis.launch_count):
         return "NOT SEEN", "gpuleak saw none of this job's GPU memory"
     if diagnosis.gaps == (UNFINISHED,):
         return "INCOMPLETE", "nothing has piled up so far, and the job had not ended"

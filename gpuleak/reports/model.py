@@ -38,8 +38,8 @@ class Failure(Record, frozen=True):
 
     text: str
     stack: Stack
-    first_times_s: dict[str, float]
-    """For each host."""
+    first_times_s: dict[tuple[str, str | None], float]
+    """For each host and device."""
 
 
 class ShownFinding(Record, frozen=True):

@@ -27,7 +27,7 @@ class Plot(Record, frozen=True):
     nvml_bytes: tuple[int, ...]
     floor_bytes: int
     """Where the stack starts. An area cannot have a negative height, so what will be released
-    lies below zero, and the top of the stack is the growth of all that is held."""
+    lies below zero, and the top of the stack is the growth that is explained."""
     areas: tuple[Area, ...]
     """From the bottom up."""
     failures_s: tuple[float, ...]
@@ -63,8 +63,12 @@ def _areas(shown: Presentation, device: ShownDevice) -> list[Area]:
         point.held_bytes - sum(area.growth_bytes[at] for area in areas)
         for at, point in enumerate(device.report.timeline)
     ]
-    if len(set(rest)) > 1:
-        areas.append(_area("other allocations", (), rest))
+    terms = {
+        "other allocations": rest,
+        "driver overhead": device.report.overhead_bytes,
+        "other processes": device.report.others_bytes,
+    }
+    areas += (_area(name, (), term) for name, term in terms.items() if len(set(term)) > 1)
     # What starts below zero goes underneath, so that what only grows starts at zero.
     return sorted(areas, key=lambda area: not area.height_bytes[0])
 
@@ -72,7 +76,7 @@ def _areas(shown: Presentation, device: ShownDevice) -> list[Area]:
 def make_plot(shown: Presentation, device: ShownDevice) -> Plot:
     """For a device with a timeline."""
     report, areas = device.report, _areas(shown, device)
-    times_s = (each.first_times_s.get(report.host) for each in shown.failures)
+    times_s = (each.first_times_s.get((report.host, report.uuid)) for each in shown.failures)
     failures_s = tuple(each for each in times_s if each is not None)[:_MOST_MARKS]
     capacity = report.total_bytes if failures_s else None
     return Plot(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuleak.diagnosis.model import UNDECIDED
 from gpuleak.diagnosis.trials import Trial, best
 from gpuleak.reports import wording
 from gpuleak.units import format_bytes, format_duration, inert
@@ -44,6 +45,9 @@ def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
             else "No setting was tried. Name your own with --try."
         )
         yield from (advice for finding in first.failing[:3] for advice in finding.advice)
+    elif first and first.verdict == UNDECIDED:
+        yield "Nothing was tried, since this run cannot tell whether the job leaks."
+        yield from dict.fromkeys(e.reason for e in first.findings if e.verdict == UNDECIDED)
     else:
         yield "Nothing was tried, since no leak was seen."
         yield from first.gaps if first else ()

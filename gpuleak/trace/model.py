@@ -10,6 +10,8 @@ from msgspec import Meta, Struct
 
 FORMAT = "gpuleak-trace"
 VERSION = 1
+ACCOUNTED = "accounted"
+"""The state of holdings that a single test has answered for, in a trace of its session."""
 UNFINISHED = "The job was still running."
 
 Index = Annotated[int, Meta(ge=0, lt=2**31)]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpuleak.capture import procfs
 from gpuleak.capture.clock import now_ns
 from gpuleak.capture.environment import sampler_environment
@@ -21,8 +23,10 @@ from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import read_status, wait_for_writers
 from gpuleak.capture.target_search import Choice, TargetSearch
 from gpuleak.capture.targets import Target
+from gpuleak.diagnosis.libraries import pool_of
 from gpuleak.errors import GpuleakError
-from gpuleak.trace.model import Trace
+from gpuleak.files import printable
+from gpuleak.trace.model import Module, Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
@@ -43,6 +47,8 @@ class _Party:
         self._folder, self._inject, self._say = folder, inject, say
         self._members: list[Injection | Observation] = []
         self.targets: list[Target] = []
+        self.pool_modules: dict[str, Module] = {}
+        """One of each framework with a pool. If that has stopped growing, no stack shows it."""
         self._has_ended = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewer.start()
@@ -54,6 +60,10 @@ class _Party:
                 list(pool.map(self._admit_one, targets))
 
     def _admit_one(self, target: Target) -> None:
+        for line in procfs.read_text(f"/proc/{target.pid}/maps").splitlines():
+            path = line[line.find(" /") + 1 :]
+            if name := pool_of(path):
+                self.pool_modules.setdefault(name, Module(printable(path)))
         reason = _ASKED
         if self._inject:
             injection = Injection(target, self._folder)
@@ -100,12 +110,16 @@ def attach(
     output: Path,
     *,
     duration_s: float | None = None,
+    until_decided: bool = False,
     inject: bool = True,
     journal_parent: Path | None = None,
     with_source: bool = False,
     say: Callable[[str], None] = lambda _: None,
 ) -> Trace:
-    """Ends after `duration_s`, at a signal such as Ctrl-C, or when the processes have."""
+    """Ends after `duration_s`, at a signal such as Ctrl-C, or when the processes have.
+
+    With `until_decided` it also ends once the verdict is clear.
+    """
     search = TargetSearch(choice)
     targets = search.require_some()
     require_writable(output)
@@ -129,25 +143,54 @@ def attach(
             party.admit(targets)
             reduced = stack.enter_context(reducing(folder, run))
             until = "Ctrl-C" if duration_s is None else f"{duration_s:g} s have passed"
+            until = f"the verdict is clear or {until}" if until_decided else until
             count = f"{len(targets)} process{'es' * (len(targets) > 1)}"
             say(f"recording {count} in {folder.root} until {until}")
-            _record(supervisor, search, party, duration_s)
+            is_decided = _watch_for_decision(folder, say) if until_decided else lambda: False
+            _record(supervisor, search, party, duration_s, is_decided)
             gaps = party.detach()
         with progress("making the trace", say):
             trace = reduced().finish(run, gaps=gaps)
+        trace = replace(trace, modules=[*trace.modules, *party.pool_modules.values()])
         trace = with_source_lines(trace) if with_source else trace
         save_trace(trace, output, say)
         folder.remove()
     return trace
 
 
+def _watch_for_decision(folder: JournalFolder, say: Callable[[str], None]) -> Callable[[], bool]:
+    # Not at the top: these import numpy, which must wait until `reducing` has limited its threads.
+    from gpuleak.diagnosis.decision import Decision
+    from gpuleak.trace.reader import read_trace
+
+    decision, seen_ns = Decision(), 0
+
+    def is_decided() -> bool:
+        nonlocal seen_ns
+        with contextlib.suppress(OSError, GpuleakError):
+            if (saved_ns := folder.latest_trace.stat().st_mtime_ns) != seen_ns:
+                seen_ns = saved_ns
+                if decision.is_reached(read_trace(folder.latest_trace)):
+                    say("the verdict has held while the work doubled")
+                    return True
+        return False
+
+    return is_decided
+
+
 def _record(
-    supervisor: Supervisor, search: TargetSearch, party: _Party, duration_s: float | None
+    supervisor: Supervisor,
+    search: TargetSearch,
+    party: _Party,
+    duration_s: float | None,
+    is_decided: Callable[[], bool],
 ) -> None:
     end = time.monotonic() + (math.inf if duration_s is None else duration_s)
     next_search = time.monotonic() + _SEARCH_S
     while any(each.is_running for each in (*search.named, *party.targets)):
         if (left_s := end - time.monotonic()) <= 0 or supervisor.pause(min(left_s, 0.1)):
+            break
+        if is_decided():
             break
         if time.monotonic() > next_search:
             with contextlib.suppress(GpuleakError):

@@ -1,20 +1,25 @@
-"""Traces a pytest session, and judges each test by what happened while it ran."""
+"""Traces a pytest session, and judges each test by what happened while it ran, and then all."""
 
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.job import Supervisor, shell_status
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import Policy, rule
+from gpuleak.diagnosis.gate import PASSED, Policy, Ruling, rule
 from gpuleak.diagnosis.left_behind import find_gains
+from gpuleak.diagnosis.model import MISUSE, UNDECIDED, Finding
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.journal.gaps import find_gaps
+from gpuleak.ledger.holdings import Holding
+from gpuleak.ledger.ledger import Ledger
 from gpuleak.reports import wording
-from gpuleak.trace.model import Trace
+from gpuleak.trace.model import ACCOUNTED, Trace
 from gpuleak.units import format_bytes, inert
 from gpuleak.workflows.reducer import Reducer
 from gpuleak.workflows.run import captured_job
@@ -41,28 +46,40 @@ class TracedSession:
         self._folder = JournalFolder(Path(os.environ.pop(FOLDER_VARIABLE)))
         self.run = self._folder.read_run()
         self._reducer = Reducer.start(self._folder, self.run)
+        self._whole = self._reducer.second_ledger = Ledger()
+        self._accounted: set[Holding] = set()
+        """Of the whole session's, those that a test has failed for or has a budget for."""
+        self._counts_before: dict[Holding, int] = {}
         self._policy = policy
-        self._began_ns = 0
+        self._began_ns = self._work_before = 0
         self.tests_with_calls = 0
 
     def begin_test(self) -> None:
         self._catch_up()
         self._began_ns = clock.now_ns()
         self._reducer.ledger.forget_history(self._began_ns)
+        self._counts_before = {each: each.count for each in self._whole.holdings.by_key.values()}
+        self._work_before = self._work()
+
+    def _work(self) -> int:
+        return sum(each.total for each in self._whole.holdings.clocks.values())
 
     def _catch_up(self) -> None:
         self._reducer.reduce(None)
+        self._reducer.read_work_clocks()
         self._reducer.journals.discard_read_segments(self._folder)
 
     def end_test(self, budget_bytes: float | None) -> list[str]:
         """The lines of the test's failure, or none."""
-        ended_ns = clock.now_ns()
         self._catch_up()
         ledger = self._reducer.ledger
+        # Tests are the session's iterations, however much or little each of them computes.
+        if self._work() > self._work_before:
+            process = next(iter(self._reducer.journals.processes))
+            self._whole.count_mark(process, "test", self._whole.latest_ns)
         if not ledger.timeline.call_count and not ledger.failures.by_key:
             return []
         self.tests_with_calls += 1
-        ledger.latest_ns = max(ledger.latest_ns, ended_ns)
         trace = self._reducer.trace_so_far()
         selection = Selection(start=f"{(self._began_ns - self.run.start_ns) / 1e9:.9f}")
         diagnosis = diagnose(trace, selection)
@@ -70,18 +87,51 @@ class TracedSession:
             self._policy if budget_bytes is None else self._policy._replace(max_bytes=budget_bytes)
         )
         ruling = rule(diagnosis, policy)
-        lines = list(ruling.overruns)
-        for finding in ruling.failing:
-            lines.append(f"{finding.verdict.upper()}  {wording.headline(finding)}")
-            lines += (f"  {line}" for line in wording.details(finding))
+        lines = _failure_lines(ruling)
         if not lines and budget_bytes is not None and not ruling.excused:
             lines = _left_behind(trace, selection, budget_bytes)
-        return [
-            inert(line) for line in [wording.SIMULATED] * bool(lines and self.run.simulated) + lines
-        ]
+        if lines or ruling.excused or budget_bytes is not None:
+            self.account_for_test()
+        return self._shown(lines)
+
+    def account_for_test(self) -> None:
+        """What the test left is not held against the session as well."""
+        self._catch_up()
+        holdings = self._whole.holdings.by_key.values()
+        self._accounted |= {e for e in holdings if e.count > self._counts_before.get(e, 0)}
+
+    def end_session(self) -> tuple[int, list[str]]:
+        """The status that `check` would give the tests together, and the lines that say why."""
+        self._catch_up()
+        if self.tests_with_calls < 2:
+            return PASSED, []
+        for holding in self._accounted:
+            holding.key = holding.key._replace(state=ACCOUNTED)
+        trace = self._reducer.trace_so_far(ledger=self._whole)
+        diagnosis = diagnose(trace)
+        # Each misuse has failed its test, and gaps are told apart.
+        findings = tuple(each for each in diagnosis.findings if each.verdict != MISUSE)
+        ruling = rule(replace(diagnosis, findings=findings, gaps=()), self._policy)
+        undecided = [e for e in findings if e.verdict == UNDECIDED and e.id not in ruling.excused]
+        return ruling.exit_status, self._shown(_failure_lines(ruling) + _finding_lines(undecided))
+
+    def _shown(self, lines: list[str]) -> list[str]:
+        return list(map(inert, [wording.SIMULATED] * bool(lines and self.run.simulated) + lines))
 
     def gaps(self) -> list[str]:
         return [inert(text) for _, text in find_gaps(self._reducer.journals, has_ended=False)]
+
+
+def _failure_lines(ruling: Ruling) -> list[str]:
+    return ruling.overruns + _finding_lines(ruling.failing)
+
+
+def _finding_lines(findings: Sequence[Finding]) -> list[str]:
+    lines = []
+    for finding in findings:
+        lines.append(f"{finding.verdict.upper()}  {wording.headline(finding)}")
+        lines += (f"  {line}" for line in wording.details(finding))
+    return lines
 
 
 def _left_behind(trace: Trace, selection: Selection, budget_bytes: float) -> list[str]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from gpuleak.capture import clock
 from gpuleak.capture.folder import JournalFolder, Run
 from gpuleak.files import write_atomically
+from gpuleak.journal.events import Event, WorkReading
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.segments import Fold
@@ -67,6 +68,8 @@ class Reducer:
         self.journals = journals
         self.ledger = ledger
         self.fold: Fold = fold
+        self.second_ledger: Ledger | None = None
+        """Gets the same events, for a caller that makes the first forget its history."""
         self._symbolizer = Symbolizer()
         self._checkpoints = _Chore(_SHARE_FOR_CHECKPOINTS)
         self._traces = _Chore(_SHARE_FOR_TRACES)
@@ -95,9 +98,22 @@ class Reducer:
         for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
             with _without_collection():
-                self.ledger.apply(events)
+                self._apply(events)
             if now_ns is not None:
                 self._do_chores()
+
+    def read_work_clocks(self) -> None:
+        """As of the last `reduce`, for a caller that cannot wait for the sampler."""
+        readings = [
+            WorkReading(clock.now_ns(), name, journal.status.launch_count)
+            for name, journal in self.journals.processes.items()
+            if not journal.is_exhausted
+        ]
+        self._apply(readings)
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        for ledger in filter(None, (self.ledger, self.second_ledger)):
+            ledger.apply(events)
 
     def _do_chores(self) -> None:
         if self._traces.is_due:
@@ -120,9 +136,12 @@ class Reducer:
             latest = encode_trace(self.trace_so_far([("unfinished", UNFINISHED)]))
             write_atomically(self._folder.latest_trace, latest, is_durable=False)
 
-    def trace_so_far(self, gaps: Sequence[tuple[str, str]] = ()) -> Trace:
+    def trace_so_far(
+        self, gaps: Sequence[tuple[str, str]] = (), ledger: Ledger | None = None
+    ) -> Trace:
         gaps = [*gaps, *find_gaps(self.journals, has_ended=False)]
-        return build_trace(self.journals, self.ledger.finished_copy(), self._symbolizer, gaps)
+        finished = (ledger or self.ledger).finished_copy()
+        return build_trace(self.journals, finished, self._symbolizer, gaps)
 
     def finish(
         self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import Policy
+from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.suppressions import parse_suppressions
 from gpuleak.errors import GpuleakError
 from gpuleak.files import read_text
@@ -27,6 +28,10 @@ _BUDGETS: dict[str, Callable[[str], float | None]] = {
     "max-rate": parse_rate,
     "max-unexplained": parse_bytes,
     "max-undecided": parse_bytes,
+    "max-undecided-count": parse_count,
+    "max-growth": parse_bytes,
+    "max-bytes-per-step": parse_bytes,
+    "max-bytes-per-rank": parse_bytes,
 }
 _NAMES = (*_BUDGETS, "baseline", "suppressions")
 
@@ -37,8 +42,13 @@ class _Setting(NamedTuple):
     folder: Path
 
 
-def load_policy(options: Mapping[str, object], file: Path | None = None) -> Policy:
-    """`options` come from the command line and win. Their keys have underscores."""
+def load_policy(
+    options: Mapping[str, object], file: Path | None = None, selection: Selection = EVERYTHING
+) -> Policy:
+    """`options` come from the command line and win. Their keys have underscores.
+
+    A baseline is narrowed to `selection`, as the run that it is compared with.
+    """
     file = file or _find_file()
     settings = dict(_read_file(file)) if file else {}
     for key, value in options.items():
@@ -51,7 +61,11 @@ def load_policy(options: Mapping[str, object], file: Path | None = None) -> Poli
         if name in _BUDGETS
     }
     for path in _paths(settings.get("baseline")):
-        fields["baseline"] = diagnose(read_trace(path))
+        baseline = read_trace(path)
+        try:
+            fields["baseline"] = diagnose(baseline, selection)
+        except GpuleakError as error:
+            raise GpuleakError(f"In the baseline {path}: {error}") from None
     paths = _paths(settings.get("suppressions"))
     found = [each for path in paths for each in parse_suppressions(read_text(path), str(path))]
     return Policy(**fields, suppressions=found)
@@ -64,7 +78,7 @@ def parse_budget(name: str, value: object, origin: str) -> float:
     if isinstance(value, str) and (parsed := _BUDGETS[name](value)) is not None:
         return parsed
     example = (
-        "100" if name == "max-count" else nearest_size(str(value)) + "/s" * (name == "max-rate")
+        "100" if name.endswith("-count") else nearest_size(str(value)) + "/s" * (name == "max-rate")
     )
     raise GpuleakError(f"{origin}: `{value}` is not a valid {name}. Did you mean `{example}`?")
 

@@ -9,6 +9,7 @@ from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.paths import JudgedPath, Pile, judge_paths
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
 from gpuleak.diagnosis.model import BOUNDED
+from gpuleak.trace.model import Holding
 
 _FEWEST_IN_A_CACHE = 4
 
@@ -65,7 +66,7 @@ def _is_in_window(pile: Pile) -> bool:
 def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
     if caches := [each for each in paths if _keeps_several(each.pile)]:
         return caches
-    by_process = defaultdict(list)
+    by_process: dict[int, list[Holding]] = defaultdict(list)
     for each in paths:
         by_process[each.pile.process] += each.pile.holdings
     piles = (Pile(paths[0].pile.view, holdings) for holdings in by_process.values())

@@ -44,7 +44,7 @@ def histories_of(
 
 
 def _in_iterations(work: Figures, iterations: Figures, marks: Figures) -> Floats:
-    """Within an iteration, and beyond the first and last mark, the work shows how far it has got."""
+    """Between the marks, and beyond them, the work shows how far an iteration has got."""
     usual = np.median(np.diff(work[marks]) / np.diff(iterations[marks]))
     beyond = work - np.clip(work, work[marks[0]], work[marks[-1]])
     clock: Floats = np.interp(work, work[marks], iterations[marks]) + beyond / usual
