@@ -65,19 +65,18 @@ def test_ucx_with_random_sizes_is_a_leak_where_it_rose_throughout():
     assert_names_the_rings_leak(report_of(RECORDED / "attach-ucx-rising.json.gz"), "UCX")
 
 
-def test_ucx_with_random_sizes_is_undecided_where_it_stalled():
+def test_ucx_with_random_sizes_is_a_leak_where_it_stalled_too():
     """It grows in fits. NVML saw 2.9 GiB in these 7 s, little of it in the second half."""
     finding = report_of(RECORDED / "attach-ucx-stalled.json.gz")["findings"][0]
-    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "undecided")
-    assert "twice as long" in finding["reason"]
+    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "leak")
 
 
 @pytest.mark.any_driver
-def test_attach_to_ucx_explains_its_growth_whatever_the_verdict(ring):
-    """The recorded run is level for its second half, and one census ends before the other."""
+def test_long_attach_to_ucx(ring):
+    """The recorded run grows little in its second half, and one census ends before the other."""
     report = ring("ucx", "random", 900, 14)
     (finding,) = (each for each in report["findings"] if each["kind"] == "stranded-ipc-mapping")
-    assert finding["holder"]["library"] == "UCX"
+    assert (finding["verdict"], finding["holder"]["library"]) == ("leak", "UCX")
     assert finding["owner"]["site"]["function"] == "exchange_halo"
     growth = report["growth"]
     assert abs(growth["unexplained_bytes"]) <= 16 * MIB < growth["observed_bytes"] / 50

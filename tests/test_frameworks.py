@@ -92,7 +92,7 @@ def test_fragmenting_pool(python, allocator):
     report = python(CASES, "fragmenting", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator]).report
     offered = [remedy["value"] for each in report["findings"] for remedy in each["remedies"]]
     if allocator == "default":
-        blocks = [2, *range(64, 184, 2)]
+        blocks = range(64, 184, 2)
         assert report["findings"][0]["bytes"] == sum(blocks) * MIB
         assert offered == [ALLOCATORS["expandable"]]
     else:

@@ -188,7 +188,9 @@ def test_drawn_stack_reaches_the_growth_of_what_is_held_and_no_higher(show, name
         page, "chart.calcdata.filter(e => e[0].trace.stackgroup).map(e => e.map(p => p.y))"
     )
     unit_bytes = GIB if "GiB" in chart(page, "chart.layout.yaxis.title.text") else GIB >> 10
-    held = [point.held_bytes for point in diagnosis.devices[0].timeline]
+    device = diagnosis.devices[0]
+    terms = zip(device.timeline, device.overhead_bytes or [0] * len(device.timeline), strict=True)
+    held = [point.held_bytes + overhead for point, overhead in terms]
     tops = [max(column) * unit_bytes for column in zip(*edges, strict=True)]
     assert tops == pytest.approx([size - held[0] for size in held], abs=1)
 

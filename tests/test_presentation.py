@@ -81,7 +81,9 @@ def eight_leaks():
 
 def failure(rank=0, function="grow"):
     process = ProcessName("node", 100 + rank, rank)
-    return FailedAllocation("cuMemAlloc", 9 * GIB, GIB, 2.5, process, frame(function, 12), ())
+    return FailedAllocation(
+        "cuMemAlloc", 9 * GIB, GIB, 2.5, process, frame(function, 12), (), "GPU-0"
+    )
 
 
 def written(writer, diagnosis, *options):
@@ -284,7 +286,7 @@ def test_figure_stays_on_one_line_with_its_unit():
 
 
 @pytest.mark.parametrize("path", TRACES, ids=lambda path: path.name)
-def test_recorded_trace_leads_with_its_verdict_and_stacks_to_what_is_held(path):
+def test_recorded_trace_leads_with_its_verdict_and_its_stack_meets_nvml(path):
     diagnosis = diagnose(read_trace(path))
     tag = "NO LEAK" if diagnosis.verdict == "clean" else diagnosis.verdict.upper()
     shown = text(replace(diagnosis, simulated=False))
@@ -295,7 +297,15 @@ def test_recorded_trace_leads_with_its_verdict_and_stacks_to_what_is_held(path):
     presentation = present(diagnosis)
     for each in (each for each in presentation.devices if each.report.timeline):
         plot, timeline = make_plot(presentation, each), each.report.timeline
-        for at, point in enumerate(timeline):
+        # Kernels that load lazily, and page tables, are all that may be left unexplained.
+        allowed = 0.003 * max(plot.nvml_bytes) + 128 * (1 << 20)
+        for at in range(len(timeline)):
             heights = [area.height_bytes[at] for area in plot.areas]
             assert min(heights, default=0) >= 0
-            assert plot.floor_bytes + sum(heights) == point.held_bytes - timeline[0].held_bytes
+            assert plot.floor_bytes + sum(heights) == pytest.approx(
+                plot.nvml_bytes[at], abs=allowed
+            )
+        # Nothing from before an attach may seem to have grown.
+        earlier = (e.id for e in diagnosis.findings if e.kind == "earlier-stranded-ipc-mapping")
+        for sizes in (each.report.bytes_by_finding[name] for name in earlier):
+            assert max(sizes) == sizes[0]

@@ -109,9 +109,9 @@ def test_owner_that_frees_everything_in_its_shutdown_loop_does_not_leak(tmp_path
 def test_cache_that_wanders_and_ends_on_a_high_is_not_accused(tmp_path, is_marked):
     evict = by_chance(10)
     traces = (ring_trace(tmp_path, seed, 120, evict, is_marked=is_marked) for seed in range(40))
-    findings = [each for trace in traces for each in diagnose(trace).findings]
-    assert {each.verdict for each in findings} == {"bounded", "undecided"}
-    assert any("wanders" in each.reason for each in findings)
+    found = [diagnose(trace).findings[0].verdict for trace in traces]
+    assert "leak" not in found
+    assert found.count("undecided") <= len(found) / 10
 
 
 @pytest.mark.parametrize("is_marked", [False, True])

@@ -8,7 +8,7 @@ import numpy as np
 from gpuleak.diagnosis.causes import Case, Cause
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.diagnosis.series import Figures, Series, largest_rise
+from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
 from gpuleak.trace.model import Holding
 
 
@@ -69,8 +69,11 @@ def _peak(case: Case) -> tuple[int, int]:
 
 
 def _net_gain(cause: Cause) -> tuple[int, int]:
-    series, end = cause.view.net_series(cause.holdings), cause.work_end + 1
-    return largest_rise(series.counts[:end]), largest_rise(series.size_bytes[:end])
+    """As of its last arrival."""
+    series = cause.view.net_series(cause.holdings)
+    last = int(np.searchsorted(series.entered, series.entered[cause.work_end]))
+    counts, sizes = series.counts[: last + 1], series.size_bytes[: last + 1]
+    return int(counts[-1] - counts.min()), int(sizes[-1] - sizes.min())
 
 
 def _is_all_work(cause: Cause, holding: Holding) -> bool:
@@ -91,7 +94,7 @@ def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
     for process in cause.by_holder:
         series = view.net_series([each for each in holdings if each.holder.process == process])
         end = view.moment_at(view.work_end_ns(process))
-        if len(arrivals := np.flatnonzero(np.diff(series.entered[: end + 1], prepend=0))):
+        if len(arrivals := np.flatnonzero(gains_of(series.entered[: end + 1]))):
             in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
             spans.append(
                 _Span(series, int(in_work.min(initial=arrivals[-1])), int(arrivals[-1]), end)

@@ -20,7 +20,7 @@ class Decision:
         """Is shown the same run's trace again and again."""
         diagnosis = diagnose(trace)
         processes = [each for node in trace.nodes for each in node.processes]
-        work: float = sum(each.work[-1].work for each in processes if each.work)
+        work: float = sum(sum(each.work) for each in processes)
         # Without the hook there is only time to go by.
         if not any(each.attached_ns for each in processes):
             work = _LEAST_WORK * diagnosis.duration_s

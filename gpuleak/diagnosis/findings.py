@@ -148,8 +148,7 @@ def _links(causes: Sequence[Cause]) -> tuple[Link, ...]:
     for cause in causes:
         for holding in cause.holdings:
             holder, owner = holding.holder.process, (holding.owner or holding.holder).process
-            if holder != owner:
-                sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
+            sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
     return tuple(Link(*pair, size_bytes) for pair, size_bytes in sizes.most_common() if size_bytes)
 
 

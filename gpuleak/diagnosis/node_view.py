@@ -140,11 +140,13 @@ class NodeView:
 
     def _work_of(self, process: int) -> Figures:
         # Traces of release 0.2 have only the references that the process made.
-        if not (levels := self.node.processes[process].work):
+        each = self.node.processes[process]
+        if not each.work:
             return self.series(self._arrivals[process]).entered
-        work = np.zeros(len(self.times_ns), dtype=np.int64)
-        work[[each.moment for each in levels]] = [each.work for each in levels]
-        return np.maximum.accumulate(work)
+        gains = np.zeros(len(self.times_ns), dtype=np.int64)
+        gains[each.first_work : each.first_work + len(each.work)] = each.work
+        # A damaged trace's figures must not overflow when they are added up.
+        return np.cumsum(gains.clip(max=2**40))
 
     def last_work_ns(self, process: int) -> int:
         work = self.work([process])[: self.moment_at(self.work_end_ns(process)) + 1]

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from gpuleak.trace.model import Holding
@@ -18,35 +17,33 @@ class Series(NamedTuple):
     low_counts: Figures
     low_bytes: Figures
     high_bytes: Figures
-    """The extremes since the moment before."""
+    """The extremes since the moment before. Of the highs, only new records are sure to be there."""
     entered: Figures
     """How many references have come in so far."""
 
 
 def sum_series(holdings: Iterable[Holding], length: int) -> Series:
+    # For each level: its moment, its gains in count, bytes and entries, and its two dips.
     rows: list[tuple[int, ...]] = []
-    firsts: list[int] = []
-    for holding in holdings:
-        firsts += [len(rows)] * bool(holding.levels)
-        rows += map(astuple, holding.levels)
-    columns = np.array(rows, np.float64).reshape(-1, 7).T
-    moments, counts, sizes, low_counts, low_bytes, entered, high_bytes = columns
-    at = moments.astype(np.intp)
-
-    def at_moments(amounts: NDArray[np.float64]) -> Figures:
-        return np.bincount(at, amounts, length).clip(-(2**53), 2**53).astype(np.int64)
-
-    def total(levels: NDArray[np.float64]) -> Figures:
-        changes = np.diff(levels, prepend=0)
-        changes[firsts] = levels[firsts]
-        return np.cumsum(at_moments(changes))
-
-    # Holdings need not peak together, so only the largest excess is sure.
     excess = np.zeros(length, np.int64)
-    np.maximum.at(excess, at, (high_bytes - sizes).astype(np.int64))
-    count, size = total(counts), total(sizes)
-    lows = (count - at_moments(counts - low_counts), size - at_moments(sizes - low_bytes))
-    return Series(count, size, *lows, size + excess, total(entered))
+    for holding in holdings:
+        count = size = entered = 0
+        for each in holding.levels:
+            gains = (each.count - count, each.size_bytes - size, each.entered - entered)
+            count, size, entered = each.count, each.size_bytes, each.entered
+            rows.append((each.moment, *gains, count - each.low_count, size - each.low_bytes))
+        if holding.peaks:
+            sizes = {each.moment: each.size_bytes for each in holding.levels}
+            # Holdings need not peak together, so only the largest excess is sure.
+            for peak in holding.peaks:
+                above = peak.size_bytes - sizes.get(peak.moment, peak.size_bytes)
+                excess[peak.moment] = max(excess[peak.moment], above)
+    table = np.array(rows, np.int64).reshape(-1, 6)
+    changes = np.zeros((length, 5), np.int64)
+    np.add.at(changes, table[:, 0], table[:, 1:])
+    counts, size_bytes, entries = np.cumsum(changes[:, :3].T, axis=1)
+    lows = (counts - changes[:, 3], size_bytes - changes[:, 4])
+    return Series(counts, size_bytes, *lows, size_bytes + excess, entries)
 
 
 def bare_series(size_bytes: Figures) -> Series:
@@ -63,6 +60,13 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
         sizes = counts * (series.size_bytes.max() // max(series.counts.max(), 1))
     extra = (counts, sizes, counts, sizes, sizes, 0)
     return Series(*(part + more for part, more in zip(series, extra, strict=True)))
+
+
+def gains_of(figures: Figures) -> Figures:
+    """What each adds to the one before it, or to 0."""
+    gains = figures.copy()
+    gains[1:] -= figures[:-1]
+    return gains
 
 
 def largest_rise(figures: Figures) -> int:

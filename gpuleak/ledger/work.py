@@ -1,10 +1,16 @@
 """Each process's clock of work, and the lives of references by that clock."""
 
-from collections import Counter
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 BINS = 64
 _RECORDED_BITS = 32
+
+_Key = TypeVar("_Key")
+
+
+def _add(counts: dict[_Key, int], key: _Key, count: int) -> None:
+    counts[key] = counts.get(key, 0) + count
 
 
 @dataclass(slots=True, eq=False)
@@ -35,21 +41,21 @@ class Lives:
     origin: int = -1
     """The work at its first birth."""
     bin_work: int = 1
-    alive: Counter[int] = field(default_factory=Counter)
-    ended: Counter[tuple[int, int]] = field(default_factory=Counter)
+    alive: dict[int, int] = field(default_factory=dict)
+    ended: dict[tuple[int, int], int] = field(default_factory=dict)
     """By the bins of birth and death. Lives that span no whole bin are left out."""
 
     def begin(self) -> int:
         """Returns what `end` needs to be told."""
         born = self._now()
-        self.alive[born // self.bin_work] += 1
+        _add(self.alive, born // self.bin_work, 1)
         return born
 
     def end(self, born: int) -> None:
         death, birth = self._now() // self.bin_work, born // self.bin_work
         self.alive[birth] -= 1
         if death - birth > 1:
-            self.ended[birth, death] += 1
+            _add(self.ended, (birth, death), 1)
 
     def _now(self) -> int:
         work = 0
@@ -63,9 +69,9 @@ class Lives:
 
     def _widen(self) -> None:
         alive, ended = self.alive, self.ended
-        self.bin_work, self.alive, self.ended = 2 * self.bin_work, Counter(), Counter()
+        self.bin_work, self.alive, self.ended = 2 * self.bin_work, {}, {}
         for birth, count in alive.items():
-            self.alive[birth // 2] += count
+            _add(self.alive, birth // 2, count)
         for (birth, death), count in ended.items():
             if death // 2 - birth // 2 > 1:
-                self.ended[birth // 2, death // 2] += count
+                _add(self.ended, (birth // 2, death // 2), count)

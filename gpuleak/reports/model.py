@@ -38,8 +38,8 @@ class Failure(Record, frozen=True):
 
     text: str
     stack: Stack
-    first_times_s: dict[tuple[str, str | None], float]
-    """For each host and device."""
+    first_times_s: dict[str, float]
+    """By the device's UUID."""
 
 
 class ShownFinding(Record, frozen=True):

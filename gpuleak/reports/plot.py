@@ -76,7 +76,7 @@ def _areas(shown: Presentation, device: ShownDevice) -> list[Area]:
 def make_plot(shown: Presentation, device: ShownDevice) -> Plot:
     """For a device with a timeline."""
     report, areas = device.report, _areas(shown, device)
-    times_s = (each.first_times_s.get((report.host, report.uuid)) for each in shown.failures)
+    times_s = (each.first_times_s.get(report.uuid) for each in shown.failures)
     failures_s = tuple(each for each in times_s if each is not None)[:_MOST_MARKS]
     capacity = report.total_bytes if failures_s else None
     return Plot(

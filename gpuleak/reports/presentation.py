@@ -81,7 +81,7 @@ def _finding(number: int, finding: Finding, diagnosis: Diagnosis) -> ShownFindin
         steps=tuple(wording.steps(finding)),
         all_steps=tuple(wording.steps(finding, with_alternatives=True)),
         stacks=tuple(_stacks(finding)),
-        links=finding.links,
+        links=tuple(each for each in finding.links if each.holder != each.owner),
     )
 
 
@@ -115,7 +115,7 @@ def _failures(diagnosis: Diagnosis) -> Iterator[Failure]:
         first, text = group[0], wording.failed_allocation(group[0])
         if others := dict.fromkeys(e.process for e in group if e.process != first.process):
             text += f"; also in {wording.processes(list(others))}"
-        times_s = {(each.process.host, each.device): each.time_s for each in reversed(group)}
+        times_s = {each.device: each.time_s for each in reversed(group) if each.device}
         yield Failure(text, _stack("Failed allocation's stack", first.stack, first.site), times_s)
 
 

@@ -1,5 +1,6 @@
 """Writes a finished ledger down as a trace."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from gpuleak.files import printable
@@ -14,6 +15,7 @@ from gpuleak.ledger.work import Lives, WorkClock
 from gpuleak.trace import model
 from gpuleak.trace.names import Names, intern, is_hook
 from gpuleak.trace.ranks import find_rank
+from gpuleak.trace.work import work_gains
 
 _LARGEST = 2**53
 
@@ -58,13 +60,10 @@ class _NodeBuilder:
 
     def build(self, gaps: Iterable[tuple[str, str]]) -> model.Node:
         run, inventory = self._journals.run, self._journals.sampler.inventory
-        work: dict[str, list[model.WorkLevel]] = {each.name: [] for each in self._ordered}
+        work: dict[str, dict[int, int]] = defaultdict(dict)
         for index, moment in enumerate(self._ledger.timeline.moments):
             for name, total in moment.work.items():
-                if (levels := work.get(name)) is not None and not (
-                    levels and levels[-1].work == total
-                ):
-                    levels.append(model.WorkLevel(index, min(total, _LARGEST)))
+                work[name][index] = min(total, _LARGEST)
         processes = [self._process(journal, work[journal.name]) for journal in self._ordered]
         node_holdings, failures = self._holdings(), self._failures()
         return model.Node(
@@ -96,7 +95,7 @@ class _NodeBuilder:
     def _site(self, site: holdings.Site) -> model.Site:
         return model.Site(self._process_index[site.process], self._stack(*site))
 
-    def _process(self, journal: ProcessJournal, work: list[model.WorkLevel]) -> model.Process:
+    def _process(self, journal: ProcessJournal, work: dict[int, int]) -> model.Process:
         clock = self._ledger.holdings.clocks.get(journal.name, WorkClock())
         state, definitions = self._ledger.books.process(journal.name), journal.definitions
         return model.Process(
@@ -141,20 +140,28 @@ class _NodeBuilder:
             end_ns=self._time_if(state.end_ns),
             stopped_recording_ns=self._time_if(journal.status.stopped_ns),
             attached_ns=self._time_if(state.attached_ns),
-            work=work,
+            first_work=min(work, default=0),
+            work=work_gains(work),
             launch_count=min(clock.launch_count, _LARGEST) if definitions.counts_work else None,
         )
 
     def _holdings(self) -> list[model.Holding]:
-        levels: dict[holdings.Holding, list[model.Level]] = {}
+        levels: dict[holdings.Holding, list[model.Level]] = defaultdict(list)
+        peaks: dict[holdings.Holding, list[model.Peak]] = defaultdict(list)
+        most: dict[holdings.Holding, int] = defaultdict(int)
         for index, moment in enumerate(self._ledger.timeline.moments):
             for holding, level in moment.levels.items():
-                high_bytes = level.high_bytes if level.high_bytes > level.size_bytes else 0
-                figures = (min(figure, _LARGEST) for figure in (*level[:5], high_bytes))
-                levels.setdefault(holding, []).append(model.Level(index, *figures))
-        return [self._holding(holding, history) for holding, history in levels.items()]
+                *figures, high_bytes = (min(figure, _LARGEST) for figure in level)
+                levels[holding].append(model.Level(index, *figures))
+                if high_bytes > most[holding]:
+                    most[holding] = high_bytes
+                    if high_bytes > level.size_bytes:
+                        peaks[holding].append(model.Peak(index, high_bytes))
+        return [self._holding(holding, levels[holding], peaks[holding]) for holding in levels]
 
-    def _holding(self, holding: holdings.Holding, levels: list[model.Level]) -> model.Holding:
+    def _holding(
+        self, holding: holdings.Holding, levels: list[model.Level], peaks: list[model.Peak]
+    ) -> model.Holding:
         key = holding.key
         return model.Holding(
             kind=key.kind,
@@ -174,6 +181,7 @@ class _NodeBuilder:
                 model.Ending(how, self._stack(key.holder.process, stack), in_shutdown, count)
                 for (how, stack, in_shutdown), count in holding.endings.items()
             ],
+            peaks=peaks,
             lives=_lives(holding.lives) if holding.peak_count > 1 else None,
         )
 

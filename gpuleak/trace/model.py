@@ -61,11 +61,6 @@ class Balance(Record, frozen=True):
     closes_in_shutdown: Amount = 0
 
 
-class WorkLevel(Record, frozen=True, array_like=True):
-    moment: Index
-    work: Amount
-
-
 class Process(Record, frozen=True):
     pid: Index
     program: str
@@ -86,8 +81,10 @@ class Process(Record, frozen=True):
     end_ns: TimeNs | None = None
     stopped_recording_ns: TimeNs | None = None
     attached_ns: TimeNs | None = None
-    work: list[WorkLevel] = []
-    """Its launches, copies, fills and traced calls other than releases, wherever that changed."""
+    first_work: Index = 0
+    work: list[Amount] = []
+    """Its launches, copies, fills and traced calls but releases: how many each moment added, from
+    the moment `first_work` on."""
     launch_count: Amount | None = None
     """The first three of those in all. None if they were not counted."""
 
@@ -115,8 +112,11 @@ class Level(Record, frozen=True, array_like=True):
     low_count: Amount
     low_bytes: Amount
     entered: Amount
-    high_bytes: Amount = 0
-    """The most since the level before, where that is more than `size_bytes`."""
+
+
+class Peak(Record, frozen=True, array_like=True):
+    moment: Index
+    size_bytes: Amount
 
 
 class Cohort(Record, frozen=True, array_like=True):
@@ -157,6 +157,8 @@ class Holding(Record, frozen=True):
     overhead_bytes: Amount = 0
     endings: list[Ending] = []
     lives: Lives | None = None
+    peaks: list[Peak] = []
+    """Each new high that was over again by the next moment."""
 
 
 class FailedCall(Record, frozen=True):

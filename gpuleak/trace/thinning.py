@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gpuleak.trace.model import Device, Holding, Node, Process, WorkLevel
+from gpuleak.trace.model import Device, Holding, Node, Peak, Process
+from gpuleak.trace.work import work_gains, work_totals
 
 _SLICES_IN_ALL = 12288
 _FEWEST_SLICES = 24
@@ -23,6 +24,7 @@ def thinned(node: Node, node_count: int) -> Node:
         {
             *marked,
             *_spread(range(len(node.moments_ns)), slices),
+            *_spread_over_work(node, slices // 2),
             *(moment for each in kept_samples for moment in each),
         }
     )
@@ -77,23 +79,30 @@ def _telling_samples(device: Device, marked: list[int], slices: int) -> set[int]
     return wanted
 
 
+def _spread_over_work(node: Node, count: int) -> list[int]:
+    """Most moments may belong to a start-up, and a verdict goes by the work after it."""
+    gains = [0] * len(node.moments_ns)
+    for process in node.processes:
+        for moment, gain in enumerate(process.work, process.first_work):
+            gains[moment] += gain
+    totals = list(itertools.accumulate(gains))
+    return [bisect.bisect_left(totals, totals[-1] * step // count) for step in range(count + 1)]
+
+
 def _with_less_work(process: Process, position: list[int]) -> Process:
-    latest = {position[each.moment]: each.work for each in process.work}
-    return replace(process, work=[WorkLevel(*each) for each in latest.items()])
+    totals = {position[moment]: total for moment, total in work_totals(process).items()}
+    return replace(process, first_work=min(totals, default=0), work=work_gains(totals))
 
 
 def _with_fewer_levels(holding: Holding, position: list[int]) -> Holding:
-    levels = []
+    levels, peaks, most_bytes = [], [], 0
+    between = {position[each.moment]: each.size_bytes for each in holding.peaks}
     for moment, group in itertools.groupby(holding.levels, lambda each: position[each.moment]):
         *_, last = merged = list(group)
-        high_bytes = max(max(each.size_bytes, each.high_bytes) for each in merged)
-        levels.append(
-            replace(
-                last,
-                moment=moment,
-                low_count=min(each.low_count for each in merged),
-                low_bytes=min(each.low_bytes for each in merged),
-                high_bytes=high_bytes if high_bytes > last.size_bytes else 0,
-            )
-        )
-    return replace(holding, levels=levels)
+        low_count, low_bytes = min(e.low_count for e in merged), min(e.low_bytes for e in merged)
+        levels.append(replace(last, moment=moment, low_count=low_count, low_bytes=low_bytes))
+        high_bytes = max(between.get(moment, 0), *(each.size_bytes for each in merged))
+        if high_bytes > max(most_bytes, last.size_bytes):
+            peaks.append(Peak(moment, high_bytes))
+        most_bytes = max(most_bytes, high_bytes)
+    return replace(holding, levels=levels, peaks=peaks)

@@ -23,7 +23,6 @@ def find_inconsistency(trace: Trace) -> str | None:
         series = [
             node.moments_ns,
             *([level.moment for level in holding.levels] for holding in node.holdings),
-            *([level.moment for level in process.work] for process in node.processes),
             *([sample.moment for sample in device.samples] for device in node.devices),
         ]
         if any(later < earlier for each in series for earlier, later in pairwise(each)):
@@ -50,7 +49,9 @@ def _node_links(trace: Trace, node: Node) -> Iterator[_Links]:
     yield "stack", (site.stack for site in sites), trace.stacks
     yield "stack", (end.stack for each in node.holdings for end in each.endings), trace.stacks
     yield "module", (index for each in node.processes for index in each.modules), trace.modules
-    yield "moment", (each.work[-1].moment for each in node.processes if each.work), node.moments_ns
+    ends = (each.first_work + len(each.work) - 1 for each in node.processes if each.work)
+    yield "moment", ends, node.moments_ns
+    yield "moment", (peak.moment for each in node.holdings for peak in each.peaks), node.moments_ns
     yield "device", (each.device for each in node.holdings), node.devices
     yield "device", (at for each in node.processes for at in each.first_context_ns), node.devices
     yield "device", (call.device for each in node.failures for call in each.examples), node.devices

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.diagnosis.judge.constants import CELLS, TEARDOWN_SHARE
-from gpuleak.diagnosis.series import Figures, Series
+from gpuleak.diagnosis.judge.constants import CELLS, SUSPECT_STAGES, TEARDOWN_SHARE
+from gpuleak.diagnosis.series import Figures, Series, gains_of
 
 Floats = NDArray[np.float64]
 
@@ -71,13 +71,22 @@ def make_profile(history: History) -> Profile:
     last = _before_teardown(history)
     cells = cells[: last + 1]
     before = np.maximum(np.searchsorted(cells, np.arange(CELLS)) - 1, 0)
+    arrivals = gains_of(series.entered[: last + 1] - series.entered[0] + 1)
+    # In a thinned timeline one moment stands for many arrivals, which came at some even pace.
+    after = np.minimum(before + 1, last)
+    is_thinned = (arrivals[after] >= SUSPECT_STAGES) & (cells[after] - cells[before] > 1)
+    is_spread = (arrivals >= SUSPECT_STAGES) & (gains_of(cells) > 1)
+    progress = (np.arange(CELLS) - cells[before]) / np.maximum(cells[after] - cells[before], 1)
 
-    def extremes(which: np.ufunc, levels: Figures, within: Figures) -> Floats:
-        figures = levels[before].astype(float)
-        which.at(figures, cells, within[: last + 1])
+    def lows(levels: Figures, within: Figures) -> Floats:
+        start, end = within[after], np.minimum(levels[after], within[np.minimum(after + 1, last)])
+        evenly = np.floor(start + np.maximum(end - start, 0) * progress.clip(0, 1))
+        figures: Floats = np.where(is_thinned, evenly, levels[before])
+        np.minimum.at(figures, cells[~is_spread], within[: last + 1][~is_spread].astype(float))
         return figures
 
-    arrivals = np.diff(series.entered[: last + 1], prepend=series.entered[0] - 1)
+    highs = series.size_bytes[before].astype(float)
+    np.maximum.at(highs, cells, series.high_bytes[: last + 1].astype(float))
     ages = history.ages
     if ages:
         births, deaths = ((each - history.work[0]) * scale for each in ages[:2])
@@ -85,9 +94,9 @@ def make_profile(history: History) -> Profile:
         deaths = np.where(deaths < cells[-1] - 3, deaths, np.inf)
         ages = Ages(*(each[births < CELLS] for each in (births, deaths, ages.counts)))
     return Profile(
-        extremes(np.minimum, series.counts, series.low_counts),
-        extremes(np.minimum, series.size_bytes, series.low_bytes),
-        extremes(np.maximum, series.size_bytes, series.high_bytes),
+        lows(series.counts, series.low_counts),
+        lows(series.size_bytes, series.low_bytes),
+        highs,
         np.bincount(cells, arrivals, CELLS).astype(float),
         ages,
     )

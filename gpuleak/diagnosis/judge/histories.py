@@ -7,7 +7,7 @@ import numpy as np
 from gpuleak.diagnosis.judge.evidence import Ages, Floats, History
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.selection import FEWEST_ITERATIONS
-from gpuleak.diagnosis.series import Figures, Series
+from gpuleak.diagnosis.series import Figures, Series, gains_of
 from gpuleak.trace.model import Holding
 
 
@@ -26,9 +26,7 @@ def histories_of(
     """By iterations where the program marks them, and by `work` after them or without them."""
     iterations, start = view.iterations, moments.start
     whole_work = float(work[moments[-1]] - work[start])
-    marks = start + np.flatnonzero(
-        np.diff(iterations[start : moments.stop], prepend=iterations[start])
-    )
+    marks = start + 1 + np.flatnonzero(gains_of(iterations[start : moments.stop])[1:])
     if len(marks) > 1 and iterations[marks[-1]] - iterations[marks[0]] >= FEWEST_ITERATIONS - 1:
         clock = _in_iterations(work + iterations, iterations, marks)
         # The first iteration is warm-up.
@@ -60,9 +58,7 @@ def history_by(
     holdings: Sequence[Holding],
 ) -> History | None:
     """None if it gains nothing at those moments."""
-    has_gained = (np.diff(series.entered, prepend=0) > 0) | (
-        np.diff(series.size_bytes, prepend=0) > 0
-    )
+    has_gained = (gains_of(series.entered) > 0) | (gains_of(series.size_bytes) > 0)
     gains = np.flatnonzero(has_gained[moments.start : moments.stop])
     if not len(gains):
         return None

@@ -19,6 +19,7 @@ from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
 from gpuleak.trace.model import Holding
 
+_IN_FLIGHT = Judgement(BOUNDED, "Each is released while the work goes on.")
 _HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in the same cache.")
 
 
@@ -75,9 +76,18 @@ class Pile:
         return int(series.counts[later]) if is_silent else 0
 
     def judge(self) -> Judgement:
-        if sum(each.levels[-1].entered for each in self.holdings if each.levels) < c.SUSPECT_STAGES:
-            return ONE_TIME
-        return worst(map(self._judge_history, self.histories)) or ONE_TIME
+        holdings = [each for each in self.holdings if each.levels]
+        most = sum(each.peak_count for each in holdings)
+        sizes = {e.size_bytes for each in holdings for e in (*each.levels, *each.peaks)}
+        # Most paths have a buffer or two of one size, and need no closer look.
+        is_plain = most < c.SUSPECT_STAGES and len(sizes) <= c.SUSPECT_STAGES
+        judgement = None if is_plain else worst(map(self._judge_history, self.histories))
+        judgement = judgement or ONE_TIME
+        is_busy = sum(each.levels[-1].entered for each in holdings) >= c.SUSPECT_STAGES * most
+        is_left = any(each.levels[-1].count for each in holdings) or any(
+            ending.how != "call" for each in holdings for ending in each.endings
+        )
+        return _IN_FLIGHT if judgement.is_rare and is_busy and not is_left else judgement
 
     def _judge_history(self, history: History) -> Judgement:
         view, subject = self.view, self.subject

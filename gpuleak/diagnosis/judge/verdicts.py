@@ -16,9 +16,10 @@ _CALM = round(c.LONG_CALM_SHARE * c.CELLS)
 
 ONE_TIME = Judgement(BOUNDED, "It was made once or twice, as set-up is.", is_rare=True)
 _IN_ONE_GO = Judgement(BOUNDED, "It was made in one go, as set-up is.", is_rare=True)
+_FULL = Judgement(BOUNDED, "It reached a limit, and then only replaced its entries.")
 _RISES_AND_FALLS = Judgement(
     UNDECIDED,
-    "It rose, but it also falls, as a cache that is filling does. "
+    "It rose, but it also wanders, as a cache that is filling does. "
     "A run with 3 times the work would decide.",
     wanders=True,
 )
@@ -56,7 +57,7 @@ def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:
 
 
 def judge(history: History, subject: Subject) -> Judgement:
-    if not history.span:
+    if history.span <= 0:
         return ONE_TIME
     is_late = history.span < c.SHORT_CALM_SHARE * history.whole_work
     judgement = judge_profile(
@@ -77,16 +78,17 @@ def judge_profile(profile: Profile, subject: Subject) -> Judgement:
     if by_count and by_count.verdict == LEAK:
         return by_count
     by_bytes = _judge_level(profile.low_bytes, profile, subject)
-    if by_count and _falls(profile.low_bytes):
+    if by_count and (_falls(profile.low_bytes) or by_count is _FULL):
         # Entries differ in size, so bytes rise by chance where their number does not.
-        lows = profile.low_bytes
-        gain = lows[-_SET_UP:].min() - lows[-_CALM - _SET_UP : -_CALM].max()
+        lows, counts = profile.low_bytes, profile.low_counts
+        full = max(int(np.argmax(counts >= counts[-_SET_UP:].min())), c.CELLS - _CALM - _SET_UP)
+        gain = lows[-_SET_UP:].min() - lows[full : full + _SET_UP].max()
         if gain <= _deepest_fall(lows[_SET_UP:]) or by_count.verdict != BOUNDED:
             by_bytes = by_count
         elif gain <= c.CLEAR_FACTOR * _deepest_fall(lows[_SET_UP:]) and by_bytes.verdict == LEAK:
             by_bytes = _RISES_AND_FALLS
     judgement = worst([by_count, by_bytes]) or by_bytes
-    if judgement.verdict != LEAK and _peak_grows(profile):
+    if judgement.verdict != LEAK and _peak_grows(profile) and not gives_up_old(profile):
         return _GROWING_PEAK
     return judgement
 
@@ -121,6 +123,8 @@ def _judge_level(lows: Floats, profile: Profile, subject: Subject) -> Judgement:
         until = f"through {1 - gains.calm_share:.0%} of the work"
         until = "until the work ended" if gains.calm_share < c.SET_UP_SHARE else until
         return Judgement(LEAK, f"It kept growing {until}, and that was not given back meanwhile.")
+    if _is_full(lows, profile):
+        return _FULL
     if wanders:
         if _has_only_wandered(lows, c.WANDER_SHARE) and not _drifts_up(lows):
             reason = "It falls as well as rises, and ended about where it had been before."
@@ -128,11 +132,7 @@ def _judge_level(lows: Floats, profile: Profile, subject: Subject) -> Judgement:
         return _RISES_AND_FALLS
     if len(gains.stages()) < subject.fewest_stages:
         return ONE_TIME
-    calm = int(gains.calm_share * c.CELLS)
-    is_full = gains.calm_share >= c.SHORT_CALM_SHARE and (is_cache or profile.ages is None)
-    if gains.have_stopped(subject.fewest_stages) or (
-        is_full and profile.arrivals[-calm:].sum() >= c.LEAK_STEPS
-    ):
+    if gains.have_stopped(subject.fewest_stages):
         return Judgement(BOUNDED, "It stopped growing while the work went on.")
     steps = len(gains.cells)
     if gains.calm_share > c.SHORT_CALM_SHARE or steps >= subject.fewest_steps:
@@ -144,6 +144,17 @@ def _judge_level(lows: Floats, profile: Profile, subject: Subject) -> Judgement:
 def _undecided(evidence: str, factor: int, wanders: bool = False) -> Judgement:
     more = "twice" if factor == 2 else f"{factor} times"
     return Judgement(UNDECIDED, f"{evidence} A run with {more} the work would decide.", wanders)
+
+
+def _is_full(lows: Floats, profile: Profile) -> bool:
+    """Entries that come and go at a level top show a limit sooner than a calm would."""
+    late = round(c.SHORT_CALM_SHARE * c.CELLS)
+    return bool(
+        lows is profile.low_counts
+        and (profile.ages is None or gives_up_old(profile))
+        and lows.max() == lows[:-late].max() <= lows[-late:].min() + 1
+        and profile.arrivals[-late:].sum() >= c.LEAK_STEPS
+    )
 
 
 def _falls(lows: Floats) -> bool:
@@ -182,6 +193,7 @@ def _peak_grows(profile: Profile) -> bool:
     gains = Gains(np.diff(peaks, prepend=0))
     late_stages, share = len(gains.stages(1 - c.LONG_CALM_SHARE)), gains.late_share()
     doubles = len(gains.stages()) >= c.SUSPECT_MIXED_STAGES and share >= c.LONG_CALM_SHARE
+    doubles &= bool(profile.low_bytes[-_CALM:].min() < c.STRAGGLING_SHARE * peaks[-1])
     return doubles or late_stages >= (c.SUSPECT_MIXED_STAGES if share > c.STRAGGLING_SHARE else 8)
 
 
@@ -190,7 +202,7 @@ def _start_of_final_rise(history: History) -> int:
     series = history.series
     levels = series.counts if series.counts.any() else series.size_bytes
     late = int(np.searchsorted(history.work, history.work[-1] - c.SET_UP_SHARE * history.span))
-    before = levels[:late].astype(float)
+    before = levels[: max(late, 1)].astype(float)
     if levels[late:].max() <= before.max() + 2 * _deepest_fall(before):
         return 0
     return late + int(np.argmax(levels[late:] > before.max()))
