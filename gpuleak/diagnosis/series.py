@@ -49,7 +49,8 @@ def sum_series(holdings: Iterable[Holding], length: int) -> Series:
 def bare_series(size_bytes: Figures) -> Series:
     """Of bytes that no references stand behind."""
     nothing = np.zeros_like(size_bytes)
-    return Series(nothing, size_bytes, nothing, size_bytes, size_bytes, nothing)
+    lows = size_bytes - gains_of(size_bytes).clip(min=0)
+    return Series(nothing, size_bytes, nothing, lows, size_bytes, nothing)
 
 
 def with_displaced(series: Series, released: Series, share: float) -> Series:

@@ -6,8 +6,6 @@ from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import Ages, Profile
 from gpuleak.diagnosis.judge.gains import Gains
 
-_YOUNG_CELLS = c.SET_UP_SHARE * c.CELLS
-
 
 def old_survivors(ages: Ages) -> Gains:
     """By birth, those that are older than any which was released while the work went on."""
@@ -19,7 +17,7 @@ def old_survivors(ages: Ages) -> Gains:
 
 
 def old_releases(ages: Ages) -> float:
-    is_old = (ages.deaths - ages.births > _YOUNG_CELLS) & np.isfinite(ages.deaths)
+    is_old = (ages.deaths - ages.births > c.SET_UP_CELLS) & np.isfinite(ages.deaths)
     return float(ages.counts[is_old].sum())
 
 
@@ -28,9 +26,9 @@ def gives_up_old(profile: Profile) -> bool:
     if (ages := profile.ages) is None or (old := old_releases(ages)) < c.SUSPECT_STAGES:
         return False
     lives = np.minimum(ages.deaths, c.CELLS) - ages.births
-    old_rate = old / (np.maximum(lives - _YOUNG_CELLS, 0) * ages.counts).sum()
+    old_rate = old / (np.maximum(lives - c.YOUNG_CELLS, 0) * ages.counts).sum()
     young = ages.counts[np.isfinite(ages.deaths)].sum() - old
-    young_exposure = (np.minimum(lives, _YOUNG_CELLS) * ages.counts).sum()
+    young_exposure = (np.minimum(lives, c.YOUNG_CELLS) * ages.counts).sum()
     brief = max(profile.arrivals.sum() - ages.counts[ages.births >= 0].sum(), 0)
     # Buffers in flight may hide a cache on their path, so it is also tried without the briefest.
     return bool(
@@ -42,5 +40,5 @@ def gives_up_old(profile: Profile) -> bool:
 def has_turned_over(ages: Ages) -> bool:
     """Whether what it held half way through has gone, but for its set-up."""
     is_held = (ages.births < c.CELLS / 2) & (ages.deaths > c.CELLS / 2)
-    is_left = is_held & ~np.isfinite(ages.deaths) & (ages.births > _YOUNG_CELLS)
+    is_left = is_held & ~np.isfinite(ages.deaths) & (ages.births > c.SET_UP_CELLS)
     return bool(ages.counts[is_left].sum() < c.STRAGGLING_SHARE * ages.counts[is_held].sum())

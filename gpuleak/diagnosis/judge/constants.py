@@ -16,6 +16,8 @@ CERTAIN_STEPS = 24
 """The same where a rise has an innocent reading: it is late, or has many sources."""
 SUSPECT_STAGES, SUSPECT_MIXED_STAGES = 3, 5
 """Fewer separate gains than this are set-up: on one path, and on many together."""
+CREEPING_STAGES = 8
+"""Random sizes set a late record or two. This many show a peak that grows, however slowly."""
 STAGE_CELLS = 4
 """Gains this close together are one stage, such as the loading of a model."""
 
@@ -23,14 +25,17 @@ SHORT_CALM_SHARE = 1 / 4
 """A leak may end this long before the work does, as when a save follows the loop."""
 LONG_CALM_SHARE = 0.45
 """This much work without a gain shows that it stopped. It lets a cache take half a run to fill."""
+SET_UP_CELLS, CALM_CELLS = round(SET_UP_SHARE * CELLS), round(LONG_CALM_SHARE * CELLS)
 STRAGGLING_SHARE = 1 / 10
 """A cache's last few entries may come at any time, and add no more than this."""
 
 SLOWING_PACE, EVEN_PACE = 0.35, 0.7
 """A leak's later pace against its earlier. The first lets in growth like the square root of the
-work, as UCX's is; the second is for when a cache cannot be ruled out by its ages."""
+work, as UCX's is where it evicts by chance; the second is for everything else."""
 LIFE_MARGIN = 1.25
 """A reference is old when it has outlived every released one by this factor."""
+YOUNG_CELLS = CELLS / 8
+"""Buffers in flight live for less than this, and a cache's entries mostly for more."""
 OLD_RELEASE_RATIO = 0.55
 """A cache releases its old entries at about the rate of its young ones, or above. UCX's leak on
 a GPU has about 0.3, and this lies half way between on a log scale."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.diagnosis.judge.constants import CELLS, SUSPECT_STAGES, TEARDOWN_SHARE
+from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.series import Figures, Series, gains_of
 
 Floats = NDArray[np.float64]
@@ -21,6 +21,26 @@ class Judgement(NamedTuple):
     """It gained too few times to be judged alone."""
     is_peak: bool = False
     """Nothing is kept, and only the peak grows."""
+
+
+class Subject(NamedTuple):
+    """What is known of a level beside its history."""
+
+    is_mixed: bool = False
+    """It adds up many sources, each of which may be a program's ordinary next stage."""
+    is_stranded: bool = False
+    was_given_back: bool = False
+    """Its owner released all of it, if only at the end."""
+    is_indirect: bool = False
+    """A library made it, beneath a call of the program's that may make many at once."""
+
+    @property
+    def fewest_steps(self) -> int:
+        return c.CERTAIN_STEPS if self.is_mixed else c.LEAK_STEPS
+
+    @property
+    def fewest_stages(self) -> int:
+        return c.SUSPECT_MIXED_STAGES if self.is_mixed else c.SUSPECT_STAGES
 
 
 class Ages(NamedTuple):
@@ -66,17 +86,17 @@ class Profile(NamedTuple):
 
 
 def make_profile(history: History) -> Profile:
-    series, scale = history.series, CELLS / history.span
-    cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), CELLS - 1)
+    series, scale = history.series, c.CELLS / history.span
+    cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), c.CELLS - 1)
     last = _before_teardown(history)
     cells = cells[: last + 1]
-    before = np.maximum(np.searchsorted(cells, np.arange(CELLS)) - 1, 0)
+    before = np.maximum(np.searchsorted(cells, np.arange(c.CELLS)) - 1, 0)
     arrivals = gains_of(series.entered[: last + 1] - series.entered[0] + 1)
     # In a thinned timeline one moment stands for many arrivals, which came at some even pace.
     after = np.minimum(before + 1, last)
-    is_thinned = (arrivals[after] >= SUSPECT_STAGES) & (cells[after] - cells[before] > 1)
-    is_spread = (arrivals >= SUSPECT_STAGES) & (gains_of(cells) > 1)
-    progress = (np.arange(CELLS) - cells[before]) / np.maximum(cells[after] - cells[before], 1)
+    is_thinned = (arrivals[after] >= c.SUSPECT_STAGES) & (cells[after] - cells[before] > 1)
+    is_spread = (arrivals >= c.SUSPECT_STAGES) & (gains_of(cells) > 1)
+    progress = (np.arange(c.CELLS) - cells[before]) / np.maximum(cells[after] - cells[before], 1)
 
     def lows(levels: Figures, within: Figures) -> Floats:
         start, end = within[after], np.minimum(levels[after], within[np.minimum(after + 1, last)])
@@ -92,12 +112,12 @@ def make_profile(history: History) -> Profile:
         births, deaths = ((each - history.work[0]) * scale for each in ages[:2])
         # The ledger's bins are up to three cells wide.
         deaths = np.where(deaths < cells[-1] - 3, deaths, np.inf)
-        ages = Ages(*(each[births < CELLS] for each in (births, deaths, ages.counts)))
+        ages = Ages(*(each[births < c.CELLS] for each in (births, deaths, ages.counts)))
     return Profile(
         lows(series.counts, series.low_counts),
         lows(series.size_bytes, series.low_bytes),
         highs,
-        np.bincount(cells, arrivals, CELLS).astype(float),
+        np.bincount(cells, arrivals, c.CELLS).astype(float),
         ages,
     )
 
@@ -106,7 +126,7 @@ def _before_teardown(history: History) -> int:
     """The last index before a final fall from near its top to under half."""
     series = history.series
     levels = series.counts if series.counts.any() else series.size_bytes
-    late = int(np.searchsorted(history.work, history.work[-1] - TEARDOWN_SHARE * history.span))
+    late = int(np.searchsorted(history.work, history.work[-1] - c.TEARDOWN_SHARE * history.span))
     late = max(late - 1, int(np.searchsorted(series.entered, series.entered[-1])))
     top = len(levels) - 1 - int(np.argmax(levels[late:][::-1]))
     is_sudden = 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max()

@@ -44,22 +44,32 @@ class Gains(NamedTuple):
                 starts.append(cell)
         return [each for each in starts if each >= since_share * len(self.amounts)]
 
-    def pile_up(self, fewest_steps: int, slowest_pace: float, noise: float = 0) -> bool:
-        """Over the whole work, or, since a leak may start late, over its last half or quarter.
+    def pile_up(self, fewest_steps: int, noise: float = 0, may_slow: bool = False) -> bool:
+        """Over the whole work, after a set-up, or since a leak may start late, near the end.
 
-        There it must also stand out from `noise`, because a short stretch rises by chance.
+        A short stretch rises by chance, so it must stand out from `noise` and from the young.
         """
         if len(self.amounts) < c.CELLS / 2 or self.calm_share > c.SHORT_CALM_SHARE:
             return False
-        end = self.cells[-1] + 1
-        if len(self.cells) >= fewest_steps and self._is_even(c.SET_UP_SHARE, end, slowest_pace):
+        # After only a few steps, a calm is as likely their slowing down as another phase.
+        steps = len(self.cells)
+        end = self.cells[-1] + 1 if steps >= c.CERTAIN_STEPS else len(self.amounts)
+        if steps >= fewest_steps and (
+            self._is_even(c.STAGE_CELLS / c.CELLS / 2, end, c.EVEN_PACE)
+            or (may_slow and self._is_even(c.SET_UP_SHARE, end, c.SLOWING_PACE))
+        ):
             return True
         return any(
-            np.count_nonzero(late := self.amounts[int(start * end) :]) >= fewest_steps
+            np.count_nonzero(late := self.amounts[int(start * end) :]) >= least
             and late.sum() > c.CLEAR_FACTOR * noise
+            and len(late) >= c.CELLS - len(self.amounts)
             and self.calm_share <= c.SHORT_CALM_SHARE * (1 - start)
             and self._is_even(start, end, c.EVEN_PACE)
-            for start in (1 / 2, 3 / 4)
+            for start, least in (
+                (c.SET_UP_SHARE, c.CERTAIN_STEPS),
+                (1 / 2, fewest_steps),
+                (3 / 4, fewest_steps),
+            )
         )
 
     def _is_even(self, start_share: float, end: int, slowest_pace: float) -> bool:

@@ -10,10 +10,16 @@ import numpy as np
 from gpuleak.diagnosis.call_paths import CallPath
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.judge.evidence import History, Judgement, added_profiles, make_profile
+from gpuleak.diagnosis.judge.evidence import (
+    History,
+    Judgement,
+    Subject,
+    added_profiles,
+    make_profile,
+)
 from gpuleak.diagnosis.judge.histories import histories_of, history_by, parties_to
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
-from gpuleak.diagnosis.judge.verdicts import ONE_TIME, Subject, judge, judge_profile, worst
+from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series

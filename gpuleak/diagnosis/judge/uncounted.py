@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.judge.evidence import History, Judgement
-from gpuleak.diagnosis.judge.verdicts import Subject, judge
+from gpuleak.diagnosis.judge.evidence import History, Judgement, Subject
+from gpuleak.diagnosis.judge.verdicts import judge
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.trace.model import Holding

@@ -1,0 +1,90 @@
+"""What the shape of a level shows where it does not only rise."""
+
+import numpy as np
+
+from gpuleak.diagnosis.judge import constants as c
+from gpuleak.diagnosis.judge.ages import gives_up_old
+from gpuleak.diagnosis.judge.evidence import Floats, History, Profile
+from gpuleak.diagnosis.judge.gains import Gains
+
+
+def is_full(lows: Floats, profile: Profile) -> bool:
+    """Entries that come and go at a level top show a limit sooner than a calm would."""
+    late = round(c.SHORT_CALM_SHARE * c.CELLS)
+    return bool(
+        lows is profile.low_counts
+        and (profile.ages is None or gives_up_old(profile))
+        and lows.max() == lows[:-late].max() <= lows[-late:].min() + 1
+        and profile.arrivals[-late:].sum() >= c.LEAK_STEPS
+    )
+
+
+def falls(lows: Floats) -> bool:
+    """After its set-up."""
+    return bool((np.diff(lows[c.SET_UP_CELLS :]) < 0).any())
+
+
+def deepest_fall(levels: Floats) -> float:
+    return float((np.maximum.accumulate(levels) - levels).max())
+
+
+def has_only_wandered(lows: Floats, share_of_fall: float) -> bool:
+    """It ended near its earlier highs, or got above them in one step."""
+    late = lows[-c.CALM_CELLS :]
+    limit = lows[c.SET_UP_CELLS : -c.CALM_CELLS].max() + share_of_fall * deepest_fall(
+        lows[c.SET_UP_CELLS :]
+    )
+    above = np.maximum(np.minimum.accumulate(late[::-1])[::-1] - limit, 0)
+    steps = Gains(np.diff(above, prepend=0))
+    return bool(late[-c.SET_UP_CELLS // 2 :].min() <= limit or len(steps.stages()) < 2)
+
+
+def keeps_more(lows: Floats) -> bool:
+    """A few falls are no chance, so what outlasted them was kept."""
+    falling = np.flatnonzero(np.diff(lows) < 0)
+    if not 0 < len(falling) < c.LEAK_STEPS:
+        return False
+    gains = np.diff(np.minimum.accumulate(lows[::-1])[::-1])
+    return len(Gains(gains[c.SET_UP_CELLS : falling[-1] + 1]).stages()) > 1 and bool(
+        gains[-c.CALM_CELLS :].any()
+    )
+
+
+def drifts_up(lows: Floats) -> bool:
+    """A leak beneath swings that are larger than it lifts their middle and their bottom."""
+    _, *quarters = lows.reshape(4, -1)
+    means, allowed = (
+        np.mean(quarters, axis=1),
+        c.WANDER_SHARE * deepest_fall(lows[c.SET_UP_CELLS :]),
+    )
+    return bool(
+        np.diff(means).min() > allowed / 2 and quarters[-1].min() - quarters[0].min() > allowed
+    )
+
+
+def peak_grows(profile: Profile) -> bool:
+    """Whether it is mostly released each time, and its highs went on rising."""
+    highs = profile.high_bytes
+    peaks = np.maximum.accumulate(
+        np.append(highs[: c.SET_UP_CELLS].clip(max=highs[c.SET_UP_CELLS]), highs[c.SET_UP_CELLS :])
+    )
+    if 3 * profile.low_bytes[-2 * c.SET_UP_CELLS :].min() >= peaks[-1]:
+        return False
+    gains = Gains(np.diff(peaks, prepend=0))
+    late_stages, share = len(gains.stages(1 - c.LONG_CALM_SHARE)), gains.late_share()
+    doubles = len(gains.stages()) >= c.SUSPECT_MIXED_STAGES and share >= c.LONG_CALM_SHARE
+    doubles &= bool(profile.low_bytes[-c.CALM_CELLS :].min() < c.STRAGGLING_SHARE * peaks[-1])
+    return doubles or late_stages >= (
+        c.SUSPECT_MIXED_STAGES if share > c.STRAGGLING_SHARE else c.CREEPING_STAGES
+    )
+
+
+def start_of_final_rise(history: History) -> int:
+    """Where a rise to new heights began that is too late for the cells to show, or 0."""
+    series = history.series
+    levels = series.counts if series.counts.any() else series.size_bytes
+    late = int(np.searchsorted(history.work, history.work[-1] - c.SET_UP_SHARE * history.span))
+    before = levels[: max(late, 1)].astype(float)
+    if levels[late:].max() <= before.max() + 2 * deepest_fall(before):
+        return 0
+    return late + int(np.argmax(levels[late:] > before.max()))
