@@ -311,3 +311,32 @@ def test_wrong_pids_get_a_clear_message(programs):
     command = [*GPULEAK, "run", "--simulate", "--", programs.build("hazards/waits"), "read"]
     with running(command, os.environ) as job:
         assert "is being traced" in gpuleak("attach", job.pid).stderr
+
+
+@pytest.mark.any_driver
+def test_work_is_counted_so_a_job_that_only_computes_passes(programs, environment):
+    with running([programs.build("hazards/only_computes")], environment) as job:
+        report = attach(job.pid)
+    assert (report["verdict"], report["call_count"]) == ("clean", 0)
+    assert 100 < report["launch_count"] < 2000
+
+
+@pytest.mark.any_driver
+def test_until_decided_ends_once_the_leak_is_clear(long_job):
+    with long_job() as job:
+        report = attach(job.pid, "--until-decided", duration=100)
+        assert job.poll() is None
+    assert_finds_the_leak(report)
+    assert "the verdict has held" in report["said"]
+
+
+def test_until_decided_ends_at_the_duration_if_nothing_is_clear(long_job):
+    with long_job(capacity=4) as job:
+        assert "the verdict has held" not in attach(job.pid, "--until-decided")["said"]
+
+
+def test_pool_that_no_stack_shows_is_named_as_not_seen(programs, environment):
+    library = programs.library("hazards/nothing", output="libc10_cuda.so", link_driver=False)
+    preloaded = environment | {"LD_PRELOAD": str(library)}
+    with running([programs.build("hazards/only_computes")], preloaded) as job:
+        assert "did not see inside PyTorch's pool" in attach(job.pid)["said"]

@@ -75,4 +75,17 @@ def test_remedies_stop_the_rings_leak_and_the_offered_line_runs(on_gpu, transpor
     print(done.stdout)
     assert list(results(done).values()) == ["leaks", "stops it", "stops it"]
     again = ["check", *driver, "--", *shlex.split(done.stdout.splitlines()[-1])]
-    assert gpuleak(*again, env=environment, stdin=subprocess.DEVNULL).returncode == 0
+    checked = gpuleak(*again, env=environment, stdin=subprocess.DEVNULL)
+    assert checked.returncode == 0, checked.stderr
+
+
+def test_setting_that_only_loses_it_all_at_the_start_does_not_stop_it(programs):
+    rounds = "hold {0} 0 8\nwork 20 5 0\n"
+    Path("leak").write_text("".join(map(rounds.format, range(40))))
+    Path("early").write_text("".join(f"hold {n} 0 8\n" for n in range(40)) + "work 2000 200 0\n")
+    Path("lump").write_text("hold 0 0 320\nwork 2000 200 0\n")
+    Path("cured").write_text("hold 0 0 8\nwork 2000 200 0\n")
+    script = f"exec {programs.build('corpus_player')} own ${{SCRIPT:-leak}}"
+    options = [word for each in ("early", "lump", "cured") for word in ("--try", f"SCRIPT={each}")]
+    done = gpuleak("fix", "--simulate", *options, "--", "sh", "-c", script)
+    assert list(results(done).values()) == ["leaks", "loses as much", "loses as much", "stops it"]

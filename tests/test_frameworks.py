@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support.cases import assert_matches_nvml, assert_passes, only_finding
-from support.commands import MIB, Traced, report_of
+from support.commands import MIB, Traced, gpuleak, report_of
 from support.programs import SOURCES, line_of
 from support.recorded import RECORDED, TESTS
 from support.ring import TRANSPORTS, mpi_environment, prefix_of
@@ -118,3 +118,15 @@ def test_healthy_program(python, on_gpu, name):
         assert traced.done.stdout == bare.stdout != ""
         assert "profiler saw kernels: False" not in bare.stdout
     assert_passes(traced)
+
+
+def test_pinned_copies(python):
+    finding = only_finding(
+        python(TESTS / "workloads/pool_cases.py", "pinned-copies"), "allocation-pile-up", "leak"
+    )
+    assert (finding["memory"], finding["bytes"]) == ("host", 150 * 4 * MIB)
+
+
+def test_leak_under_a_pools_reserve_is_said_not_to_be_seen(python):
+    traced = python(TESTS / "workloads/pool_cases.py", "under-the-reserve")
+    assert "did not see inside PyTorch's pool" in gpuleak("report", traced.path).stdout

@@ -6,12 +6,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 from support.commands import MIB, gpuleak
+from support.histories import ring_job
 from support.recorded import RECORDED, edited_sample
 
 from gpuleak import GpuleakError, load
+from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import rule
 from gpuleak.units import parse_bytes, parse_rate
+from gpuleak.workflows.reducer import Reducer
 from gpuleak.workflows.settings import load_policy
 
 SAMPLE = RECORDED / "format-1.json"
@@ -196,3 +200,20 @@ def test_junit_and_annotations_point_at_the_users_line(monkeypatch):
     suite = ElementTree.parse("out.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("3", "1")
     assert "stale_import.c:25" in suite.find("testcase/failure").text
+
+
+def test_budget_for_each_rank_goes_by_the_rank_that_holds_most(tmp_path):
+    job = ring_job(tmp_path, 30, 4, leaks=lambda rank: 3 if rank == 2 else 1)
+    diagnosis = replace(diagnose(Reducer.start(job.folder, job.run).finish(job.run)), gaps=())
+    policies = [load_policy({"max_bytes_per_rank": each}) for each in ("720MiB", "719MiB")]
+    assert [rule(diagnosis, each).exit_status for each in policies] == [0, 1]
+
+
+def test_budget_for_each_step_covers_nothing_without_marks():
+    ruling = rule(load(SAMPLE), load_policy({"max_bytes_per_step": "1GiB"}))
+    assert (ruling.exit_status, "needs marks" in ruling.reason) == (1, True)
+
+
+def test_growth_budget_fails_a_run_whose_leak_is_excused():
+    done = gpuleak("check", SAMPLE, "--max-bytes", "1G", "--max-growth", "100MiB")
+    assert (done.returncode, "over the budget of 100 MiB" in done.stderr) == (1, True)

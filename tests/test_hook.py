@@ -210,3 +210,9 @@ def test_hook_records_under_glibc_2_28(programs, trace):
     traced = trace(programs.build("hazards/registers_once", *old, loader, link_driver=False), nccl)
     assert traced.done.stdout == "2.28\n"
     assert calls_in(traced.path) == {"ncclCommRegister": 1}
+
+
+@pytest.mark.any_driver
+def test_work_is_counted_by_every_route_and_not_for_a_child(programs, trace):
+    report = trace(programs.build("hazards/does_work")).report
+    assert (report["launch_count"], report["gaps"]) == (10, ())

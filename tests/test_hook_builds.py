@@ -111,6 +111,7 @@ def test_hazards_lose_no_call(name, tmp_path):
     # qemu itself can hang in a child that was forked beside other threads.
     if name != "aarch64":
         assert pairs_in(build.trace("forgets_everything")) == 30
+    assert build.trace("does_work").nodes[0].processes[0].launch_count == 10
     assert len(build.trace("every_call").nodes[0].holdings) == 7
     (_, first), *_ = functions_by_holding(build.trace("odd_frames"))
     assert first[:5] == ["innermost", "realigned", "variable_size", "large", "main"]

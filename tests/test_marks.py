@@ -93,3 +93,16 @@ def test_empty_or_misspelt_selection_is_refused(trace, marked, options, phrase):
     done = gpuleak("report", trace(marked).path, *options)
     assert (done.returncode, done.stdout) == (2, "")
     assert phrase in done.stderr
+
+
+def test_check_takes_a_window_and_a_budget_for_each_step(trace, marked):
+    path = trace(marked).path
+    window = ("--from", "step:11", "--to", "step:31")
+    options = [
+        ("--max-bytes-per-step", "2MiB"),
+        ("--max-bytes-per-step", "1MiB"),
+        (*window, "--max-bytes", "40MiB"),
+        (*window, "--max-bytes", "39MiB"),
+        ("--from", "step:99"),
+    ]
+    assert [gpuleak("check", path, *each).returncode for each in options] == [0, 1, 0, 1, 2]

@@ -33,6 +33,7 @@ def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite):
     failures = {each.get("name"): each.findtext("failure") for each in cases if len(each)}
     expected = {
         "test_leaks": "LEAK  160 MiB in 40 live allocations",
+        "test_leaks_and_then_sleeps": "LEAK  160 MiB in 40 live allocations",
         "test_child_leaks": "LEAK  320 MiB stranded in 40 IPC mappings",
         "test_one_buffer_over_budget": "64 MiB left behind is over the budget of 8 MiB",
         "test_misspelt_budget": "Did you mean `8MiB`?",
@@ -41,7 +42,35 @@ def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite):
     for name, phrase in expected.items():
         assert phrase in failures[name]
     assert "allocate  test_suite.py:" in failures["test_leaks"]
+    assert "the tests together" not in done.stdout
     assert os.listdir("journals") == []
+
+
+@pytest.mark.parametrize(
+    ("tests", "status"),
+    [
+        ("@pytest.mark.parametrize('n', range(100))\ndef test_keeps(n): allocate(256)", 1),
+        ("\n".join(f"def test_keeps_{n}(): allocate(256)" for n in range(100)), 1),
+        (
+            "\n".join(
+                f"def test_keeps_{n}(): driver.cuMemFree_v2(allocate(256))" for n in range(100)
+            ),
+            0,
+        ),
+        (
+            "@pytest.mark.gpuleak('1G')\n"
+            "@pytest.mark.parametrize('n', range(30))\ndef test_keeps(n): allocate(256)",
+            0,
+        ),
+    ],
+    ids=["one function", "many functions", "healthy", "within their budgets"],
+)
+def test_tests_that_each_keep_a_buffer_fail_together(run_suite, tests, status):
+    with open("test_suite.py", "a") as file:
+        file.write(tests)
+    done = run_suite("--gpuleak-simulate", "-k", "keeps")
+    assert (done.returncode, " failed" in done.stdout) == (status, False), done.stdout
+    assert ("LEAK  25 GiB in 100 live allocations" in done.stdout) == bool(status)
 
 
 def test_session_in_which_nothing_was_seen_does_not_pass(run_suite):
@@ -51,7 +80,7 @@ def test_session_in_which_nothing_was_seen_does_not_pass(run_suite):
 
 def test_not_asked_for_it_does_nothing(run_suite):
     done = run_suite()
-    assert (done.returncode, "8 passed" in done.stdout, "gpuleak:" in done.stdout) == (
+    assert (done.returncode, "9 passed" in done.stdout, "gpuleak:" in done.stdout) == (
         0,
         True,
         False,

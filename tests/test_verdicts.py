@@ -6,7 +6,7 @@ from support.commands import MIB
 from support.synthetic import GIB, Job, by_chance, ring_trace, sometimes
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import rule
+from gpuleak.diagnosis.gate import Policy, rule
 from gpuleak.trace.writer import encode_trace
 
 
@@ -129,3 +129,92 @@ def test_small_leak_under_much_work_in_flight_is_a_leak(tmp_path, is_marked):
             process.mark()
     process.exit()
     assert verdicts(job.trace()) == ["leak"]
+
+
+def loop_job(folder, launches, count=200, at="allocate", gives_back=False, pause_s=0.0):
+    job = Job(folder, counts_work=True)
+    process = job.start()
+    for number in range(1, count + 1):
+        process.call("cuMemAlloc_v2", number * GIB, 8 * MIB, at=at.format(number))
+        process.launch_count += launches
+        job.wait(pause_s)
+    for number in range(1, count + 1) if gives_back else ():
+        process.call("cuMemFree_v2", number * GIB)
+    return job, process
+
+
+@pytest.mark.parametrize(
+    ("loop", "verdict"),
+    [
+        ({"launches": 0, "gives_back": True}, "clean"),
+        ({"launches": 1, "gives_back": True}, "undecided"),
+        ({"launches": 3, "gives_back": True}, "leak"),
+        ({"launches": 0}, "leak"),
+        ({"launches": 1, "count": 8}, "clean"),
+        (
+            {"launches": 1, "count": 15, "at": "line_{}", "gives_back": True, "pause_s": 0.1},
+            "clean",
+        ),
+        ({"launches": 100, "count": 8}, "undecided"),
+    ],
+)
+def test_making_buffers_is_set_up_unless_the_program_computes_between(tmp_path, loop, verdict):
+    job, process = loop_job(tmp_path, **loop)
+    process.exit()
+    assert replace(diagnose(job.trace()), gaps=()).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("launches", "verdict"), [(0, "leak"), (2000, "undecided"), (9000, "bounded")]
+)
+def test_only_work_after_a_rise_shows_that_it_stopped(tmp_path, launches, verdict):
+    job, process = loop_job(tmp_path, 20)
+    job.wait(3600)
+    process.launch_count += launches
+    process.exit()
+    assert verdicts(job.trace()) == [verdict]
+
+
+def test_work_clock_goes_on_past_what_a_record_holds(tmp_path):
+    job, process = loop_job(tmp_path, 2**29, count=30)
+    process.exit()
+    diagnosis = diagnose(job.trace())
+    assert (diagnosis.verdict, diagnosis.launch_count) == ("leak", 30 * 2**29)
+
+
+def test_leak_after_the_last_mark_is_still_found(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for number in range(1, 200):
+        process.launch_count += 20
+        if number < 100:
+            process.mark()
+        else:
+            process.call("cuMemAlloc_v2", number * GIB, 8 * MIB)
+    process.exit()
+    assert verdicts(job.trace()) == ["leak"]
+
+
+def test_count_is_exact_although_the_timeline_is_thinned(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for number in range(1, 20_001):
+        process.call("cuEventCreate", number)
+    process.exit()
+    assert [each.count for each in diagnose(job.trace()).findings] == [20_000]
+
+
+def test_undecided_things_without_bytes_have_a_limit_by_count(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for number in range(1, 41):
+        process.launch_count += 100 * (number % 10 == 1)
+        process.call("cuEventCreate", number)
+    process.launch_count += 100
+    process.exit()
+    diagnosis = replace(diagnose(job.trace()), gaps=())
+    limits = (Policy(), Policy(max_undecided_count=40))
+    assert (diagnosis.verdict, [rule(diagnosis, e).exit_status for e in limits]) == (
+        "undecided",
+        [3, 0],
+    )

@@ -13,6 +13,7 @@ from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import Holding, Sample
 
 _CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
+_LATEST_START_SHARE = 1 / 4
 
 
 def is_claimable(holding: Holding) -> bool:
@@ -95,6 +96,12 @@ class DeviceAccount:
         limit_ns = min(map(self.view.work_end_ns, self.users))
         if level.any():
             limit_ns = min(limit_ns, int(self.view.times_ns[under_way]))
+        # Nor is it start-up any longer when much of the work is done.
+        work = self.view.work(self.users)
+        before = work[self.view.moment_at(ready_ns[0])]
+        if all(map(self.view.counts_work, self.users)) and work[-1] > before:
+            late = work.searchsorted(before + _LATEST_START_SHARE * (work[-1] - before))
+            limit_ns = min(limit_ns, int(self.view.times_ns[late]))
         return max((each for each in ready_ns if each <= limit_ns), default=ready_ns[0])
 
     def _working_samples(self) -> list[Sample]:

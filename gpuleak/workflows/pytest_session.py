@@ -49,7 +49,7 @@ class TracedSession:
         self._whole = self._reducer.second_ledger = Ledger()
         self._accounted: set[Holding] = set()
         """Of the whole session's, those that a test has failed for or has a budget for."""
-        self._counts_before: dict[Holding, int] = {}
+        self._entered_before: dict[Holding, int] = {}
         self._policy = policy
         self._began_ns = self._work_before = 0
         self.tests_with_calls = 0
@@ -58,7 +58,7 @@ class TracedSession:
         self._catch_up()
         self._began_ns = clock.now_ns()
         self._reducer.ledger.forget_history(self._began_ns)
-        self._counts_before = {each: each.count for each in self._whole.holdings.by_key.values()}
+        self._entered_before = {each: each.entered for each in self._whole.holdings.by_key.values()}
         self._work_before = self._work()
 
     def _work(self) -> int:
@@ -98,7 +98,11 @@ class TracedSession:
         """What the test left is not held against the session as well."""
         self._catch_up()
         holdings = self._whole.holdings.by_key.values()
-        self._accounted |= {e for e in holdings if e.count > self._counts_before.get(e, 0)}
+        self._accounted |= {
+            e
+            for e in holdings
+            if e.key.kind != "mark" and e.entered > self._entered_before.get(e, 0)
+        }
 
     def end_session(self) -> tuple[int, list[str]]:
         """The status that `check` would give the tests together, and the lines that say why."""

@@ -41,7 +41,7 @@ def compare(cases, rounds, environment=os.environ, traced=TRACED):
             command = [sys.executable, "-c", _FROM_PYTHON, library, kind, pairs]
         elif stack == "native, a process each":
             command = ["sh", "-c", f"{program} {kind} 1 {pairs} 20 & " * threads + "wait"]
-        calls = 2 * pairs * threads * (kind != "launch")
+        calls = 2 * pairs * threads * (kind in ("event", "async"))
         variants = {
             "bare": partial(nanoseconds, command, environment),
             "traced": partial(nanoseconds, [*traced, *command], environment, calls),
@@ -50,7 +50,13 @@ def compare(cases, rounds, environment=os.environ, traced=TRACED):
             variants["traced"] = partial(nanoseconds, [*command, _IDLE_NS], environment)
         figures = alternate(variants, rounds)
         added = statistics.median(figures["traced"]) - statistics.median(figures["bare"])
-        row(kind, threads, stack, *map(spread, figures.values()), f"{added:.0f}")
+        row(
+            kind,
+            threads,
+            stack,
+            *map(spread, figures.values()),
+            f"{added:.{int(abs(added) < 20)}f}",
+        )
 
 
 def main(rounds):

@@ -25,4 +25,6 @@ def main(rounds):
         (threads, "native, a process each"),
     ]
     cases = [("event", *each, 200_000) for each in shapes]
+    cases += [("launch", count, "native", 20_000_000) for count in (1, threads)]
+    cases += [("graph", 1, "native", 20_000_000)]
     call_cost.compare(cases, rounds, environment, traced)

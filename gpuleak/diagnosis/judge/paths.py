@@ -84,7 +84,8 @@ class Pile:
     def judge(self) -> Judgement:
         holdings = [each for each in self.holdings if each.levels]
         most = sum(each.peak_count for each in holdings)
-        sizes = {e.size_bytes for each in holdings for e in (*each.levels, *each.peaks)}
+        sizes = {level.size_bytes for each in holdings for level in each.levels}
+        sizes |= {peak.size_bytes for each in holdings for peak in each.peaks}
         # Most paths have a buffer or two of one size, and need no closer look.
         is_plain = most < c.SUSPECT_STAGES and len(sizes) <= c.SUSPECT_STAGES
         judgement = None if is_plain else worst(map(self._judge_history, self.histories))

@@ -1,9 +1,8 @@
-/* call_loop event|async|launch THREADS PAIRS DEPTH [IDLE_NS]: makes cheap calls through looked-up
- * pointers, as the CUDA runtime does, and prints the nanoseconds that one call takes a thread.
- * IDLE_NS is spent after each event call, touching nothing that threads share. */
+/* call_loop event|async|launch|graph THREADS PAIRS DEPTH [IDLE_NS]: makes cheap calls through
+ * looked-up pointers, as the CUDA runtime does, and prints the nanoseconds that one call takes a
+ * thread. IDLE_NS is spent after each event call, touching nothing that threads share. */
 #include "case.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <time.h>
 
@@ -36,6 +35,7 @@ __attribute__((noinline)) static double time_calls(long count) {
     __typeof__(cuMemAllocAsync) *take = DRIVER(cuMemAllocAsync);
     __typeof__(cuMemFreeAsync) *give = DRIVER(cuMemFreeAsync);
     __typeof__(cuLaunchKernel) *launch = DRIVER(cuLaunchKernel);
+    __typeof__(cuGraphLaunch) *replay = DRIVER(cuGraphLaunch);
     CUstream stream = NULL;
     CUmodule module;
     void *kernel = NULL;
@@ -58,6 +58,8 @@ __attribute__((noinline)) static double time_calls(long count) {
             CHECK(then_idle(create(&event, 2)) || then_idle(destroy(event)));
         else if (*kind == 'a')
             CHECK(take(&buffer, MIB, stream) || give(buffer, stream));
+        else if (*kind == 'g')
+            CHECK(replay(NULL, stream) || replay(NULL, stream));
         else
             for (int each = 0; each < 2; each++)
                 CHECK(launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));

@@ -2,8 +2,6 @@
  * were looked up once. Arguments: how many mappings the holder keeps, and the pause in ms. */
 #include "case.h"
 
-#include <dlfcn.h>
-
 static __typeof__(cuMemAlloc_v2) *allocate;
 static __typeof__(cuMemFree_v2) *release;
 static int capacity;

@@ -15,6 +15,11 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) { return !(*event = (void
 CUresult cuEventDestroy_v2(CUevent event) { return 0; }
 CUresult cuMemAlloc_v2(CUdeviceptr *made, size_t size) { return !(*made = new_handle() << 21); }
 CUresult cuMemFree_v2(CUdeviceptr address) { return 0; }
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return !(*stream = (void *)8); }
+CUresult cuModuleLoadData(CUmodule *module, const void *image) { return !(*module = (void *)8); }
+CUresult cuModuleGetFunction(void **function) { return !(*function = (void *)8); }
+CUresult cuLaunchKernel(void) { return 0; }
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) { return 0; }
 
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     for (int index = 0; index < 16; index++)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +23,12 @@ def allocate(megabytes):
 def test_leaks():
     for _ in range(40):
         allocate(4)
+
+
+def test_leaks_and_then_sleeps():
+    for _ in range(40):
+        allocate(4)
+    time.sleep(0.5)
 
 
 def test_frees_after_another_leaked():

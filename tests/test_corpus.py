@@ -1,0 +1,31 @@
+"""A quick part of the corpus. tests/benchmarks/run verdicts scores much more of it."""
+
+import random
+
+import pytest
+from corpus.generated import generated_trace
+from corpus.hooked import hooked_trace
+from corpus.jobs import FORMS, Job, all_jobs
+from corpus.scoring import gpuleak_answer, score
+from corpus.shapes import SHAPES
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("rounds", "wrong", "undecided"), [(200, 0, 0.15), (60, 0.03, 0.3)])
+def test_each_shape_once(form, rounds, wrong, undecided):
+    """The bounds allow for a sample of one job a shape."""
+    jobs = [e for e in all_jobs() if (e.form, e.rounds) == (form, rounds) and e.ranks <= 2]
+    random.Random(form).shuffle(jobs)
+    chosen = {each.shape: each for each in jobs}.values()
+    result = score((each, gpuleak_answer(generated_trace(each))) for each in chosen)
+    assert result.count >= len(SHAPES) - 2
+    assert result.leaks_passed + result.healthy_accused <= wrong * result.count, result
+    assert result.undecided <= undecided * result.count, result
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", ["then-a-save", "there-and-back"])
+def test_through_the_hook(programs, shape, form):
+    job = Job(shape, form, 120, 0, 1)
+    answer = gpuleak_answer(hooked_trace(job, programs.build("corpus_player")))
+    assert answer == (int(job.leaks), False)
