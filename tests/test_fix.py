@@ -71,7 +71,8 @@ def test_remedies_stop_the_rings_leak_and_the_offered_line_runs(on_gpu, transpor
     build_ring(".", simulated=not on_gpu)
     environment = mpi_environment(prefix_of(transport))
     driver = [] if on_gpu else ["--simulate"]
-    done = gpuleak("fix", *driver, "--", *ring_command(transport), env=environment)
+    rounds = "240 random 128 5" if transport == "ucx" else ""
+    done = gpuleak("fix", *driver, "--", *ring_command(transport, "", rounds), env=environment)
     print(done.stdout)
     assert list(results(done).values()) == ["leaks", "stops it", "stops it"]
     again = ["check", *driver, "--", *shlex.split(done.stdout.splitlines()[-1])]

@@ -127,7 +127,9 @@ def assert_freed_in_exchange_halo(finding):
 @pytest.mark.parametrize("sizes", ["random", "fixed"])
 @pytest.mark.parametrize("transport", HOLDERS)
 def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport, sizes):
-    run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}")
+    # UCX evicts by chance, and after 60 rounds of random sizes one run in three is undecided.
+    arguments = "240 random 128 5" if (transport, sizes) == ("ucx", "random") else f"60 {sizes}"
+    run = ring(f"{transport}-{sizes}", transport, "", arguments)
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
     if leaks(run, transport):
@@ -186,7 +188,7 @@ def test_run_that_ends_out_of_memory_names_the_failed_allocation(ring):
 
 @pytest.mark.parametrize("transport", ["openmpi4", "ucx"])
 def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
-    run = ring(f"{transport}-killed", transport, "", "120", kill_after="round 60 ")
+    run = ring(f"{transport}-killed", transport, "", "480 random 128 5", kill_after="round 240 ")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
     assert top["peak_bytes"] >= 0.98 * run.printed_bytes

@@ -13,6 +13,8 @@ import zlib
 from pathlib import Path
 
 import pytest
+from corpus.generated import generated_trace
+from corpus.jobs import Job
 from support.commands import MIB, gpuleak, report_of
 from support.recorded import RECORDED
 
@@ -22,6 +24,7 @@ from gpuleak.reports.json import write_json
 from gpuleak.reports.text import write_text
 from gpuleak.trace.model import VERSION
 from gpuleak.trace.reader import decode_trace
+from gpuleak.trace.writer import encode_trace
 
 SAMPLE = RECORDED / "format-1.json"
 CONTENT = SAMPLE.read_bytes()
@@ -105,7 +108,10 @@ def places(value):
         yield from places(value[key])
 
 
-def test_damaged_trace_gives_a_report_or_a_clear_error():
+@pytest.mark.parametrize("has_work", [False, True])
+def test_damaged_trace_gives_a_report_or_a_clear_error(has_work):
+    job = Job("on-a-caches-own-path", "stranded", 20, 2, 1)
+    content = encode_trace(generated_trace(job)) if has_work else CONTENT
     generator, reported = random.Random(1), 0
     values = [
         None,
@@ -124,8 +130,8 @@ def test_damaged_trace_gives_a_report_or_a_clear_error():
         True,
         False,
     ]
-    for _ in range(1500):
-        trace = json.loads(CONTENT)
+    for _ in range(750):
+        trace = json.loads(content)
         container, key = generator.choice(list(places(trace)))
         container[key] = generator.choice(values)
         try:
@@ -135,7 +141,7 @@ def test_damaged_trace_gives_a_report_or_a_clear_error():
         write_text(diagnosis, io.StringIO(), verbose=True)
         write_json(diagnosis, io.StringIO())
         reported += 1
-    assert reported > 200
+    assert reported > 100
 
 
 def packed(opening, filler, count):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gpuleak.diagnosis.model import LEAK, UNDECIDED, Diagnosis, Finding
+from gpuleak.diagnosis.model import LEAK, MISUSE, UNDECIDED, Diagnosis, Finding
 
 STOPS_IT = "stops it"
 OVERRIDDEN = "overridden by the command"
@@ -27,6 +27,14 @@ class Trial(NamedTuple):
         if self.diagnosis is None or not any(each.timeline for each in self.diagnosis.devices):
             return None
         return _used_bytes(self, _LAST_POINTS) - _used_bytes(self, slice(1))
+
+    @property
+    def suspects(self) -> list[Finding]:
+        """What a remedy is to stop: the failing findings, or else the undecided ones."""
+        if self.diagnosis is None:
+            return []
+        undecided = [each for each in self.diagnosis.findings if each.verdict == UNDECIDED]
+        return self.diagnosis.failing or undecided
 
     @property
     def leaked_bytes(self) -> int:
@@ -81,10 +89,10 @@ def _loses_as_much(trial: Trial, first: Trial) -> bool:
     """A setting may only make the loss look bounded, as by causing all of it at the start."""
     if trial.diagnosis is None or first.diagnosis is None:
         return False
-    leaks = [each for each in first.diagnosis.findings if each.verdict == LEAK]
+    leaks = [each for each in first.suspects if each.verdict != MISUSE]
     lost = [(sum(each.count for each in leaks), _gain(trial, first, leaks, lambda e: e.count))]
-    if first.leaked_bytes:
-        lost = [(first.leaked_bytes, _gain(trial, first, leaks, lambda each: each.size_bytes))]
+    if size_bytes := sum(each.size_bytes for each in leaks):
+        lost = [(size_bytes, _gain(trial, first, leaks, lambda each: each.size_bytes))]
     if on_device := sum(each.size_bytes for each in leaks if each.memory == "device"):
         start, end = (_used_bytes(first, at) for at in (slice(1), _LAST_POINTS))
         lost.append((on_device, _used_bytes(trial, _LAST_POINTS) - max(end - on_device, start)))

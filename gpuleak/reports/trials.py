@@ -26,7 +26,7 @@ def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
     first = trials[0].diagnosis
     if first and first.simulated:
         yield f"SIMULATED  {wording.SIMULATED}"
-    for finding in first.failing[:3] if first else ():
+    for finding in trials[0].suspects[:3]:
         yield f"{finding.verdict.upper()}  {finding.summary}: {wording.holding(finding.holder)}"
     rows = [["Setting", "Growth", "Leaked", "Time", "Exit", "Result"], *map(_cells, trials)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -46,7 +46,7 @@ def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
         )
         yield from (advice for finding in first.failing[:3] for advice in finding.advice)
     elif first and first.verdict == UNDECIDED:
-        yield "Nothing was tried, since this run cannot tell whether the job leaks."
+        yield "These runs cannot tell whether the job leaks."
         yield from dict.fromkeys(e.reason for e in first.findings if e.verdict == UNDECIDED)
     else:
         yield "Nothing was tried, since no leak was seen."

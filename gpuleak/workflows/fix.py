@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuleak.capture.launchers import is_mpi_launcher
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.model import Diagnosis
+from gpuleak.diagnosis.model import Finding
 from gpuleak.diagnosis.remedies import MCA_PREFIX, launcher_form
 from gpuleak.diagnosis.trials import OVERRIDDEN, Trial, judge_trial, untried
 from gpuleak.errors import GpuleakError
@@ -55,9 +55,9 @@ class Fixer:
         )
         first, trace = self._run("run 1", None, {}, None)
         yield first
-        if first.diagnosis is None or trace is None or not first.diagnosis.failing:
+        if trace is None or not first.suspects:
             return
-        remedies = list(dict.fromkeys(_remedies(first.diagnosis)))
+        remedies = list(dict.fromkeys(_remedies(first.suspects)))
         if len(remedies) > most_remedies:
             self.say(f"leaving out {len(remedies) - most_remedies} remedies; raise --max-remedies")
         candidates = list(dict.fromkeys([*remedies[:most_remedies], *own]))
@@ -119,6 +119,6 @@ class Fixer:
         return trial._replace(result=result), outcome.trace
 
 
-def _remedies(diagnosis: Diagnosis) -> Iterator[Candidate]:
-    for finding in diagnosis.failing:
+def _remedies(findings: Sequence[Finding]) -> Iterator[Candidate]:
+    for finding in findings:
         yield from (Candidate(each.variable, each.value) for each in finding.remedies)

@@ -22,8 +22,8 @@ from support.recorded import TESTS
 
 from gpuleak.trace.writer import write_trace
 
-_SEED = 1
-"""The judge was tuned on seed 0."""
+_SEED = 2
+"""The judge was tuned on earlier ones."""
 _RELEASE = "58b96997b64b32df5d5acb324a9174251d0d7ac6"
 _RELEASES_CHECK = """
 import sys

@@ -28,6 +28,13 @@ def deepest_fall(levels: Floats) -> float:
     return float((np.maximum.accumulate(levels) - levels).max())
 
 
+def sets_new_highs(lows: Floats) -> bool:
+    """A cache with a limit in bytes does not, however its count wanders."""
+    return bool(
+        lows[-c.CALM_CELLS :].max() > (1 + c.STRAGGLING_SHARE) * lows[: -c.CALM_CELLS].max()
+    )
+
+
 def has_only_wandered(lows: Floats, share_of_fall: float) -> bool:
     """It ended near its earlier highs, or got above them in one step."""
     late = lows[-c.CALM_CELLS :]
@@ -53,12 +60,12 @@ def keeps_more(lows: Floats) -> bool:
 def drifts_up(lows: Floats) -> bool:
     """A leak beneath swings that are larger than it lifts their middle and their bottom."""
     _, *quarters = lows.reshape(4, -1)
-    means, allowed = (
-        np.mean(quarters, axis=1),
-        c.WANDER_SHARE * deepest_fall(lows[c.SET_UP_CELLS :]),
-    )
+    earlier, later = np.diff(np.mean(quarters, axis=1))
+    allowed = c.WANDER_SHARE * deepest_fall(lows[c.SET_UP_CELLS :])
     return bool(
-        np.diff(means).min() > allowed / 2 and quarters[-1].min() - quarters[0].min() > allowed
+        min(earlier, later) > allowed / 2
+        and later > c.SLOWING_PACE * earlier
+        and quarters[-1].min() - quarters[0].min() > allowed
     )
 
 

@@ -24,7 +24,8 @@ def allowing_for_set_up(history: History, subject: Subject, judgement: Judgement
         return judgement
     is_quick = history.times_ns[last] - history.times_ns[0] < c.BURST_NS
     is_expected = subject.was_given_back or subject.is_indirect
-    if made < subject.fewest_steps and (is_quick or subject.was_given_back):
+    is_explained = subject.was_given_back or (subject.is_indirect and subject.is_mixed)
+    if made < subject.fewest_steps and (is_quick or is_explained):
         return _IN_ONE_GO
     if made < c.CERTAIN_STEPS and is_quick:
         return _IN_ONE_GO if is_expected else _PERHAPS

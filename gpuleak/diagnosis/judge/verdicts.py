@@ -77,9 +77,11 @@ def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgeme
     since = max(full, c.CELLS - c.CALM_CELLS - c.SET_UP_CELLS)
     gain = lows[-c.SET_UP_CELLS :].min() - lows[since : since + c.SET_UP_CELLS].max()
     fall, is_leak = levels.deepest_fall(lows[c.SET_UP_CELLS :]), by_bytes.verdict == LEAK
-    if by_count.verdict != BOUNDED or (gain <= fall and not (is_leak and full < c.SET_UP_CELLS)):
+    if by_count.verdict != BOUNDED or (gain <= fall and full >= c.SET_UP_CELLS):
         return by_count
-    return _RISES_AND_FALLS if is_leak and gain <= c.CLEAR_FACTOR * fall else by_bytes
+    if gain > c.CLEAR_FACTOR * fall:
+        return by_bytes
+    return _RISES_AND_FALLS if is_leak else by_count
 
 
 def _judge_count(profile: Profile, subject: Subject) -> Judgement:
@@ -109,9 +111,8 @@ def _judge_level(lows: Floats, profile: Profile, subject: Subject) -> Judgement:
     if profile.ages and not subject.is_stranded:
         is_cache |= old_releases(profile.ages) > c.SHORT_CALM_SHARE * profile.low_counts.max()
     # Entries that are evicted by chance make room for others, so such a pile grows ever slower.
-    may_slow = (
-        wanders and subject.is_stranded and (not profile.ages or old_releases(profile.ages) > 0)
-    )
+    may_slow = wanders and subject.is_stranded and levels.sets_new_highs(profile.low_bytes)
+    may_slow &= profile.ages is None or old_releases(profile.ages) > 0
     noise = levels.deepest_fall(lows[c.SET_UP_CELLS :])
     if gains.pile_up(subject.fewest_steps, noise, may_slow) and not is_cache:
         until = f"through {1 - gains.calm_share:.0%} of the work"

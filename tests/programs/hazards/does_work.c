@@ -12,6 +12,7 @@ int main(void) {
     for (int index = 0; index < 9; index++) {
         bytes[index + 1] = 0;
         CHECK(routes[index % 3]((CUdeviceptr)bytes, 'a' + index, index + 1, NULL));
+        CHECK(cuCtxSynchronize());
         EXPECT(bytes[index] == 'a' + index && !bytes[index + 1]);
     }
     if (!fork()) {

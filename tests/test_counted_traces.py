@@ -1,0 +1,29 @@
+"""Traces from a real GPU with a work clock. Most of the others are of release 0.2.1."""
+
+import pytest
+from msgspec.structs import replace
+from support.recorded import RECORDED
+
+from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.trace.reader import decode_trace, read_trace
+from gpuleak.trace.thinning import thinned
+from gpuleak.trace.writer import encode_trace
+
+LEAKS = {
+    "ucx-random": "stranded-ipc-mapping",
+    "openmpi5-random": "stranded-ipc-mapping",
+    "producer-dies": "dead-owner-ipc-mapping",
+    "counter-misses-zero": "export-never-freed",
+    "growing-list-default": "allocation-pile-up",
+}
+
+
+@pytest.mark.parametrize("node_count", [1, 512])
+@pytest.mark.parametrize("path", sorted(RECORDED.glob("counted/*")), ids=lambda path: path.name)
+def test_verdict_is_the_programs_truth_also_when_thinned(path, node_count):
+    trace = read_trace(path)
+    trace = decode_trace(encode_trace(replace(trace, nodes=[thinned(trace.nodes[0], node_count)])))
+    diagnosis, kind = diagnose(trace), LEAKS.get(path.name.removesuffix(".json.gz"))
+    assert diagnosis.launch_count is not None
+    assert [each.kind for each in diagnosis.failing] == ([kind] if kind else [])
+    assert diagnosis.verdict == ("leak" if kind else "clean")
