@@ -8,7 +8,7 @@ import numpy as np
 from gpuleak.diagnosis.libraries import library_of
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
-from gpuleak.diagnosis.series import Figures, Series, sum_series, with_displaced
+from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
@@ -29,6 +29,7 @@ class NodeView:
         self.times_ns = np.array(node.moments_ns, dtype=np.int64)
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
+        self._changes: dict[int, Figures] = {}
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark] if self.mark else []).counts
         # The first iteration is warm-up.
@@ -51,7 +52,12 @@ class NodeView:
         return [each for holdings in self._by_state.values() for each in holdings]
 
     def series(self, holdings: Iterable[Holding]) -> Series:
-        return sum_series(holdings, len(self.times_ns))
+        return sum_series(list(map(self._changes_of, holdings)), len(self.times_ns))
+
+    def _changes_of(self, holding: Holding) -> Figures:
+        if id(holding) not in self._changes:
+            self._changes[id(holding)] = changes_of(holding)
+        return self._changes[id(holding)]
 
     def displaced_by(self, holdings: Sequence[Holding]) -> list[Holding]:
         """The releases of references like these that were made before gpuleak attached."""

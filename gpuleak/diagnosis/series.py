@@ -1,6 +1,6 @@
 """Holdings' totals at each of a node's moments."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,25 +22,27 @@ class Series(NamedTuple):
     """How many references have come in so far."""
 
 
-def sum_series(holdings: Iterable[Holding], length: int) -> Series:
-    # For each level: its moment, its gains in count, bytes and entries, and its two dips.
-    rows: list[tuple[int, ...]] = []
-    excess = np.zeros(length, np.int64)
-    for holding in holdings:
-        count = size = entered = 0
-        for each in holding.levels:
-            gains = (each.count - count, each.size_bytes - size, each.entered - entered)
-            count, size, entered = each.count, each.size_bytes, each.entered
-            rows.append((each.moment, *gains, count - each.low_count, size - each.low_bytes))
-        if holding.peaks:
-            sizes = {each.moment: each.size_bytes for each in holding.levels}
-            # Holdings need not peak together, so only the largest excess is sure.
-            for peak in holding.peaks:
-                above = peak.size_bytes - sizes.get(peak.moment, peak.size_bytes)
-                excess[peak.moment] = max(excess[peak.moment], above)
-    table = np.array(rows, np.int64).reshape(-1, 6)
-    changes = np.zeros((length, 5), np.int64)
-    np.add.at(changes, table[:, 0], table[:, 1:])
+def changes_of(holding: Holding) -> Figures:
+    """For each level: its moment, its gains in count, bytes and entries, its two dips, and by how
+    much it peaked above its bytes."""
+    rows, peaks = [], {each.moment: each.size_bytes for each in holding.peaks}
+    count = size = entered = 0
+    for each in holding.levels:
+        gains = (each.count - count, each.size_bytes - size, each.entered - entered)
+        count, size, entered = each.count, each.size_bytes, each.entered
+        dips = (count - each.low_count, size - each.low_bytes)
+        rows.append((each.moment, *gains, *dips, peaks.get(each.moment, size) - size))
+    return np.array(rows, np.int64).reshape(-1, 7)
+
+
+def sum_series(tables: Sequence[Figures], length: int) -> Series:
+    """Of what `changes_of` gave."""
+    changes, excess = np.zeros((length, 5), np.int64), np.zeros(length, np.int64)
+    if tables:
+        table = np.concatenate(tables)
+        np.add.at(changes, table[:, 0], table[:, 1:6])
+        # Holdings need not peak together, so only the largest excess is sure.
+        np.maximum.at(excess, table[:, 0], table[:, 6])
     counts, size_bytes, entries = np.cumsum(changes[:, :3].T, axis=1)
     lows = (counts - changes[:, 3], size_bytes - changes[:, 4])
     return Series(counts, size_bytes, *lows, size_bytes + excess, entries)

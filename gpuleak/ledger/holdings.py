@@ -88,8 +88,9 @@ class Holdings:
     def find(self, key: HoldingKey) -> Holding:
         holding = self.by_key.get(key)
         if holding is None:
-            processes = {key.holder.process, (key.owner or key.holder).process}
-            holding = self.by_key[key] = Holding(key, Lives(tuple(map(self.clock, processes))))
+            holder, owner = key.holder.process, (key.owner or key.holder).process
+            lives = Lives(self.clock(holder), WorkClock() if owner == holder else self.clock(owner))
+            holding = self.by_key[key] = Holding(key, lives)
         return holding
 
     def adjust(self, holding: Holding, count: int, size_bytes: int) -> None:

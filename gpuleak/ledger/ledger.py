@@ -111,8 +111,8 @@ class Ledger:
 
     def _apply_call(self, call: Call) -> None:
         process = self.books.process(call.process)
-        clock = self.holdings.clock(call.process)
-        if call.launch_count:
+        clock = self.books.graph.holdings.clock(call.process)
+        if call.launch_count not in (0, clock.launch_count):
             clock.advance_to_low_bits(call.launch_count)
         if call.type.kind == "mark":
             self.count_mark(call.process, call.type.name, call.time_ns)

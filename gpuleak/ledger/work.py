@@ -36,8 +36,9 @@ class WorkClock:
 class Lives:
     """When a holding's references came and went, in bins that widen as the work goes on."""
 
-    clocks: tuple[WorkClock, ...]
-    """Its holder's and its owner's, which add up."""
+    holder: WorkClock
+    owner: WorkClock
+    """They add up. Where the holder is the owner, this is a clock that stands still."""
     origin: int = -1
     """The work at its first birth."""
     bin_work: int = 1
@@ -47,25 +48,23 @@ class Lives:
 
     def begin(self) -> int:
         """Returns what `end` needs to be told."""
-        born = self._now()
-        _add(self.alive, born // self.bin_work, 1)
+        work = self.holder.total + self.owner.total
+        if self.origin < 0:
+            self.origin = work
+        born = work - self.origin
+        while (birth := born // self.bin_work) >= BINS:
+            self._widen()
+        self.alive[birth] = self.alive.get(birth, 0) + 1
         return born
 
     def end(self, born: int) -> None:
-        death, birth = self._now() // self.bin_work, born // self.bin_work
+        now = self.holder.total + self.owner.total - self.origin
+        while (death := now // self.bin_work) >= BINS:
+            self._widen()
+        birth = born // self.bin_work
         self.alive[birth] -= 1
         if death - birth > 1:
             _add(self.ended, (birth, death), 1)
-
-    def _now(self) -> int:
-        work = 0
-        for clock in self.clocks:
-            work += clock.total
-        if self.origin < 0:
-            self.origin = work
-        while work - self.origin >= BINS * self.bin_work:
-            self._widen()
-        return work - self.origin
 
     def _widen(self) -> None:
         alive, ended = self.alive, self.ended

@@ -66,5 +66,9 @@ struct call {
 extern const struct library library_cuda;
 extern const struct call calls[ROW_COUNT];
 
+static inline bool is_work(unsigned row) {
+    return calls[row].action == ACTION_count || calls[row].action == ACTION_launch;
+}
+
 /* The exported row with this exact name, or -1. */
 int find_row(const char *name);

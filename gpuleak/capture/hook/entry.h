@@ -8,9 +8,12 @@
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
-#define SLOT_ENTRY_BYTES 16
 #define SPARE_ENTRIES 256 /* direct entries after the last row's, bound at run time */
 #define EXPORTED_ENTRY 0x4000
+
+/* Past this much work a thread counts a batch ahead, so that threads seldom meet at the clock. */
+#define EXACT_WORK 65536
+#define WORK_BATCH 32
 
 #ifndef __ASSEMBLER__
 #include <stdint.h>

@@ -10,14 +10,35 @@
     jmp trampoline
 .endm
 
+.macro COUNT target:vararg
+    mov \target(%rip), %r11
+    jmp count
+.endm
+
+/* A graph's launch is recorded only in a process whose graphs allocate. */
 .macro ENTRY action, entry, targets
     .ifc \action, count
     mov $\entry, %eax
-    mov \targets + 8 * (\entry & ~EXPORTED_ENTRY)(%rip), %r11
-    jmp count
+    COUNT \targets + 8 * (\entry & ~EXPORTED_ENTRY)
+    .else
+    .ifc \action, launch
+    mov $\entry, %eax
+    cmpb $0, has_graph_memory(%rip)
+    jne trampoline
+    COUNT \targets + 8 * (\entry & ~EXPORTED_ENTRY)
     .else
     ENTER \entry
     .endif
+    .endif
+.endm
+
+.macro SLOT_ENTRY action, row
+    .ifc \action, launch
+    cmpb $0, has_graph_memory(%rip)
+    je 1f
+    jmp *slot_recorders + 8 * \row(%rip)
+    .endif
+1:  COUNT slot_targets + 8 * \row
 .endm
 
 .macro SAVE_ARGUMENTS
@@ -61,14 +82,14 @@ FUNCTION direct_entries
 #undef CALL
 
 /* After an attach, these stand in the driver's slots. Rows that are recorded leave theirs unused. */
-    .balign SLOT_ENTRY_BYTES
+    .balign DIRECT_ENTRY_BYTES
     .hidden slot_entries
 FUNCTION slot_entries
     .set row, 0
 #undef UNEXPORTED
 #define UNEXPORTED CALL
-#define CALL(...) \
-    .balign SLOT_ENTRY_BYTES; mov slot_targets + 8 * row(%rip), %r11; jmp count; .set row, row + 1
+#define CALL(name, library, kind, action, ...) \
+    .balign DIRECT_ENTRY_BYTES; SLOT_ENTRY action, row; .set row, row + 1
 #include "calls.def"
 #undef CALL
     .cfi_endproc
@@ -78,8 +99,17 @@ count:
     .cfi_startproc
     test %r11, %r11
     jz 2f
-1:  mov work_clock(%rip), %rax
-    incq (%rax)
+1:  mov counted_ahead@gottpoff(%rip), %rax
+    subl $1, %fs:(%rax)
+    js 3f
+    jmp *%r11
+3:  mov work_clock(%rip), %r10
+    movl $0, %fs:(%rax)
+    cmpq $EXACT_WORK, (%r10)
+    jb 4f
+    movl $WORK_BATCH - 1, %fs:(%rax)
+    addq $WORK_BATCH - 1, (%r10)
+4:  incq (%r10)
     jmp *%r11
 2:  sub $56, %rsp
     .cfi_adjust_cfa_offset 56

@@ -113,7 +113,7 @@ RARE static void *learn_next_target(unsigned row, word caller) {
         clear_loader_error();
     /* Going through the direct entry keeps the call visible to UCX, which patches that entry. */
     void *entry = substitute(row, found);
-    found = calls[row].action == ACTION_count ? found : entry;
+    found = is_work(row) ? found : entry; /* which would count it twice */
     /* A process has one driver, but each Python wheel may bring its own copy of a library. */
     if (global || (entry == DIRECT_ENTRY(row) && calls[row].library == &library_cuda))
         STORE(next_targets[row], found);

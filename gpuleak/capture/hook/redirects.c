@@ -55,14 +55,17 @@ static void apply(struct redirect redirect) {
     exchange(&redirect, redirect.original, redirect.entry);
 }
 
-/* NOLINTNEXTLINE(misc-use-internal-linkage): the entry points read it */
-__attribute__((used)) void *slot_targets[ROW_COUNT];
+/* Where a slot's entry continues when it has counted, and where it goes to have a call recorded. */
+/* NOLINTNEXTLINE(misc-use-internal-linkage): the entry points read them */
+__attribute__((used)) void *slot_targets[ROW_COUNT], *slot_recorders[ROW_COUNT];
 
 static void *entry_for_slot(unsigned row, void *function) {
 #ifdef __x86_64__
-    if (calls[row].action == ACTION_count) {
+    if (is_work(row)) {
         STORE(slot_targets[row], function);
-        return slot_entries + ((size_t)row * SLOT_ENTRY_BYTES);
+        if (calls[row].action == ACTION_launch)
+            STORE(slot_recorders[row], wrap_function(row, function));
+        return slot_entries + ((size_t)row * DIRECT_ENTRY_BYTES);
     }
 #endif
     return wrap_function(row, function);
