@@ -15,6 +15,7 @@ LEAKS = {
     "producer-dies": "dead-owner-ipc-mapping",
     "counter-misses-zero": "export-never-freed",
     "growing-list-default": "allocation-pile-up",
+    "pinned-copies": "allocation-pile-up",
 }
 
 
@@ -27,3 +28,8 @@ def test_verdict_is_the_programs_truth_also_when_thinned(path, node_count):
     assert diagnosis.launch_count is not None
     assert [each.kind for each in diagnosis.failing] == ([kind] if kind else [])
     assert diagnosis.verdict == ("leak" if kind else "clean")
+
+
+def test_events_that_teardown_makes_are_no_work():
+    (leak,) = diagnose(read_trace(RECORDED / "counted/pinned-copies.json.gz")).failing
+    assert "until the work ended" in leak.reason

@@ -1,7 +1,7 @@
 """One node of a trace, prepared for questions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class NodeView:
         self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
         self._work: dict[int, Figures] = {}
+        self._kept_events: dict[int, Figures] = {}
         self._own_frames: dict[int, tuple[StackFrame, ...]] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         for holding in node.holdings:
@@ -143,6 +144,16 @@ class NodeView:
                 self._work[process] = self._work_of(process)
             total += self._work[process]
         return total
+
+    def work_beside_events(self, processes: Collection[int]) -> Figures:
+        """Without the events that were kept: PyTorch makes one to free each pinned buffer."""
+        for process in processes:
+            if process not in self._kept_events:
+                events = (each for each in self._arrivals[process] if each.kind == "event")
+                self._kept_events[process] = np.maximum.accumulate(self.series(events).counts)
+        kept = sum(self._kept_events[process] for process in processes)
+        work: Figures = np.maximum.accumulate(self.work(processes) - kept)
+        return work
 
     def _work_of(self, process: int) -> Figures:
         # Traces of release 0.2 have only the references that the process made.

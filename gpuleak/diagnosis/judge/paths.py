@@ -55,7 +55,8 @@ class Pile:
         view = self.view
         # The ages of what came before an attach are not known.
         aged = () if view.displaced_by(self.holdings) else self.holdings
-        work, series = view.work(parties_to(self.holdings)), view.net_series(self.holdings)
+        clock = view.work if self.holdings[0].kind == "event" else view.work_beside_events
+        work, series = clock(parties_to(self.holdings)), view.net_series(self.holdings)
         moments = view.working_moments(self.process)
         return list(histories_of(view, series, work, moments, aged)) if moments else []
 
