@@ -15,7 +15,6 @@ LEAKS = {
     "producer-dies": "dead-owner-ipc-mapping",
     "counter-misses-zero": "export-never-freed",
     "growing-list-default": "allocation-pile-up",
-    "pinned-copies": "allocation-pile-up",
 }
 
 
@@ -31,5 +30,5 @@ def test_verdict_is_the_programs_truth_also_when_thinned(path, node_count):
 
 
 def test_events_that_teardown_makes_are_no_work():
-    (leak,) = diagnose(read_trace(RECORDED / "counted/pinned-copies.json.gz")).failing
+    (leak,) = diagnose(read_trace(RECORDED / "test_pinned_copies.json.gz")).failing
     assert "until the work ended" in leak.reason

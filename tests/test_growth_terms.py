@@ -71,6 +71,16 @@ def test_overhead_that_keeps_growing_is_a_leak(tmp_path):
     assert found(diagnosis_of(tmp_path, raise_limit)) == [("overhead-growth", "leak")]
 
 
+def test_dip_while_a_module_loads_is_not_memory_given_back(tmp_path):
+    def load_module(_, process, number):
+        if number == 5:
+            process.call("cuModuleLoadData", 7)
+        return {5: -400 * MIB, 6: 490 * MIB}.get(number, 0)
+
+    growth = diagnosis_of(tmp_path, load_module).growth
+    assert (growth.observed_bytes, growth.unexplained_bytes) == (90 * MIB, 0)
+
+
 def test_one_buffer_from_each_of_many_lines_is_a_leak(tmp_path):
     def allocate(_, process, number):
         process.call("cuMemAlloc_v2", (number + 2) * GIB, 32 * MIB, at=f"test_{number}")

@@ -147,11 +147,12 @@ class NodeView:
 
     def work_beside_events(self, processes: Collection[int]) -> Figures:
         """Without the events that were kept: PyTorch makes one to free each pinned buffer."""
-        for process in processes:
+        counted = list(filter(self.counts_work, processes))
+        for process in counted:
             if process not in self._kept_events:
                 events = (each for each in self._arrivals[process] if each.kind == "event")
                 self._kept_events[process] = np.maximum.accumulate(self.series(events).counts)
-        kept = sum(self._kept_events[process] for process in processes)
+        kept = sum(self._kept_events[process] for process in counted)
         work: Figures = np.maximum.accumulate(self.work(processes) - kept)
         return work
 

@@ -43,6 +43,7 @@ class DeviceSamples:
     knows_our_pids: bool = False
     last_residual_bytes: int | None = None
     overhead_bytes: int = 0
+    has_skipped_a_dip: bool = False
 
     def add(self, reading: MemoryReading, ledger_bytes: int) -> Sample:
         is_settled = reading.is_steady and reading.time_ns > self.busy_until_ns
@@ -77,10 +78,21 @@ class DeviceSamples:
             others_bytes = (sample.reading.others_bytes or 0) if self.knows_our_pids else 0
             residual_bytes = sample.reading.used_bytes - others_bytes - sample.ledger_bytes
             if any(self.unmeasured_calls.values()) and self.last_residual_bytes is not None:
-                self._share_out(residual_bytes - self.last_residual_bytes)
-            self.unmeasured_calls = {}
-            self.last_residual_bytes = residual_bytes
+                change_bytes = residual_bytes - self.last_residual_bytes
+                self.has_skipped_a_dip = not self.has_skipped_a_dip and self._is_dip(change_bytes)
+                if self.has_skipped_a_dip:
+                    sample.is_settled = False
+                else:
+                    self._share_out(change_bytes)
+            if sample.is_settled:
+                self.unmeasured_calls = {}
+                self.last_residual_bytes = residual_bytes
         sample.overhead_bytes = self.overhead_bytes
+
+    def _is_dip(self, change_bytes: int) -> bool:
+        """To enlarge its own buffers for a new module, the driver frees them for a moment."""
+        calls = self.unmeasured_calls
+        return change_bytes < 0 and None not in calls and min(calls.values()) >= 0
 
     def _share_out(self, change_bytes: int) -> None:
         self.overhead_bytes += change_bytes
