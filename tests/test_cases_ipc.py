@@ -19,7 +19,7 @@ def test_mapping_closed_only_at_shutdown_is_a_leak(case):
     assert_matches_nvml(traced, finding)
 
 
-def test_eviction_does_not_excuse_rising_troughs(case):
+def test_eviction_does_not_excuse_a_rising_level(case):
     traced = case("partial_eviction")
     finding = only_finding(traced, STRANDED, "leak")
     assert finding["bytes"] == (20 * 4 + 256) * MIB

@@ -7,6 +7,7 @@ from support.synthetic import GIB, MIB, Job
 from gpuleak.capture.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import Policy, rule
+from gpuleak.reports.presentation import present
 
 
 def diagnosis_of(folder, step, charged_to="job"):
@@ -79,6 +80,18 @@ def test_dip_while_a_module_loads_is_not_memory_given_back(tmp_path):
 
     growth = diagnosis_of(tmp_path, load_module).growth
     assert (growth.observed_bytes, growth.unexplained_bytes) == (90 * MIB, 0)
+
+
+def test_growth_line_does_not_add_a_cache_to_the_leak(tmp_path):
+    def allocate(_, process, number):
+        process.call("cuMemAlloc_v2", (number + 2) * GIB, 2 * MIB, at="leak")
+        if number < 8:
+            process.call("cuMemAlloc_v2", (number + 100) * GIB, 32 * MIB, at="cache")
+        return (2 + 32 * (number < 8)) * MIB
+
+    assert present(diagnosis_of(tmp_path, allocate)).growth == (
+        "376 MiB = 120 MiB findings + 256 MiB bounded + 0 B unexplained"
+    )
 
 
 def test_one_buffer_from_each_of_many_lines_is_a_leak(tmp_path):

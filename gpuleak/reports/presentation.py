@@ -10,6 +10,7 @@ from gpuleak.diagnosis.model import (
     BOUNDED,
     CLEAN,
     SEVERITY,
+    DeviceReport,
     Diagnosis,
     FailedAllocation,
     Finding,
@@ -39,10 +40,13 @@ def present(diagnosis: Diagnosis) -> Presentation:
     shown = [_finding(number, each, diagnosis) for number, each in enumerate(in_order, 1)]
     serious_count = sum(each.verdict != BOUNDED for each in in_order)
     failures = tuple(_failures(diagnosis))
-    # A report that lists no finding should not speak of any.
-    term = "findings" if serious_count else "bounded"
     has_growth = diagnosis.call_count or diagnosis.attached
     devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
+    bounded_ids = {each.id for each in in_order[serious_count:]}
+    bounded = [
+        _bounded_growth(each, bounded_ids) if serious_count else each.growth.findings_bytes or 0
+        for each in devices
+    ]
     notes = [("Note", note) for note in diagnosis.notes]
     notes += [("Only", diagnosis.selection)] * bool(diagnosis.selection)
     return Presentation(
@@ -55,8 +59,11 @@ def present(diagnosis: Diagnosis) -> Presentation:
         bounded=tuple(shown[serious_count:]),
         gaps=diagnosis.gaps,
         process_growth=tuple(map(wording.process_growth, diagnosis.process_growth)),
-        growth=wording.growth(diagnosis.growth, term) if has_growth else None,
-        devices=tuple(ShownDevice(wording.growth(each.growth, term), each) for each in devices),
+        growth=wording.growth(diagnosis.growth, sum(bounded)) if has_growth else None,
+        devices=tuple(
+            ShownDevice(wording.growth(each.growth, part), each)
+            for each, part in zip(devices, bounded, strict=True)
+        ),
         needs_chart=diagnosis.verdict != CLEAN or bool(failures),
         balances=tuple(_balances(diagnosis)),
         notes=tuple(notes),
@@ -65,6 +72,17 @@ def present(diagnosis: Diagnosis) -> Presentation:
         versions=tuple(diagnosis.versions.items()),
         settings=tuple(diagnosis.settings.items()),
     )
+
+
+def _bounded_growth(device: DeviceReport, bounded_ids: set[str]) -> int:
+    """The part of the findings' term that a report does not list, or 0 if that is not exact."""
+    times = [each.time_s for each in device.timeline]
+    if device.baseline_s not in times or device.peak_s not in times:
+        return 0
+    start, peak = times.index(device.baseline_s), times.index(device.peak_s)
+    gains = {name: sizes[peak] - sizes[start] for name, sizes in device.bytes_by_finding.items()}
+    is_exact = sum(gains.values()) == device.growth.findings_bytes
+    return sum(gains.get(name, 0) for name in bounded_ids) if is_exact else 0
 
 
 def _finding(number: int, finding: Finding, diagnosis: Diagnosis) -> ShownFinding:

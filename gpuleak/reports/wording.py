@@ -235,11 +235,12 @@ def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
     return settings + advice if is_fix else advice + settings
 
 
-def growth(each: Growth, findings_name: str = "findings") -> str:
+def growth(each: Growth, bounded_bytes: int = 0) -> str:
     if each.observed_bytes is None:
         return "not measured"
     terms = (
-        (each.findings_bytes or 0, findings_name, "that findings gave back"),
+        ((each.findings_bytes or 0) - bounded_bytes, "findings", "that findings gave back"),
+        (bounded_bytes, "bounded", "that bounded findings gave back"),
         (
             each.other_allocations_bytes or 0,
             "other allocations",
