@@ -1,4 +1,4 @@
-"""Traces from a real GPU with a work clock. Most of the others are of release 0.2.1."""
+"""Traces with a work clock, from a real GPU unless their names say otherwise."""
 
 import pytest
 from msgspec.structs import replace

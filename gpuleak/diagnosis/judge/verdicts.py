@@ -53,7 +53,8 @@ def judge(history: History, subject: Subject) -> Judgement:
             worst([judgement, judge(history.since(start), subject) if start else None]) or judgement
         )
     if is_late and not judgement.is_peak and (judgement.verdict != LEAK or subject.was_given_back):
-        judgement = _undecided("It rose only in the last part of the work.", 2)
+        wanders = judgement.wanders and subject.is_mixed
+        judgement = _undecided("It rose only in the last part of the work.", 2, wanders)
     return judgement if subject.is_stranded else allowing_for_set_up(history, subject, judgement)
 
 
