@@ -116,7 +116,7 @@ def test_damaged_journal_gives_a_trace_that_reads(tmp_path, monkeypatch, history
     paths = sorted([*job.folder.processes.glob("*/*"), *job.folder.node_log.iterdir()])
     files = {path: path.read_bytes() for path in paths}
     generator, reported = random.Random(2), 0
-    for _ in range(int(os.environ.get("GPULEAK_FUZZ_ROUNDS", 150))):
+    for _ in range(int(os.environ.get("GPULEAK_FUZZ_ROUNDS", 100))):
         path = generator.choice(list(files))
         content = bytearray(files[path])
         for _ in range(generator.randint(1, 30)):

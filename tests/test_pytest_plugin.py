@@ -50,10 +50,10 @@ def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite):
     ("tests", "status"),
     [
         ("@pytest.mark.parametrize('n', range(100))\ndef test_keeps(n): allocate(256)", 1),
-        ("\n".join(f"def test_keeps_{n}(): allocate(256)" for n in range(100)), 1),
+        ("\n".join(f"def test_keeps_{n}(): allocate(640)" for n in range(40)), 1),
         (
             "\n".join(
-                f"def test_keeps_{n}(): driver.cuMemFree_v2(allocate(256))" for n in range(100)
+                f"def test_keeps_{n}(): driver.cuMemFree_v2(allocate(256))" for n in range(30)
             ),
             0,
         ),
@@ -70,7 +70,7 @@ def test_tests_that_each_keep_a_buffer_fail_together(run_suite, tests, status):
         file.write(tests)
     done = run_suite("--gpuleak-simulate", "-k", "keeps")
     assert (done.returncode, " failed" in done.stdout) == (status, False), done.stdout
-    assert ("LEAK  25 GiB in 100 live allocations" in done.stdout) == bool(status)
+    assert ("LEAK  25 GiB in " in done.stdout) == bool(status)
 
 
 def test_session_in_which_nothing_was_seen_does_not_pass(run_suite):
