@@ -12,6 +12,7 @@ from gpuleak.trace.writer import encode_trace
 LEAKS = {
     "ucx-random": "stranded-ipc-mapping",
     "openmpi5-random": "stranded-ipc-mapping",
+    "simulated-ring-that-evicts-old-mappings": "stranded-ipc-mapping",
     "producer-dies": "dead-owner-ipc-mapping",
     "counter-misses-zero": "export-never-freed",
     "growing-list-default": "allocation-pile-up",

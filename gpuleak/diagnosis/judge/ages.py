@@ -30,10 +30,10 @@ def gives_up_old(profile: Profile) -> bool:
     young = ages.counts[np.isfinite(ages.deaths)].sum() - old
     young_exposure = (np.minimum(lives, c.YOUNG_CELLS) * ages.counts).sum()
     brief = max(profile.arrivals.sum() - ages.counts[ages.births >= 0].sum(), 0)
-    # Buffers in flight may hide a cache on their path, so it is also tried without the briefest.
+    # Many buffers in flight may hide a cache on their path, so it is also tried without them.
     return bool(
         old_rate > c.OLD_RELEASE_RATIO * (young + brief) / (young_exposure + brief)
-        or old_rate > 2 * c.OLD_RELEASE_RATIO * young / young_exposure
+        or (brief > old and old_rate > 2 * c.OLD_RELEASE_RATIO * young / young_exposure)
     )
 
 
