@@ -71,7 +71,7 @@ def _peak(case: Case) -> tuple[int, int]:
 def _net_gain(cause: Cause) -> tuple[int, int]:
     """As of its last arrival."""
     series = cause.view.net_series(cause.holdings)
-    last = int(np.searchsorted(series.entered, series.entered[cause.work_end]))
+    last = series.last_arrival(cause.work_end)
     counts, sizes = series.counts[: last + 1], series.size_bytes[: last + 1]
     return int(counts[-1] - counts.min()), int(sizes[-1] - sizes.min())
 
@@ -93,7 +93,7 @@ def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
     view, spans = cause.view, []
     for process in cause.by_holder:
         series = view.net_series([each for each in holdings if each.holder.process == process])
-        end = view.moment_at(view.work_end_ns(process))
+        end = view.work_end(process)
         if len(arrivals := np.flatnonzero(gains_of(series.entered[: end + 1]))):
             in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
             spans.append(
@@ -140,13 +140,11 @@ def per_iteration(cause: Cause) -> float:
 def bytes_by_holder(cause: Cause) -> dict[int, int]:
     """The most that each process gained."""
     start = cause.view.moment_at(cause.view.from_ns)
-    return {
-        process: largest_rise(np.append(0, sizes) if start == 0 else sizes[start:])
-        for process, holdings in cause.by_holder.items()
-        if len(
-            sizes := cause.view.net_series(holdings).size_bytes[: max(cause.work_end, start) + 1]
-        )
-    }
+    gains = {}
+    for process, holdings in cause.by_holder.items():
+        sizes = cause.view.net_series(holdings).size_bytes[start : max(cause.work_end, start) + 1]
+        gains[process] = largest_rise(np.append(0, sizes) if start == 0 else sizes)
+    return gains
 
 
 def share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:

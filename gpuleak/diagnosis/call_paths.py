@@ -1,6 +1,5 @@
 """The user's own frames that lead to a reference, and the one that tells two paths apart."""
 
-import os
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -8,10 +7,10 @@ from msgspec.structs import replace
 
 from gpuleak.diagnosis.model import StackFrame
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.stacks import NOWHERE, Place, place_of
 from gpuleak.trace.model import Holding
 
 Frames = tuple[StackFrame, ...]
-Place = tuple[str, str, int]
 
 
 class CallPath(NamedTuple):
@@ -35,12 +34,7 @@ class Callers(NamedTuple):
 
     @property
     def place(self) -> Place:
-        return place_of(self.owner) if self.owner else ("", "", 0)
-
-
-def place_of(frame: StackFrame) -> Place:
-    file = os.path.basename(frame.file or frame.module or "")
-    return file, frame.function or "", frame.line or frame.offset or 0
+        return place_of(self.owner) if self.owner else NOWHERE
 
 
 def is_in_a_librarys_cache(view: NodeView, holding: Holding) -> bool:

@@ -1,6 +1,6 @@
 """From a trace to its diagnosis."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.identity import distinct_ids, legacy_key
+from gpuleak.diagnosis.identity import distinct_ids, legacy_key, numbered
 from gpuleak.diagnosis.kinds import KINDS, dead_owner, growth_terms, misuse
 from gpuleak.diagnosis.kinds.objects import without_companions
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
@@ -73,13 +73,8 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
 
 
 def _with_distinct_ids(findings: list[Finding]) -> list[Finding]:
-    seen: Counter[str] = Counter()
-    distinct = []
-    for finding in findings:
-        seen[finding.id] += 1
-        number = seen[finding.id]
-        distinct.append(replace(finding, id=f"{finding.id}-{number}") if number > 1 else finding)
-    return distinct
+    ids = numbered(each.id for each in findings)
+    return [replace(each, id=name) for each, name in zip(findings, ids, strict=True)]
 
 
 def _balances(view: NodeView) -> Iterator[Balance]:

@@ -10,7 +10,7 @@ from gpuleak.diagnosis.amounts import (
     rates_by_device,
     share_of_growth,
 )
-from gpuleak.diagnosis.call_paths import CallPath, path_of, place_of
+from gpuleak.diagnosis.call_paths import CallPath, path_of
 from gpuleak.diagnosis.causes import MANY_PLACES, Case, Cause
 from gpuleak.diagnosis.failed_allocations import starved_by
 from gpuleak.diagnosis.identity import path_ids
@@ -29,7 +29,7 @@ from gpuleak.diagnosis.outliers import find_outliers
 from gpuleak.diagnosis.parties import how_to_get_lines, make_party
 from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.remedies import find_remedies
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks import Stacks, place_of
 from gpuleak.trace.model import Holding
 from gpuleak.units import format_bytes
 

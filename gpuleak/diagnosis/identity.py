@@ -3,10 +3,11 @@ lines and offsets move with every build."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from gpuleak.diagnosis.call_paths import path_of, place_of
-from gpuleak.diagnosis.causes import MANY_PLACES, NOWHERE, Cause, CauseKey
+from gpuleak.diagnosis.call_paths import path_of
+from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
+from gpuleak.diagnosis.stacks import NOWHERE, place_of
 
 
 def _digest(key: CauseKey, names: Iterable[str]) -> str:
@@ -19,14 +20,18 @@ def finding_id(key: CauseKey) -> str:
     return _digest(key, (*key.place[:2], *caller, *["peak"] * (key.trend == "peak")))
 
 
+def numbered(ids: Iterable[str]) -> Iterator[str]:
+    """Repeats get -2, -3 and so on."""
+    seen: Counter[str] = Counter()
+    for each in ids:
+        seen[each] += 1
+        yield each if seen[each] == 1 else f"{each}-{seen[each]}"
+
+
 def distinct_ids(keys: Iterable[CauseKey]) -> dict[CauseKey, str]:
     """Those in one function are numbered in the order of their lines, to stay the same."""
-    seen: Counter[str] = Counter()
-    ids = {}
-    for key in sorted(set(keys), key=lambda each: (each.place, each.caller, each.trend)):
-        seen[stem := finding_id(key)] += 1
-        ids[key] = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
-    return ids
+    in_order = sorted(set(keys), key=lambda each: (each.place, each.caller, each.trend))
+    return dict(zip(in_order, numbered(map(finding_id, in_order)), strict=True))
 
 
 def legacy_key(cause: Cause) -> CauseKey:

@@ -88,6 +88,10 @@ def library_of(frame: StackFrame) -> Library | None:
     return _PLUMBING if not path or _SYSTEM_SOURCE.match(frame.file or "") else None
 
 
+def library_of_module(path: str) -> Library | None:
+    return library_of(StackFrame(None, None, None, path, 0))
+
+
 POOLING_LIBRARIES = {
     "PyTorch": "torch.cuda.memory._record_memory_history() and _dump_snapshot()",
     "CuPy": "cupy.cuda.memory_hooks.LineProfileHook",
@@ -98,5 +102,5 @@ POOLING_LIBRARIES = {
 
 def pool_of(module_path: str) -> str | None:
     """The framework with a caching allocator that a module belongs to."""
-    library = library_of(StackFrame(None, None, None, module_path, 0))
+    library = library_of_module(module_path)
     return library.name if library and library.name in POOLING_LIBRARIES else None

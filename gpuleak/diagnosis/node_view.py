@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from gpuleak.diagnosis.libraries import library_of
+from gpuleak.diagnosis.libraries import library_of, library_of_module
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
@@ -126,12 +126,16 @@ class NodeView:
         ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
         return min([self.to_ns, *(end - 1 for end in ends if end is not None)])
 
+    def work_end(self, process: int) -> int:
+        """The last moment of its work."""
+        return self.moment_at(self.work_end_ns(process))
+
     def working_moments(self, process: int) -> range:
         """From the end of its start-up, or from the start of what was asked about."""
         each = self.node.processes[process]
         start_ns = max(each.start_ns, each.work_start_ns or 0, each.attached_ns or 0, self.from_ns)
         start = int(np.searchsorted(self.times_ns, start_ns))
-        return range(start, self.moment_at(self.work_end_ns(process)) + 1)
+        return range(start, self.work_end(process) + 1)
 
     def counts_work(self, process: int) -> bool:
         return self.node.processes[process].launch_count is not None
@@ -167,7 +171,7 @@ class NodeView:
         return np.cumsum(gains.clip(max=2**40))
 
     def last_work_ns(self, process: int) -> int:
-        work = self.work([process])[: self.moment_at(self.work_end_ns(process)) + 1]
+        work = self.work([process])[: self.work_end(process) + 1]
         return int(self.times_ns[np.searchsorted(work, work[-1])])
 
     def own_frames(self, stack: int) -> tuple[StackFrame, ...]:
@@ -189,7 +193,7 @@ class NodeView:
     def library_version(self, process: int, name: str) -> str | None:
         for index in self.node.processes[process].modules:
             module = self.trace.modules[index]
-            library = library_of(StackFrame(None, None, None, module.path, None))
+            library = library_of_module(module.path)
             if module.version and library and library.name == name:
                 return module.version
         return None

@@ -16,7 +16,7 @@ def find_process_growth(view: NodeView) -> Iterator[ProcessGrowth]:
     for process, holdings in by_process.items():
         series = view.series(holdings)
         first = max(int(np.argmax(series.counts)), view.moment_at(view.from_ns))
-        last = max(view.moment_at(view.work_end_ns(process)), first)
+        last = max(view.work_end(process), first)
         # NVML drops a process a moment before its end is noticed.
         last = first + int(np.flatnonzero(series.size_bytes[first : last + 1]).max(initial=0))
         growth_bytes = int(series.size_bytes[last] - series.size_bytes[first])

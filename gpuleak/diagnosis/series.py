@@ -21,6 +21,15 @@ class Series(NamedTuple):
     entered: Figures
     """How many references have come in so far."""
 
+    @property
+    def levels(self) -> Figures:
+        """The counts, or the bytes where no references stand behind them."""
+        return self.counts if self.counts.any() else self.size_bytes
+
+    def last_arrival(self, until: int = -1) -> int:
+        """The index at which the last reference came in."""
+        return int(np.searchsorted(self.entered, self.entered[until]))
+
 
 def changes_of(holding: Holding) -> Figures:
     """For each level: its moment, its gains in count, bytes and entries, its two dips, and by how

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-from gpuleak.diagnosis.libraries import library_of
-from gpuleak.diagnosis.model import StackFrame
+from gpuleak.diagnosis.libraries import library_of_module
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES
 
@@ -25,7 +24,7 @@ def find_versions(trace: Trace) -> dict[str, str]:
         if node.driver_version:
             versions["NVIDIA driver"].add(node.driver_version)
     for module in trace.modules:
-        library = library_of(StackFrame(None, None, None, module.path, 0))
+        library = library_of_module(module.path)
         # A package may bundle a system library, which then carries the package's version.
         if module.version and library and not library.is_plumbing:
             versions[library.name].add(module.version)

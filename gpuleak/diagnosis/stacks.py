@@ -12,6 +12,14 @@ _INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so|$)")
 _COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?)+$| \[clone .*")
 _PRIVATE_NAME = re.compile(r"^([\w.:]*(\.|::))?[_<]")
 
+Place = tuple[str, str, int]
+NOWHERE: Place = ("", "", 0)
+
+
+def place_of(frame: StackFrame) -> Place:
+    file = os.path.basename(frame.file or frame.module or "")
+    return file, frame.function or "", frame.line or frame.offset or 0
+
 
 class StackReading(NamedTuple):
     frames: tuple[StackFrame, ...]
@@ -26,13 +34,9 @@ class StackReading(NamedTuple):
         return any(frame.is_python for frame in self.frames)
 
     @property
-    def place(self) -> tuple[str, str, int]:
+    def place(self) -> Place:
         """Tells one line of the user's from another."""
-        site = self.site
-        if site is None:
-            return "", self.through or "", 0
-        file = os.path.basename(site.file or site.module or "")
-        return file, site.function or "", site.line or site.offset or 0
+        return place_of(self.site) if self.site else ("", self.through or "", 0)
 
 
 def _distance_from_user(frame: StackFrame) -> tuple[bool, bool, bool]:

@@ -124,10 +124,9 @@ def make_profile(history: History) -> Profile:
 
 def _before_teardown(history: History) -> int:
     """The last index before a final fall from near its top to under half."""
-    series = history.series
-    levels = series.counts if series.counts.any() else series.size_bytes
+    levels = history.series.levels
     late = int(np.searchsorted(history.work, history.work[-1] - c.TEARDOWN_SHARE * history.span))
-    late = max(late - 1, int(np.searchsorted(series.entered, series.entered[-1])))
+    late = max(late - 1, history.series.last_arrival())
     top = len(levels) - 1 - int(np.argmax(levels[late:][::-1]))
     is_sudden = 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max()
     return top if is_sudden else len(levels) - 1

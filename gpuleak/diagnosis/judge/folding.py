@@ -52,7 +52,7 @@ def _named(
 def _is_in_window(pile: Pile) -> bool:
     """Whether any of it came before the shutdown, and after the start of what was asked about."""
     view = pile.view
-    end = view.moment_at(view.work_end_ns(pile.process))
+    end = view.work_end(pile.process)
     start = view.moment_at(view.from_ns) if view.selection.start else -1
     for holding in pile.holdings:
         entered = 0

@@ -11,6 +11,11 @@ from gpuleak.diagnosis.judge.evidence import Floats
 _PARTS = 8
 
 
+def floor_of(lows: Floats) -> Floats:
+    """In each cell, the level that it never falls below again."""
+    return np.minimum.accumulate(lows[::-1])[::-1]
+
+
 class Gains(NamedTuple):
     """Only of the cells that are old enough to tell what lasts from what has not gone yet."""
 
@@ -24,7 +29,7 @@ class Gains(NamedTuple):
     @classmethod
     def of_floor(cls, lows: Floats) -> "Gains":
         """Without ages, the longest rise that was undone stands for the longest life."""
-        floor = np.minimum.accumulate(lows[::-1])[::-1]
+        floor = floor_of(lows)
         on_floor = np.flatnonzero(np.append(True, lows == floor))
         return cls.older_than(np.diff(floor, append=floor[-1]), int(np.diff(on_floor).max()) - 1)
 

@@ -5,7 +5,7 @@ import numpy as np
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.ages import gives_up_old
 from gpuleak.diagnosis.judge.evidence import Floats, History, Profile
-from gpuleak.diagnosis.judge.gains import Gains
+from gpuleak.diagnosis.judge.gains import Gains, floor_of
 
 
 def is_full(lows: Floats, profile: Profile) -> bool:
@@ -41,7 +41,7 @@ def has_only_wandered(lows: Floats, share_of_fall: float) -> bool:
     limit = lows[c.SET_UP_CELLS : -c.CALM_CELLS].max() + share_of_fall * deepest_fall(
         lows[c.SET_UP_CELLS :]
     )
-    above = np.maximum(np.minimum.accumulate(late[::-1])[::-1] - limit, 0)
+    above = np.maximum(floor_of(late) - limit, 0)
     steps = Gains(np.diff(above, prepend=0))
     return bool(late[-c.SET_UP_CELLS // 2 :].min() <= limit or len(steps.stages()) < 2)
 
@@ -51,7 +51,7 @@ def keeps_more(lows: Floats) -> bool:
     falling = np.flatnonzero(np.diff(lows) < 0)
     if not 0 < len(falling) < c.LEAK_STEPS:
         return False
-    gains = np.diff(np.minimum.accumulate(lows[::-1])[::-1])
+    gains = np.diff(floor_of(lows))
     return len(Gains(gains[c.SET_UP_CELLS : falling[-1] + 1]).stages()) > 1 and bool(
         gains[-c.CALM_CELLS :].any()
     )
@@ -88,8 +88,7 @@ def peak_grows(profile: Profile) -> bool:
 
 def start_of_final_rise(history: History) -> int:
     """Where a rise to new heights began that is too late for the cells to show, or 0."""
-    series = history.series
-    levels = series.counts if series.counts.any() else series.size_bytes
+    levels = history.series.levels
     late = int(np.searchsorted(history.work, history.work[-1] - c.SET_UP_SHARE * history.span))
     before = levels[: max(late, 1)].astype(float)
     if levels[late:].max() <= before.max() + 2 * deepest_fall(before):

@@ -64,7 +64,7 @@ class Pile:
         """The most that it kept through a good part of the work, as against having in flight."""
         view = self.view
         work, series = view.work(parties_to(self.holdings)), view.series(self.holdings)
-        moments = range(view.moment_at(view.work_end_ns(self.process)) + 1)
+        moments = range(view.work_end(self.process) + 1)
         history = history_by(view, series, work.astype(float), moments, 0, ())
         lows = make_profile(history).low_counts if history and history.span else np.zeros(c.CELLS)
         part = round(c.SHORT_CALM_SHARE * c.CELLS)
@@ -77,7 +77,7 @@ class Pile:
         )
 
     def _kept_in_silence(self, series: Series, end: int) -> int:
-        last = int(np.searchsorted(series.entered, series.entered[end]))
+        last = series.last_arrival(end)
         later = self.view.moment_at(self.view.times_ns[last] + c.BURST_NS)
         is_silent = self.view.work_end_ns(self.process) > self.view.times_ns[last] + c.BURST_NS
         return int(series.counts[later]) if is_silent else 0
@@ -194,7 +194,7 @@ def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
     for each in growing:
         for history in each.pile.histories[-1:]:
             own = history.series
-            last = int(np.searchsorted(own.entered, own.entered[-1]))
+            last = own.last_arrival()
             rise = slice(*(view.moment_at(history.times_ns[at]) + 1 for at in (0, last)))
             counts, gain = everyone.low_counts[rise], own.counts[last] - own.counts[0]
             if len(counts) and gain >= c.SUSPECT_STAGES and np.ptp(counts) <= gain / 2:

@@ -1,7 +1,5 @@
 """A small program may do little but make its buffers, so that making them is all its work."""
 
-import numpy as np
-
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import History, Judgement, Subject
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
@@ -17,7 +15,7 @@ _PERHAPS = Judgement(
 def allowing_for_set_up(history: History, subject: Subject, judgement: Judgement) -> Judgement:
     """Softens a judgement on references that were made with no computing in between."""
     entered = history.series.entered
-    last = int(np.searchsorted(entered, entered[-1]))
+    last = history.series.last_arrival()
     made = int(entered[-1] - entered[0]) + 1
     work_each = (history.work[last] - history.work[0]) / max(made - 1, 1)
     if not last or work_each > c.WORK_TO_MAKE or history.is_in_iterations or judgement.is_peak:

@@ -27,7 +27,7 @@ def allowing_for_unseen_work(
     by_calls: Judgement,
 ) -> Judgement:
     series = history.series
-    last = int(np.searchsorted(series.entered, series.entered[-1]))
+    last = series.last_arrival()
     rise_ns = int(history.times_ns[last] - history.times_ns[0])
     needed_ns = max(rise_ns * c.SILENCE_FACTOR, c.BURST_NS)
     if subject.is_stranded:

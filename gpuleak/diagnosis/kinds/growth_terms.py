@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuleak.diagnosis.causes import NOWHERE, CauseKey
+from gpuleak.diagnosis.causes import CauseKey
 from gpuleak.diagnosis.identity import finding_id
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
 from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Finding, Party, in_rank_order
 from gpuleak.diagnosis.reconcile import DeviceAccount
+from gpuleak.diagnosis.stacks import NOWHERE
 from gpuleak.units import format_bytes
 
 _UNTRACED = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
