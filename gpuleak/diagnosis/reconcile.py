@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from gpuleak.diagnosis.causes import Case, CauseKey
 from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import Figures
+from gpuleak.diagnosis.series import Figures, Series
 from gpuleak.trace.model import Holding, Sample
 
 _CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
@@ -41,7 +41,8 @@ class DeviceAccount:
             at for at, each in enumerate(node.processes) if self.index in each.first_context_ns
         ]
         self.knows_our_pids = any(sample.job_bytes for sample in self.device.samples)
-        self.traced_bytes = self.bytes_of([each for each in node.holdings if each.counted])
+        traced = self._series_of([each for each in node.holdings if each.counted])
+        self.traced_bytes, self._traced_high_bytes = traced.size_bytes, traced.high_bytes
         self.claimable_bytes = self.bytes_of([each for each in node.holdings if is_claimable(each)])
         self._bytes_per_s = 0.0
         self.samples = self._working_samples()
@@ -72,15 +73,16 @@ class DeviceAccount:
         if self.baseline is None or len(self.samples) < 2:
             return None
         own = [each.used_bytes - self.others_bytes(each) for each in self.samples]
-        counted = (e for e in self.view.node.holdings if e.counted and e.memory == "device")
-        traced = self.view.series(e for e in counted if e.device == self.index)
         start, end = self.baseline.moment, self.view.moment_at(self.view.to_ns)
-        traced_peak = int(traced.high_bytes[start + 1 : end + 1].max(initial=0))
-        return max(max(own) - own[0], traced_peak - int(traced.size_bytes[start]))
+        traced_peak = int(self._traced_high_bytes[start + 1 : end + 1].max(initial=0))
+        return max(max(own) - own[0], traced_peak - int(self.traced_bytes[start]))
 
     def bytes_of(self, holdings: Sequence[Holding]) -> Figures:
+        return self._series_of(holdings).size_bytes
+
+    def _series_of(self, holdings: Sequence[Holding]) -> Series:
         here = (each for each in holdings if each.device == self.index and each.memory == "device")
-        return self.view.series(here).size_bytes
+        return self.view.series(here)
 
     def _start_up_end_ns(self) -> int:
         """When the contexts exist. A process that joins after the growth began is overhead."""

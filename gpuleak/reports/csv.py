@@ -5,7 +5,7 @@ from typing import TextIO
 
 from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, Party
 from gpuleak.reports import wording
-from gpuleak.reports.presentation import present
+from gpuleak.reports.presentation import failures_of
 from gpuleak.units import inert
 
 _PARTY = ("library", "processes", "function", "file", "line")
@@ -45,7 +45,7 @@ def _row(each: Finding) -> tuple[object, ...]:
 
 def write_csv(diagnosis: Diagnosis, file: TextIO) -> None:
     rows = [dict(zip(_COLUMNS, _row(finding), strict=False)) for finding in diagnosis.findings]
-    rows += ({"verdict": "out-of-memory", "summary": e.text} for e in present(diagnosis).failures)
+    rows += ({"verdict": "out-of-memory", "summary": e.text} for e in failures_of(diagnosis))
     rows += ({"verdict": "not-seen", "summary": gap} for gap in diagnosis.gaps)
     writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
     writer.writeheader()

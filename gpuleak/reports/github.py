@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuleak.diagnosis.gate import Ruling
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
-from gpuleak.reports.presentation import present
+from gpuleak.reports.presentation import failures_of
 from gpuleak.units import inert
 
 
@@ -33,5 +33,5 @@ def annotations(diagnosis: Diagnosis, ruling: Ruling, workspace: str) -> Iterato
         yield _annotation("error", lines, **place, title=f"{title} {finding.verdict}")
     for problem in (*ruling.overruns, *ruling.doubts):
         yield _annotation("error", [problem], title=title)
-    if failures := [each.text for each in present(diagnosis).failures]:
+    if failures := [each.text for each in failures_of(diagnosis)]:
         yield _annotation("warning", failures, title=f"{title} out of memory")

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 from gpuleak.diagnosis.gate import Ruling
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
-from gpuleak.reports.presentation import present
+from gpuleak.reports.headline import run_headline
+from gpuleak.reports.presentation import failures_of
 from gpuleak.units import inert
 
 
@@ -36,9 +37,9 @@ def junit_xml(diagnosis: Diagnosis, ruling: Ruling) -> bytes:
         "the run was seen in full", "error" if ruling.doubts else None, "; ".join(ruling.doubts), []
     )
     suite.set("tests", str(len(suite)))
-    shown = present(diagnosis)
-    lines = [f"{shown.headline.tag}  {shown.headline.in_one_line}"]
-    lines += (f"Failed: {each.text}" for each in shown.failures)
+    headline = run_headline(diagnosis)
+    lines = [f"{headline.tag}  {headline.in_one_line}"]
+    lines += (f"Failed: {each.text}" for each in failures_of(diagnosis))
     ElementTree.SubElement(suite, "system-out").text = "\n".join(map(inert, lines))
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(name, str(len(suite.findall(f"testcase/{tag}"))))

@@ -7,7 +7,8 @@ from typing import TextIO
 
 from gpuleak.diagnosis.model import DeviceReport, Diagnosis
 from gpuleak.reports import wording
-from gpuleak.reports.presentation import present
+from gpuleak.reports.headline import run_headline
+from gpuleak.reports.presentation import failures_of
 
 Event = dict[str, object]
 _FINDINGS_PID = 1
@@ -40,9 +41,11 @@ def _counters(pid: int, device: DeviceReport, names: dict[str, str]) -> Iterator
 
 
 def _instants(diagnosis: Diagnosis) -> Iterator[Event]:
-    shown = present(diagnosis)
-    moments = [(0.0, f"{shown.headline.tag}: {shown.headline.in_one_line}")]
-    moments += ((min(e.first_times_s.values()), f"out of memory: {e.text}") for e in shown.failures)
+    headline = run_headline(diagnosis)
+    moments = [(0.0, f"{headline.tag}: {headline.in_one_line}")]
+    moments += (
+        (min(e.first_times_s.values()), f"out of memory: {e.text}") for e in failures_of(diagnosis)
+    )
     for time_s, name in moments:
         when = {"ts": round(time_s * 1e6)}
         yield {"ph": "i", "s": "p", "name": name, "pid": _FINDINGS_PID, **when, "args": {}}

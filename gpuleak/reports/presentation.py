@@ -39,7 +39,7 @@ def present(diagnosis: Diagnosis) -> Presentation:
     in_order = sorted(diagnosis.findings, key=lambda each: SEVERITY.index(each.verdict))
     shown = [_finding(number, each, diagnosis) for number, each in enumerate(in_order, 1)]
     serious_count = sum(each.verdict != BOUNDED for each in in_order)
-    failures = tuple(_failures(diagnosis))
+    failures = tuple(failures_of(diagnosis))
     has_growth = diagnosis.call_count or diagnosis.attached
     devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
     bounded_ids = {each.id for each in in_order[serious_count:]}
@@ -123,7 +123,7 @@ def _stacks(finding: Finding) -> Iterator[Stack]:
             )
 
 
-def _failures(diagnosis: Diagnosis) -> Iterator[Failure]:
+def failures_of(diagnosis: Diagnosis) -> Iterator[Failure]:
     """Those that a finding explains first. Ranks that fail on one line share an entry."""
     explained = [each.failed_allocation for each in diagnosis.findings if each.failed_allocation]
     groups: dict[object, list[FailedAllocation]] = defaultdict(list)

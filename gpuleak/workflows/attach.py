@@ -60,8 +60,7 @@ class _Party:
                 list(pool.map(self._admit_one, targets))
 
     def _admit_one(self, target: Target) -> None:
-        for line in procfs.read_text(f"/proc/{target.pid}/maps").splitlines():
-            path = line[line.find(" /") + 1 :]
+        for path in dict.fromkeys(e[e.find(" /") + 1 :] for e in target.maps.splitlines()):
             if name := pool_of(path):
                 self.pool_modules.setdefault(name, Module(printable(path)))
         reason = _ASKED
