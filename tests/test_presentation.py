@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from xml.etree import ElementTree
 
@@ -32,6 +33,7 @@ from gpuleak.reports.github import annotations
 from gpuleak.reports.json import as_plain_data
 from gpuleak.reports.junit import junit_xml
 from gpuleak.reports.markdown import write_markdown
+from gpuleak.reports.perfetto import write_perfetto
 from gpuleak.reports.plot import make_plot
 from gpuleak.reports.presentation import present
 from gpuleak.reports.text import write_text
@@ -256,6 +258,12 @@ def test_failure_that_the_job_survived_is_told_as_such_and_reaches_csv_and_githu
     assert (row["verdict"], row["run_verdict"]) == ("out-of-memory", "clean")
     (annotation,) = annotations(diagnosis, rule(diagnosis), "/src")
     assert annotation.startswith("::warning title=gpuleak out of memory::rank 0  grow")
+
+
+def test_failure_on_no_device_reaches_the_perfetto_export():
+    diagnosis = run(failed_allocations=(replace(failure(), device=None),))
+    events = json.loads(written(write_perfetto, diagnosis))["traceEvents"]
+    assert [e["ts"] for e in events if e["name"].startswith("out of memory")] == [2_500_000]
 
 
 def test_no_share_of_growth_is_above_the_whole():

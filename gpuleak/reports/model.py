@@ -39,7 +39,8 @@ class Failure(Record, frozen=True):
     text: str
     stack: Stack
     first_times_s: dict[str, float]
-    """By the device's UUID."""
+    """By the device's UUID. A call that was made on no device has none."""
+    time_s: float
 
 
 class ShownFinding(Record, frozen=True):

@@ -43,9 +43,7 @@ def _counters(pid: int, device: DeviceReport, names: dict[str, str]) -> Iterator
 def _instants(diagnosis: Diagnosis) -> Iterator[Event]:
     headline = run_headline(diagnosis)
     moments = [(0.0, f"{headline.tag}: {headline.in_one_line}")]
-    moments += (
-        (min(e.first_times_s.values()), f"out of memory: {e.text}") for e in failures_of(diagnosis)
-    )
+    moments += ((e.time_s, f"out of memory: {e.text}") for e in failures_of(diagnosis))
     for time_s, name in moments:
         when = {"ts": round(time_s * 1e6)}
         yield {"ph": "i", "s": "p", "name": name, "pid": _FINDINGS_PID, **when, "args": {}}

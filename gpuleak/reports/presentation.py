@@ -134,7 +134,8 @@ def failures_of(diagnosis: Diagnosis) -> Iterator[Failure]:
         if others := dict.fromkeys(e.process for e in group if e.process != first.process):
             text += f"; also in {wording.processes(list(others))}"
         times_s = {each.device: each.time_s for each in reversed(group) if each.device}
-        yield Failure(text, _stack("Failed allocation's stack", first.stack, first.site), times_s)
+        stack = _stack("Failed allocation's stack", first.stack, first.site)
+        yield Failure(text, stack, times_s, min(times_s.values(), default=first.time_s))
 
 
 def _until_full(diagnosis: Diagnosis) -> str | None:
