@@ -162,7 +162,6 @@ def test_total_leads_and_the_legend_names_each_leak(show):
 
 def test_failure_that_no_finding_explains_is_told_and_plotted_with_the_capacity(show):
     page = show(run(failed_allocations=(failure(),), exit_status=1))
-    assert page.is_hidden("#links-section")
     assert "The job ran out of memory." in page.inner_text("h1")
     assert "cuMemAlloc of 9 GiB" in page.inner_text("#outlook")
     lines = {
@@ -196,6 +195,7 @@ def test_drawn_stack_reaches_the_growth_of_what_is_held_and_no_higher(show, name
 
 def test_holder_is_not_shown_as_its_own_owner(show):
     own = Link(RANK_0, RANK_0, GIB)
+    assert show(run(finding("a", links=(own,)))).is_hidden("#links-section")
     page = show(run(finding("a", links=(own, replace(own, owner=replace(RANK_0, rank=1))))))
     assert page.locator("#link-table td").all_inner_texts() == ["rank 0", "rank 1", "1,024 MiB"]
 

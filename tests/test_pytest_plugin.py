@@ -70,7 +70,8 @@ def test_tests_that_each_keep_a_buffer_fail_together(run_suite, tests, status):
         file.write(tests)
     done = run_suite("--gpuleak-simulate", "-k", "keeps")
     assert (done.returncode, " failed" in done.stdout) == (status, False), done.stdout
-    assert ("LEAK  25 GiB in " in done.stdout) == bool(status)
+    count = 100 if "parametrize" in tests else 40
+    assert (f"LEAK  25 GiB in {count} live allocations" in done.stdout) == bool(status)
 
 
 def test_session_in_which_nothing_was_seen_does_not_pass(run_suite):
