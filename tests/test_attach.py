@@ -188,20 +188,35 @@ def test_stopped_process_stays_stopped_and_untouched(programs, environment):
         job.send_signal(signal.SIGCONT)
 
 
-def test_driver_of_another_shape_is_left_alone_and_watched_through_nvml(long_job, environment):
+def use_driver_of_another_shape(environment):
     # The same test of the same flag, with the opposite jump and a flag that is never equal.
     content = (standin_folder() / "libcuda.so.1").read_bytes()
-    usual, other = b"\x00\x00\x01\x00\x0f\x84", b"\x00\x00\x00\x00\x0f\x85"
-    assert usual in content
-    Path("libcuda.so.1").write_bytes(content.replace(usual, other))
+    for usual, other in ((b"\x0f\x84", b"\x0f\x85"), (b"\x74", b"\x75")):
+        assert b"\x00\x00\x01\x00" + usual in content
+        content = content.replace(b"\x00\x00\x01\x00" + usual, b"\x00\x00\x00\x00" + other)
+    Path("libcuda.so.1").write_bytes(content)
     environment["LD_LIBRARY_PATH"] = os.getcwd()
+
+
+def test_driver_of_another_shape_is_reached_through_imports_and_pointers(long_job, environment):
+    use_driver_of_another_shape(environment)
     with long_job() as job:
+        first, second = attach(job.pid), attach(job.pid)
+    assert job.rest == "done\n"
+    for report in (first, second):
+        assert ["could not redirect inside it" in each for each in report["gaps"]] == [True] * 2
+        assert_finds_the_leak(report | {"gaps": ()})
+
+
+def test_job_with_nothing_to_redirect_is_watched_through_nvml(programs, environment):
+    use_driver_of_another_shape(environment)
+    with running(
+        [programs.build("hazards/keeps_no_pointer", link_driver=False)], environment
+    ) as job:
         report = attach(job.pid, duration=0.3)
-        assert not targets.read_target(job.pid).has_hook
-    assert (
-        "driver is not built the way that gpuleak expects, so nothing was changed" in report["said"]
-    )
-    assert len(report["process_growth"]) == 2
+        wait_for(lambda: not hook_threads(job.pid))
+    assert "not built the way that gpuleak expects, so no call was redirected" in report["said"]
+    assert len(report["process_growth"]) == 1
 
 
 @pytest.mark.any_driver

@@ -5,7 +5,7 @@ from support.programs import line_of
 
 pytestmark = pytest.mark.any_driver
 
-OBJECTS = ["stream", "event", "module", "array", "texture"]
+OBJECTS = ["stream", "event", "module", "array", "texture", "green-context"]
 ALLOCATIONS = {
     "device": ("allocation-pile-up", "device", 8),
     "managed": ("allocation-pile-up", "managed", 1),
@@ -33,6 +33,36 @@ def test_allocations_pile_up_and_only_device_bytes_enter_the_sum(case, name):
         assert_matches_nvml(traced, finding)
     else:
         assert traced.report["growth"]["findings_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("green-stream", "stream-pile-up"),
+        pytest.param("external-memory", "external-memory-pile-up", marks=pytest.mark.standin_only),
+    ],
+)
+def test_objects_of_newer_calls_leak_by_count(case, name, kind):
+    assert only_finding(case("objects_kept", name), kind, "leak")["count"] == 40
+    assert_passes(case("objects_kept", name, "healthy"))
+
+
+@pytest.mark.parametrize(
+    ("place", "memory", "megabytes"),
+    [
+        ("host-pool", "host", 8),
+        ("managed-pool", "managed", 8),
+        ("generic-node", "device", 32),
+        pytest.param("locality-domain", "device", 8, marks=pytest.mark.standin_only),
+    ],
+)
+def test_memory_is_booked_where_it_lies(case, place, memory, megabytes):
+    traced = case("placed_elsewhere", place)
+    (finding,) = (each for each in traced.report["findings"] if each["verdict"] != "bounded")
+    assert (finding["verdict"], finding["memory"]) == ("leak", memory)
+    assert finding["bytes"] == 40 * megabytes * MIB
+    assert abs(traced.report["growth"]["unexplained_bytes"]) <= 4 * MIB
+    assert_passes(case("placed_elsewhere", place, "healthy"))
 
 
 def test_ipc_events_leak_in_the_process_that_opens_them(case):

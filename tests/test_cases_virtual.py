@@ -63,6 +63,14 @@ def test_multicast_objects_leak_by_count(case):
     assert (finding["count"], finding["bytes"]) == (40, 0)
 
 
+@pytest.mark.standin_only
+def test_memory_that_stays_bound_to_a_multicast_object_is_stranded(case):
+    (finding,) = case("multicast_bound").report["findings"]
+    assert (finding["verdict"], finding["holds"]) == ("leak", "multicast-binding")
+    assert (finding["count"], finding["bytes"]) == (40, 320 * MIB)
+    assert_passes(case("multicast_bound", "healthy"))
+
+
 @pytest.mark.parametrize(
     "command",
     [

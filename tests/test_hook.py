@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support.commands import MIB, report_of
 
-from gpuleak.capture.native import hook_path
+from gpuleak.capture.native import hook_path, standin_folder
 from gpuleak.diagnosis.stacks import Stacks
 from gpuleak.trace.reader import read_trace
 
@@ -39,6 +39,26 @@ def allocation_stacks(path):
 @pytest.mark.parametrize("route", ["handle", "default-scope", "getter", "old-getter"])
 def test_calls_are_seen_whichever_way_they_were_looked_up(programs, trace, route):
     assert_pairs(trace(programs.build("hazards/routes", link_driver=False), route), 5)
+
+
+@pytest.mark.parametrize("route", ["getter", "handle"])
+def test_unknown_version_is_a_gap_only_when_called_and_gets_its_arguments(programs, trace, route):
+    """The driver is one library in front of another, too."""
+    inner = f'-DINNER="{standin_folder()}/libcuda.so.1"'
+    front = programs.library("mocks/newer", inner, output="libcuda.so.1", link_driver=False)
+    program = programs.build("hazards/newer_version", link_driver=False)
+    command = ["env", f"LD_LIBRARY_PATH={front.parent}", program, route]
+    looked_up = trace(*command)
+    assert_pairs(looked_up, 5)
+    assert looked_up.report["gaps"] == ()
+    (gap,) = trace(*command, "call").report["gaps"]
+    assert "called a version of cuMemAlloc" in gap
+
+
+def test_calls_after_an_exception_from_inside_a_traced_call_are_recorded_once(programs, trace):
+    thrower = programs.library("hazards/throws_inside", "-DAS_INTERPOSER", link_driver=False)
+    environment = {**os.environ, "LD_PRELOAD": str(thrower)}
+    assert_pairs(trace(programs.build("hazards/throws_inside"), env=environment), 3)
 
 
 def test_driver_loaded_only_in_a_local_scope_is_found(programs, trace):

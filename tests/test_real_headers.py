@@ -60,6 +60,7 @@ needs_gdrcopy = pytest.mark.skipif(not find("gdrapi.h"), reason="needs gdrapi.h"
         ("ibv_reg_mr_ex", "libibverbs.so.1", ["session"]),
         ("mlx5dv_devx_umem_reg", "libmlx5.so.1", ["session"]),
         ("mlx5dv_devx_umem_reg_ex", "libmlx5.so.1", ["session"]),
+        ("mlx5dv_reg_dmabuf_mr", "libmlx5.so.1", ["session"]),
         ("cxil_map", "libcxi.so.1", ["exit"]),
         ("ncclCommRegister", "libnccl.so.2", ["session"]),
         ("ncclCommWindowRegister", "libnccl.so.2", ["session"]),

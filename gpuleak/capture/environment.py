@@ -94,8 +94,6 @@ def job_environment(
     # AddressSanitizer otherwise aborts a program when any library is loaded ahead of it.
     _prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0")
     environment["GPULEAK_JOURNALS"] = str(folder.processes)
-    for name in {"apptainer", "singularity"} & set(map(os.path.basename, command)):
-        _reach_into_container(environment, name.upper(), folder)
     return environment
 
 
@@ -118,12 +116,3 @@ def _reach_other_nodes(
         agent = f"{carrier} {ticket.encode()} {hook}:{arrival} {libraries}"
         for name in _OPEN_MPI_AGENTS:
             environment[name] = f"{agent} {environment.get(name, '')}".rstrip()
-
-
-def _reach_into_container(environment: dict[str, str], prefix: str, folder: JournalFolder) -> None:
-    """Apptainer takes folders to bind and variables to set from its own variables."""
-    binds = (environment.get(f"{prefix}_BIND"), str(hook_path().parent), str(folder.root))
-    environment[f"{prefix}_BIND"] = ",".join(filter(None, binds))
-    _prepend(environment, f"{prefix}ENV_LD_PRELOAD", _loadable(hook_path(), folder))
-    for name in environment.keys() & {"GPULEAK_JOURNALS", MACHINE_VARIABLE}:
-        environment[f"{prefix}ENV_{name}"] = environment[name]

@@ -16,18 +16,19 @@ from gpuleak.capture.folder import PREFIX, JournalFolder
 from gpuleak.capture.native import HOOK_NAME, hook_path
 from gpuleak.capture.status import parse_identity, read_status, set_lease
 from gpuleak.capture.targets import Target, explain_denial
+from gpuleak.log import VARIABLE as LOG_VARIABLE
 
 LEASE_NS = 5_000_000_000
 """A hook that hears nothing from gpuleak for this long detaches by itself."""
 
 _LOADING_S = 20
 _UNDER_RUN = "Start the job under `gpuleak run`"
-# As inject/inject.c returns them.
+# As inject/inject.c returns them, or the hook names them when it refuses.
 _REASONS = {
     -1: "none of its threads came to a point where that is safe. If it is stopped, continue it; "
     "otherwise try again",
-    -2: "its driver is not built the way that gpuleak expects, so nothing was changed. "
-    + _UNDER_RUN,
+    errno.ENOEXEC: "its driver is not built the way that gpuleak expects, so no call was "
+    f"redirected. {_UNDER_RUN}",
     -3: f"it does not use a glibc that gpuleak knows. {_UNDER_RUN}",
     errno.ESRCH: "it ended first",
     errno.ENOENT: "it ended first",
@@ -53,6 +54,9 @@ class Injection:
         try:
             self._require_possible()
             hook, inside, outside = self._choose_places()
+            if log := os.environ.get(LOG_VARIABLE):
+                with contextlib.suppress(FileExistsError):
+                    (outside / "log").symlink_to(log)
             # The lease of a gpuleak that was killed takes a moment to run out.
             patience = time.monotonic() + LEASE_NS / 1e9 + 1
             while (journal := self._load(hook, inside, outside)) is None:
@@ -138,6 +142,8 @@ class Injection:
                     path.unlink()
                     if identity.failure == errno.EBUSY:
                         return None
+                    if identity.failure == errno.ENOEXEC:
+                        raise NotInjected(_REASONS[errno.ENOEXEC])
                     raise NotInjected(
                         f"it cannot write a journal ({os.strerror(identity.failure)}). "
                         "Name a local folder with free space with --journal-dir"

@@ -22,6 +22,33 @@ class Membership(NamedTuple):
     """0 if members have no numbers."""
 
 
+class _Launcher(NamedTuple):
+    """The variables that a launcher gives its tasks."""
+
+    names: tuple[str, ...]
+    rank: str
+    size: str
+
+
+_LAUNCHERS = (
+    _Launcher(("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"), "RANK", "WORLD_SIZE"),
+    _Launcher(("PMIX_NAMESPACE",), "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    _Launcher((), "PMI_RANK", "PMI_SIZE"),
+    _Launcher(("PALS_APID",), "PALS_RANKID", ""),
+    _Launcher(("FLUX_JOB_ID",), "FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    _Launcher(("SLURM_JOB_ID", "SLURM_STEP_ID"), "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+_ANY_RANKS = (
+    ("PMI_RANK", "PMI_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+    ("RANK", "WORLD_SIZE"),
+    ("PMIX_RANK", ""),
+    ("ALPS_APP_PE", ""),
+)
+
+
 def digest(*parts: str) -> str:
     return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
 
@@ -32,20 +59,39 @@ def is_mpi_launcher(word: str) -> bool:
 
 def find_membership(command: Sequence[str], variables: Mapping[str, str]) -> Membership | None:
     """Launchers nest and outer variables are inherited, so the usual innermost comes first."""
-    for names, rank, size in (
-        (("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"), "RANK", "WORLD_SIZE"),
-        (("PMIX_NAMESPACE",), "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-        ((), "PMI_RANK", "PMI_SIZE"),
-        (("SLURM_JOB_ID", "SLURM_STEP_ID"), "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ):
-        if not all(name in variables for name in (*names, rank, size)):
+    for launcher in _LAUNCHERS:
+        if (key := _job_key(launcher, variables)) is None:
             continue
-        key = [variables[name] for name in names] or _hydra_control_port()
-        if key and not (rank == "SLURM_PROCID" and _is_slurm_shell(variables)):
-            if _number(variables[size]) > 1:
-                return Membership(digest(*key), variables[rank], _number(variables[size]))
-            break
+        count = _number(variables.get(launcher.size, ""))
+        if count > 1 or not launcher.size:
+            return Membership(digest(*key), variables[launcher.rank], count)
+        break
     return _as_torchrun_node(command, variables)
+
+
+def find_unjoined_rank(variables: Mapping[str, str]) -> str | None:
+    """For a process without a membership: the variable that shows it to be one of several."""
+    return next(
+        (
+            f"{rank}={variables[rank]}"
+            for rank, size in _ANY_RANKS
+            if rank in variables
+            and (_number(variables[rank]) or _number(variables.get(size, "")) > 1)
+        ),
+        None,
+    )
+
+
+def _job_key(launcher: _Launcher, variables: Mapping[str, str]) -> list[str] | None:
+    """What names the job, if this launcher started this process as one of its tasks."""
+    if not all(e in variables for e in (*launcher.names, launcher.rank, launcher.size) if e):
+        return None
+    if launcher.rank == "SLURM_PROCID" and _is_slurm_shell(variables):
+        return None
+    # Slurm and Flux set PALS's variables for Cray's MPI, with their own job's number.
+    if launcher.rank == "PALS_RANKID" and variables["PALS_APID"].replace(".", "").isdecimal():
+        return None
+    return [variables[name] for name in launcher.names] or _hydra_control_port() or None
 
 
 def _number(text: str) -> int:

@@ -60,9 +60,10 @@ class MemorySampler:
                 self._plan.note_arrival(time.monotonic())
 
     def _read_round(self, nvml: Nvml) -> None:
-        # After an attach, the lists also say who could own an import.
+        # After an attach, the lists also say who could own an import. Unified memory has no other
+        # figure.
         is_shared = {
-            uuid: self._is_attached or not pids <= self._own_pids
+            uuid: self._is_attached or nvml.is_unified(uuid) or not pids <= self._own_pids
             for uuid, pids in self._pids_by_gpu.items()
         }
         for uuid, with_processes in self._plan.choose(time.monotonic(), is_shared).items():

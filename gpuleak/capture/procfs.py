@@ -70,6 +70,12 @@ def read_environment(pid: int) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in _read_words(f"/proc/{pid}/environ") if entry)
 
 
+def available_bytes() -> int:
+    """Of the machine's memory."""
+    words = read_text("/proc/meminfo").partition("MemAvailable:")[2].split()
+    return int(words[0]) << 10 if words else 0
+
+
 def boot_id() -> str:
     return read_text("/proc/sys/kernel/random/boot_id")
 

@@ -9,7 +9,7 @@ import select
 import signal
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gpuleak.capture import clock, procfs
@@ -24,9 +24,11 @@ from gpuleak.capture.node_log import (
     NodeLogWriter,
     NvmlFailure,
     OuterPid,
+    SamplerFailure,
 )
 from gpuleak.capture.roll_call import RollCall
 from gpuleak.capture.status import Identity, read_status
+from gpuleak.log import describe_failure, join_log, logger
 
 _FAMILY_INTERVAL_S = 1.0
 _SHARE_FOR_FAMILY = 1 / 300
@@ -46,6 +48,12 @@ class Sampler:
 
     def sample_memory(self) -> None:
         self._memory.run(lambda: os.write(1, b"ready\n"))
+
+    def run_reporting_failure(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self._log.write(SamplerFailure(describe_failure(error)))
 
     def watch_job(self) -> None:
         roots: dict[int, int] = {}
@@ -102,6 +110,8 @@ class Sampler:
         elif pid := procfs.find_in_namespace(identity.pid_namespace, identity.pid):
             self._pids[journal] = pid
             self._log.write(OuterPid(journal, pid))
+        else:
+            logger.debug("the process of %s was not found outside its container", journal)
 
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
@@ -121,15 +131,17 @@ def main() -> None:
     # A scheduler signals every process of a job, and the job may outlive that.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
+    join_log()
     # Unbuffered, to leave the lines that follow.
     with open(0, "rb", buffering=0, closefd=False) as stdin:
         root = os.fsdecode(bytes.fromhex(stdin.readline().decode()))
     if not root:
         return
     sampler = Sampler(JournalFolder(Path(root)))
-    threading.Thread(target=sampler.sample_memory, daemon=True).start()
+    run = sampler.run_reporting_failure
     try:
-        sampler.watch_job()
+        run(threading.Thread(target=run, args=[sampler.sample_memory], daemon=True).start)
+        run(sampler.watch_job)
     finally:
         # An ordinary exit would wait for a thread that is stuck inside NVML.
         os._exit(0)

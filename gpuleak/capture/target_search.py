@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gpuleak.capture import procfs
-from gpuleak.capture.nvml import NvmlUnavailable, pids_on_gpus
+from gpuleak.capture.nvml import Nvml, NvmlUnavailable
 from gpuleak.capture.targets import Target, gpu_users, require_process
 from gpuleak.errors import GpuleakError
 
@@ -40,7 +40,7 @@ class TargetSearch:
         if not self._choice.gpus and all(each.maps for each in self.named):
             return frozenset()
         try:
-            return pids_on_gpus(self._choice.gpus or ["all"])
+            return Nvml().pids_on(self._choice.gpus or ["all"])
         except NvmlUnavailable as error:
             if self._choice.gpus:
                 raise GpuleakError(

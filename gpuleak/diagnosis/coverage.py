@@ -41,8 +41,8 @@ def find_gaps(trace: Trace) -> Iterator[str]:
             for device in node.devices:
                 if device.total_bytes is None:
                     yield (
-                        f"{prefix}NVML does not list {device.uuid}, which may be a MIG instance, "
-                        "so its memory was not sampled."
+                        f"{prefix}NVML gives no figure for {device.uuid}, so its memory was not "
+                        "sampled. Run `gpuleak doctor`."
                     )
     if not trace.attached and (missing := _missing_ranks(trace)):
         yield (
@@ -66,7 +66,8 @@ def _missing_ranks(trace: Trace) -> str:
         size = world_size
     # One member alone was given a trace of its own.
     elif not size and len(members) > 1:
-        size, seen = min(trace.member_count, 10**7), {*members}
+        # PALS does not say how many there are.
+        size, seen = min(trace.member_count or max(members), 10**7), {*members}
     elif not size and not members and hosts < largest_setting(processes, "SLURM_STEP_NUM_NODES"):
         size = largest_setting(processes, "SLURM_STEP_NUM_TASKS")
     return format_ranges(rank for rank in range(size) if rank not in seen)
@@ -94,6 +95,11 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
         yield (
             "NVML does not give figures for this job's own pids, as in a container or under MPS, "
             "so other processes on the GPU count as unexplained."
+        )
+    if any(each.device.is_unified for each in sampled):
+        yield (
+            "This GPU shares the machine's memory, so NVML's figure is the sum of its processes. "
+            "Memory that only a descriptor or a registration keeps alive is not in it."
         )
     if any(not sample.is_settled for each in sampled for sample in each.samples):
         yield "NVML was always sampled during a call, so the terms of the growth are approximate."

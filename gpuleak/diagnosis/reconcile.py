@@ -114,12 +114,18 @@ class DeviceAccount:
                 for each in samples
                 if self.view.from_ns <= times_ns[each.moment] <= self.view.to_ns
             ]
+        # Until the processes are listed, a neighbour's memory would pass for no one's.
+        first_own = next((each for each in samples if each.job_bytes), None)
+        if first_own and first_own.others_bytes:
+            samples = [each for each in samples if each.others_bytes is not None]
         start_ns, end_ns = self._start_up_end_ns(), max(map(self.view.work_end_ns, self.users))
         working = [each for each in samples if start_ns <= times_ns[each.moment] <= end_ns]
         settled = [each for each in working if each.is_settled]
-        return self._from_true_start(settled, start_ns) if len(settled) >= 2 else working
+        return self._from_true_start(samples, settled, start_ns) if len(settled) >= 2 else working
 
-    def _from_true_start(self, working: list[Sample], start_ns: int) -> list[Sample]:
+    def _from_true_start(
+        self, samples: list[Sample], working: list[Sample], start_ns: int
+    ) -> list[Sample]:
         """If the work began before the next sample, the last one of start-up is better."""
         times_ns, start = self.view.times_ns, self.view.moment_at(start_ns)
         users = (self.view.node.processes[user] for user in self.users)
@@ -127,7 +133,7 @@ class DeviceAccount:
         since_ns = max(each for each in opened_ns if each <= start_ns)
         earlier = [
             each
-            for each in self.device.samples
+            for each in samples
             if each.is_settled and since_ns < times_ns[each.moment] < start_ns
         ]
         at_start = self.traced_bytes[start]

@@ -12,7 +12,10 @@ _HOOK_GAPS = {
     "call-not-wrapped": "made {} calls that the hook could not intercept.",
     "driver-not-understood": "has a driver that is not built the way that gpuleak expects, so "
     "none of its calls were seen{}. Start the job under `gpuleak run`.",
-    "unknown-call-version": "got a version of {} that gpuleak does not know, so those calls "
+    "stub-not-understood": "has a driver whose {} gpuleak could not redirect inside it. Calls "
+    "through imports and static pointers were seen, and any others were not. Start the job "
+    "under `gpuleak run`.",
+    "unknown-call-version": "called a version of {} that gpuleak does not know, so those calls "
     "were not seen. Try a newer gpuleak.",
 }
 _USE_ANOTHER_DISK = "Name a local folder with free space with --journal-dir."
@@ -43,8 +46,12 @@ def _process_gaps(
     journal: ProcessJournal, start_ns: int, has_ended: bool
 ) -> Iterator[tuple[str, str]]:
     status = journal.status
+    details: dict[str, list[str]] = {}
     for code, detail in journal.definitions.gaps:
-        yield code, _HOOK_GAPS.get(code, "was not fully seen: {}.").format(detail)
+        details.setdefault(code, []).append(detail)
+    for code, names in details.items():
+        listed = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+        yield code, _HOOK_GAPS.get(code, "was not fully seen: {}.").format(listed)
     if journal.definitions.observed:
         yield (
             "not-injected",
@@ -74,7 +81,19 @@ def _process_gaps(
 
 def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, str]]:
     sampler = journals.sampler
-    if sampler.nvml_failure and not sampler.latest_ns:
+    if sampler.outages:
+        first = sampler.outages[0]
+        lost_s = sum(each.until_ns - each.from_ns for each in sampler.outages) / 1e9
+        yield (
+            "sampler-interrupted",
+            f"{lost_s:.1f} s of NVML's readings are missing, from "
+            f"{(first.from_ns - journals.run.start_ns) / 1e9:.1f} s on: {first.reason}. "
+            + _USE_ANOTHER_DISK,
+        )
+    if sampler.failure:
+        seconds = max(sampler.latest_ns - journals.run.start_ns, 0) / 1e9
+        yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s: {sampler.failure}"
+    elif sampler.nvml_failure and not sampler.latest_ns:
         yield (
             "no-nvml",
             f"Device memory was not sampled, because NVML is unavailable ({sampler.nvml_failure}). "

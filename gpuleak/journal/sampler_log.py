@@ -14,8 +14,10 @@ from gpuleak.capture.node_log import (
     Inventory,
     Launches,
     NvmlFailure,
+    Outage,
     OuterPid,
     Reading,
+    SamplerFailure,
 )
 
 _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.Entry)
@@ -28,6 +30,8 @@ class SamplerLog:
     outer_pids: dict[str, int] = field(default_factory=dict)
     gpu_users: list[GpuUser] = field(default_factory=list)
     nvml_failure: str | None = None
+    outages: list[Outage] = field(default_factory=list)
+    failure: str | None = None
     has_finished: bool = False
     latest_ns: int = 0
     segment: str = ""
@@ -65,7 +69,11 @@ class SamplerLog:
                 self.deaths_ns[entry.journal] = entry.time_ns
             case OuterPid():
                 self.outer_pids[entry.journal] = entry.pid
-            case GpuUser():
+            case Outage():
+                self.outages.append(entry)
+            case SamplerFailure():
+                self.failure = entry.reason
+            case GpuUser() if entry not in self.gpu_users:
                 self.gpu_users.append(entry)
             case NvmlFailure():
                 self.nvml_failure = entry.reason

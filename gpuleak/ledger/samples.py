@@ -11,6 +11,8 @@ _LONGEST_CALL_NS = 30_000_000_000
 OVERHEAD_WEIGHTS = {
     "context": 500_000,
     "array": 4000,
+    "external-memory": 4000,
+    "green-context": 4000,
     "module": 1000,
     "stream": 500,
     "executable-graph": 100,

@@ -218,7 +218,13 @@ class _NodeBuilder:
         inventory = self._journals.sampler.inventory
         gpus = {gpu.uuid: gpu for gpu in inventory.gpus} if inventory else {}
         return [
-            model.Device(uuid, gpu.name, gpu.total_bytes, self._samples(uuid))
+            model.Device(
+                uuid.replace("GPU-", "MIG-") if gpu.is_mig else uuid,
+                gpu.name,
+                gpu.total_bytes,
+                self._samples(uuid),
+                gpu.is_unified,
+            )
             if (gpu := gpus.get(uuid))
             else model.Device(uuid)
             for uuid in self._device_index or gpus

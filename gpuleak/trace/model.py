@@ -103,6 +103,8 @@ class Device(Record, frozen=True):
     name: str = ""
     total_bytes: Amount | None = None
     samples: list[Sample] = []
+    is_unified: bool = False
+    """Its samples are the sum of its processes, and its total is what the machine had room for."""
 
 
 class Level(Record, frozen=True, array_like=True):

@@ -5,8 +5,22 @@ from collections.abc import Iterable, Mapping
 from gpuleak.trace.model import Process
 
 # Launchers nest and outer variables are inherited, so the usual innermost comes first.
-RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
-SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+RANK_VARIABLES = (
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMIX_RANK",
+    "FLUX_TASK_RANK",
+    "PALS_RANKID",
+    "SLURM_PROCID",
+)
+SIZE_VARIABLES = (
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "FLUX_JOB_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
 
 
 def find_rank(settings: Mapping[str, str]) -> int | None:

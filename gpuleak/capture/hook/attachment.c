@@ -2,6 +2,7 @@
 
 #include "census.h"
 #include "journal.h"
+#include "log.h"
 #include "modules.h"
 #include "process.h"
 #include "redirects.h"
@@ -9,6 +10,8 @@
 #include "work.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 
 #define POLL_NS 10000000
@@ -54,16 +57,12 @@ static void follow_until_released(void) {
 
 static void record_session(void) {
     __atomic_store_n(&is_recording, true, __ATOMIC_SEQ_CST);
-    if (redirect_driver()) {
-        redirect_imports();
-        /* A release that began unseen must be over before the census looks. */
-        pause_ns(POLL_NS);
-        take_census();
-        note_foreign_runtimes();
-        follow_until_released();
-    } else {
-        report_gap("driver-not-understood", "");
-    }
+    redirect_driver();
+    /* A release that began unseen must be over before the census looks. */
+    pause_ns(POLL_NS);
+    take_census();
+    note_foreign_runtimes();
+    follow_until_released();
     undo_redirects();
     __atomic_store_n(&is_recording, false, __ATOMIC_SEQ_CST);
     while (__atomic_load_n(&recorders, __ATOMIC_SEQ_CST))
@@ -81,8 +80,15 @@ __attribute__((visibility("default"))) void gpuleak_attach_1(const char *folder)
     }
     STORE(was_attached, true);
     notice_unloads();
-    if (restart_journal(folder))
+    /* The process has no variable of gpuleak's, so gpuleak leaves a link. */
+    char log[PATH_MAX];
+    snprintf(log, sizeof log, "%s/log", folder);
+    log_to(log);
+    if (!plan_driver_redirects())
+        refuse_journal(folder, ENOEXEC);
+    else if (restart_journal(folder))
         record_session();
+    undo_redirects();
     release_modules();
     close_journal();
     drop_lock(&session);

@@ -49,8 +49,10 @@ struct call {
     const char *name;
     const struct library *library;
     const char *kind, *action_name;
-    const bool *only_if; /* a call that is too frequent to record unless it can matter */
-    /* Adds what the sources cannot express. Runs after failed calls too. */
+    const char *released_in; /* the library whose calls end it, if that is another */
+    const bool *only_if;     /* a call that is too frequent to record unless it can matter */
+    /* Adds what the sources cannot express. Runs after failed calls too, and may clear the
+     * record's call to have none written. */
     record_detail *after;
     enum action action;
     source handle, size, related;

@@ -8,6 +8,7 @@
 #include "stack_cache.h"
 #include "stacks.h"
 #include "system.h"
+#include "unwind.h"
 #include "work.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ struct stack_arguments {
     word words[MOST_STACK_WORDS];
 };
 
-/* The innermost traced call that this thread is in. */
+/* The innermost traced call that this thread is in, or that an exception or longjmp has left. */
 static __thread struct active {
     const struct call *call;
     word sp;
@@ -39,11 +40,33 @@ static word invoke(const struct call *call, void *target, const struct invocatio
                           w[6], w[7]);
 }
 
+/* A stack that cannot be followed as far as that call is taken to be inside it. */
+RARE static bool is_inside_active_call(struct frame caller) {
+    word pcs[MOST_FRAMES];
+    word sps[MOST_FRAMES];
+    unsigned count = unwind(caller, pcs, sps);
+    for (unsigned index = 0; index < count; index++)
+        if (sps[index] >= active.sp)
+            return index && is_in_hook((const void *)pcs[index - 1]);
+    return true;
+}
+
 /* One call can enter twice: through another interposer, or as a variant built on its sibling. */
 static bool is_second_entry(const struct call *call, const struct invocation *invocation) {
     const struct call *outer = active.call;
-    return outer && invocation->caller.sp < active.sp && outer->library == call->library &&
-           outer->action == call->action && !strcmp(outer->kind, call->kind);
+    if (!outer || invocation->caller.sp >= active.sp || outer->library != call->library ||
+        outer->action != call->action || strcmp(outer->kind, call->kind) != 0)
+        return false;
+    /* Not while the hook's own code is interrupted, which may hold the unwinder's lock. */
+    if (recording)
+        return true;
+    int saved_errno = errno;
+    recording = true;
+    if (!is_inside_active_call(invocation->caller))
+        active.call = NULL;
+    recording = false;
+    errno = saved_errno;
+    return active.call;
 }
 
 static word read_source(source from, const struct invocation *invocation, bool succeeded) {
@@ -80,8 +103,10 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
                          record);
         if (call->after)
             call->after(invocation, record);
-        record->stack = intern_stack(invocation->caller);
-        append_record(record);
+        if (record->call) {
+            record->stack = intern_stack(invocation->caller);
+            append_record(record);
+        }
     } else {
         count_lost_call();
     }

@@ -109,14 +109,21 @@ HOT_CODE void note_opened_handle(const struct invocation *invocation, struct rec
     note_mapped_size(invocation, record);
 }
 
+void note_place(CUmemLocation location, struct record *record) {
+    if (location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        note_device(location.id, record);
+    else if (location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN)
+        note_device(location.id & UINT8_MAX, record); /* the next byte is the domain */
+    else if (location.type >= CU_MEM_LOCATION_TYPE_HOST &&
+             location.type <= CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT)
+        record->flags |= FLAG_ON_HOST;
+}
+
 void note_location(const struct invocation *invocation, struct record *record) {
     const CUmemAllocationProp *properties = (const void *)argument(invocation, 2);
     if (record->result && record->result != CUDA_ERROR_OUT_OF_MEMORY)
         return;
-    if (properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
-        note_device(properties->location.id, record);
-    else
-        record->flags |= FLAG_ON_HOST;
+    note_place(properties->location, record);
     note_free_memory(invocation, record);
 }
 
@@ -127,6 +134,11 @@ void note_unbound_device(const struct invocation *invocation, struct record *rec
 void note_no_context(const struct invocation *invocation, struct record *record) {
     (void)invocation;
     record->context = 0;
+}
+
+void note_green_context(const struct invocation *invocation, struct record *record) {
+    note_no_context(invocation, record);
+    note_device((CUdevice)argument(invocation, 2), record);
 }
 
 void note_primary_retain(const struct invocation *invocation, struct record *record) {

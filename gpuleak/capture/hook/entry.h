@@ -8,7 +8,8 @@
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
-#define SPARE_ENTRIES 256 /* direct entries after the last row's, bound at run time */
+#define SPARE_ENTRIES 256  /* direct entries after the last row's, bound at run time */
+#define WATCHED_ENTRIES 64 /* after those, for functions whose arguments are not known */
 #define EXPORTED_ENTRY 0x4000
 
 /* Past this much work a thread counts a batch ahead, so that threads seldom meet at the clock. */
@@ -42,12 +43,14 @@ struct route {
 };
 
 /* How many of a call's one-word arguments travel on the stack. */
-#define STACK_WORDS(arguments) ((arguments) - REGISTER_ARGUMENTS)
+#define STACK_WORDS(arguments)                                                                     \
+    ((arguments) > REGISTER_ARGUMENTS ? (arguments) - REGISTER_ARGUMENTS : 0)
 
 extern char direct_entries[], slot_entries[];
 
 word dispatch(unsigned entry, const struct invocation *invocation);
-/* Where a call that is only counted continues, for its first time. Never NULL. */
+/* Where a call that is only counted continues, for its first time, or one that is only watched.
+ * Never NULL. */
 void *find_counted_target(unsigned entry, word caller);
 struct route route_dlsym(void *handle, const char *name, const char *unused, word caller);
 struct route route_dlvsym(void *handle, const char *name, const char *version, word caller);

@@ -2,11 +2,11 @@
 #include "entry.h"
 
 /* UCX overwrites up to 24 bytes of a function that dlsym gives it. */
-.macro ENTER row
+.macro ENTER row, next=trampoline
     .rept 7
     mov w9, #\row
     .endr
-    b trampoline
+    b \next
 .endm
 
 .macro ENTRY action, entry, targets
@@ -40,6 +40,9 @@ FUNCTION direct_entries
 
     .rept SPARE_ENTRIES
     ENTER row; .set row, row + 1
+    .endr
+    .rept WATCHED_ENTRIES
+    ENTER row, first_count; .set row, row + 1
     .endr
 
     .set row, EXPORTED_ENTRY

@@ -3,11 +3,11 @@
 
 /* UCX overwrites up to 12 bytes of a function that dlsym gives it, and it can move only a few
  * kinds of instruction out of the way. This is one of them. */
-.macro ENTER row
+.macro ENTER row, next=trampoline
     .rept 3
     mov $\row, %eax
     .endr
-    jmp trampoline
+    jmp \next
 .endm
 
 .macro COUNT target:vararg
@@ -71,6 +71,9 @@ FUNCTION direct_entries
     .rept SPARE_ENTRIES
     .balign DIRECT_ENTRY_BYTES; ENTER row; .set row, row + 1
     .endr
+    .rept WATCHED_ENTRIES
+    .balign DIRECT_ENTRY_BYTES; ENTER row, first_count; .set row, row + 1
+    .endr
 
     .set row, EXPORTED_ENTRY
 #undef UNEXPORTED
@@ -98,7 +101,7 @@ FUNCTION slot_entries
 count:
     .cfi_startproc
     test %r11, %r11
-    jz 2f
+    jz first_count
 1:  mov counted_ahead@gottpoff(%rip), %rax
     subl $1, %fs:(%rax)
     js 3f
@@ -111,7 +114,8 @@ count:
     addq $WORK_BATCH - 1, (%r10)
 4:  incq (%r10)
     jmp *%r11
-2:  sub $56, %rsp
+first_count:
+    sub $56, %rsp
     .cfi_adjust_cfa_offset 56
     SAVE_ARGUMENTS
     mov %eax, %edi

@@ -1,5 +1,6 @@
 #include "journal.h"
 
+#include "log.h"
 #include "system.h"
 
 #include <errno.h>
@@ -137,7 +138,9 @@ bool create_journal(const char *parent, const char *identity) {
     }
     struct status *status = made ? map_new_file("status", STATUS_BYTES, true) : NULL;
     if (!status) {
-        leave_failure_marker(parent, identity, errno);
+        int reason = errno;
+        leave_failure_marker(parent, identity, reason);
+        errno = reason;
         return false;
     }
     status->start_ns = now_ns();
@@ -155,6 +158,7 @@ bool journal_is_writable(void) { return LOAD(journal.is_writable); }
 static void stop_journal(int reason) {
     if (!journal_is_writable())
         return;
+    log_line("recording stops: %s", reason < 0 ? "too much is unread" : strerror(reason));
     STORE(journal.status->stopped_ns, now_ns());
     STORE(journal.status->stop_reason, reason ? reason : EIO);
     STORE(journal.is_writable, false);

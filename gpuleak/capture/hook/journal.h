@@ -11,6 +11,7 @@
 #define FLAG_IN_GRAPH 2   /* it acts when the graph in `related` is launched */
 #define FLAG_ON_HOST 4    /* its memory is the host's */
 #define FLAG_DESCRIPTOR 8 /* it names its memory by a file descriptor */
+#define FLAG_MANAGED 16   /* its memory moves between the host and the device */
 
 struct record {
     uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */

@@ -1,10 +1,12 @@
 #include "lookup.h"
 
+#include "log.h"
 #include "modules.h"
 #include "process.h"
 #include "questions.h"
 #include "symbols.h"
 #include "system.h"
+#include "unknown_versions.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,7 +22,8 @@ static word spares[SPARE_ENTRIES];
 #define SPARE_ROW_SHIFT 48
 
 bool is_direct_entry(const void *address) {
-    return address >= DIRECT_ENTRY(0) && address < DIRECT_ENTRY(ROW_COUNT + SPARE_ENTRIES);
+    return address >= DIRECT_ENTRY(0) &&
+           address < DIRECT_ENTRY(ROW_COUNT + SPARE_ENTRIES + WATCHED_ENTRIES);
 }
 
 bool is_in_hook(const void *address) {
@@ -71,6 +74,9 @@ static void *substitute(unsigned row, void *address) {
     if (calls[row].action != ACTION_count && find_module_at((word)address, &module) &&
         module_is_named(&module, calls[row].library->file_prefix) && !is_in_hook(address))
         return wrap_function(row, address);
+    if (!is_in_hook(address))
+        log_line("%s was found outside %s, and is left as it is", calls[row].name,
+                 calls[row].library->file_prefix);
     return address;
 }
 
@@ -111,6 +117,8 @@ RARE static void *learn_next_target(unsigned row, word caller) {
         found = find_symbol("", name);
     if (!global)
         clear_loader_error();
+    if (!found)
+        log_line("%s was called, and no library defines it", name);
     /* Going through the direct entry keeps the call visible to UCX, which patches that entry. */
     void *entry = substitute(row, found);
     found = is_work(row) ? found : entry; /* which would count it twice */
@@ -140,6 +148,8 @@ void *find_target(unsigned entry, word caller, unsigned *row) {
 static CUresult not_supported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 
 __attribute__((used)) void *find_counted_target(unsigned entry, word caller) {
+    if (entry >= ROW_COUNT + SPARE_ENTRIES && !(entry & EXPORTED_ENTRY))
+        return enter_unknown_version(entry - ROW_COUNT - SPARE_ENTRIES);
     unsigned row;
     void *target = find_target(entry, caller, &row);
     return target ? target : (void *)not_supported;
@@ -160,6 +170,12 @@ BEFORE_SANITIZERS struct route route_dlsym(void *handle, const char *name, const
     static void *cache;
     dlsym_function look_up = following(&cache, "dlsym");
     int row = handle == RTLD_NEXT || !name ? -1 : find_row(name);
+    /* Only a driver's names get as far as libc, which may not be ready. */
+    if (row < 0 && handle != RTLD_NEXT && handle != RTLD_DEFAULT && name && name[0] == 'c' &&
+        name[1] == 'u' && is_unknown_version(name)) {
+        void *function = look_up(handle, name);
+        return (struct route){.answer = function ? watch_unknown_version(name, function) : NULL};
+    }
     if (row < 0)
         return (struct route){.jump_to = look_up};
     void *found = look_up(handle, name);
@@ -190,24 +206,32 @@ static bool is_version_of(const char *row_name, const char *asked) {
     return !strncmp(row_name, asked, length) && (!row_name[length] || row_name[length] == '_');
 }
 
+/* A driver may be a small library in front of a second one, as under WSL. */
+static bool is_drivers_function(unsigned row, const void *address) {
+    struct module definer;
+    return address == real_target(row) || (find_module_at((word)address, &definer) &&
+                                           module_is_named(&definer, library_cuda.file_prefix) &&
+                                           address == symbol_in(&definer, calls[row].name));
+}
+
 void substitute_driver_entry(const struct invocation *invocation, struct record *record) {
     const char *asked = (const char *)argument(invocation, 0);
     void **answer = (void **)argument(invocation, 1);
-    if (record->result || !asked || !answer || !*answer)
+    if (record->result || !asked || !answer || !*answer || is_direct_entry(*answer))
         return;
     bool traced_name = false;
     for (unsigned row = 0; row < ROW_COUNT; row++) {
         if (calls[row].library != &library_cuda || !is_version_of(calls[row].name, asked))
             continue;
         traced_name = calls[row].action != ACTION_count;
-        if (*answer == real_target(row) || *answer == DIRECT_ENTRY(row)) {
-            *answer = DIRECT_ENTRY(row);
+        if (is_drivers_function(row, *answer)) {
+            *answer = substitute(row, *answer);
             return;
         }
     }
     /* Versions before CUDA 3.2 have 32-bit pointers, and no 64-bit program can use them. */
     if (traced_name && (int)argument(invocation, 2) >= 3020)
-        report_gap("unknown-call-version", asked);
+        *answer = watch_unknown_version(asked, *answer);
 }
 
 /* Unlike dlopen, dlclose means the same whoever calls it. */

@@ -1,5 +1,6 @@
 #include "pools.h"
 
+#include "calls.h"
 #include "driver.h"
 #include "questions.h"
 #include "system.h"
@@ -39,19 +40,28 @@ static void note_pools_reserve(struct record *record) {
         word start, end, until_ns, reserve;
         CUmemoryPool pool;
         CUdevice device;
+        uint8_t flags;
     } recent;
     word end = record->handle + record->size;
     if (record->exit_ns < recent.until_ns && record->handle >= recent.start && end <= recent.end) {
         record->related = (word)recent.pool;
         record->context = recent.reserve;
+        record->flags |= recent.flags;
         note_device(recent.device, record);
         return;
     }
     CUmemoryPool pool = NULL;
     CUdevice device = -1;
-    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    void *values[] = {(void *)&pool, &device};
-    if (ASK(cuPointerGetAttributes, 2, attributes, values, record->handle) && pool) {
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
+    void *values[] = {(void *)&pool, &device, &type, &is_managed};
+    if (ASK(cuPointerGetAttributes, COUNT_OF(values), attributes, values, record->handle) && pool) {
+        /* A default pool is made by no traced call, and need not be the device's. */
+        recent.flags =
+            (type == CU_MEMORYTYPE_HOST ? FLAG_ON_HOST : 0) | (is_managed ? FLAG_MANAGED : 0);
+        record->flags |= recent.flags;
         record->related = (word)pool;
         record->context = reserve_of(pool);
         note_device(device, record);
@@ -72,7 +82,7 @@ HOT_CODE void note_pool(const struct invocation *invocation, struct record *reco
     if (!record->result && !(record->flags & FLAG_IN_GRAPH))
         note_pools_reserve(record);
     /* Without a pool there is no reserve, and the device is the context's. */
-    if (record->result || record->device == NO_DEVICE) {
+    if (record->result || (record->device == NO_DEVICE && !(record->flags & FLAG_ON_HOST))) {
         note_current_context(record);
         record->context = 0;
     }
@@ -81,8 +91,11 @@ HOT_CODE void note_pool(const struct invocation *invocation, struct record *reco
 void note_pool_location(const struct invocation *invocation, struct record *record) {
     const CUmemPoolProps *properties = (const void *)argument(invocation, 1);
     record->context = 0;
-    if (!record->result && properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
-        record->flags |= FLAG_ON_HOST;
+    if (record->result)
+        return;
+    note_place(properties->location, record);
+    if (properties->type == CU_MEM_ALLOCATION_TYPE_MANAGED)
+        record->flags |= FLAG_MANAGED;
 }
 
 void note_trimmed_pool(const struct invocation *invocation, struct record *record) {
@@ -90,14 +103,38 @@ void note_trimmed_pool(const struct invocation *invocation, struct record *recor
     record->context = record->result ? 0 : reserve_of((CUmemoryPool)record->handle);
 }
 
-void note_allocation_node(const struct invocation *invocation, struct record *record) {
-    const CUDA_MEM_ALLOC_NODE_PARAMS *parameters = (const void *)argument(invocation, 4);
-    if (record->result)
-        return;
+static void note_allocation(const CUDA_MEM_ALLOC_NODE_PARAMS *parameters, struct record *record) {
     record->handle = parameters->address;
     record->size = parameters->size;
-    note_device(parameters->pool.location.id, record);
-    note_graph_node(invocation, record);
+    note_place(parameters->pool.location, record);
+    note_graph_node(NULL, record);
+}
+
+void note_allocation_node(const struct invocation *invocation, struct record *record) {
+    if (!record->result)
+        note_allocation((const void *)argument(invocation, 4), record);
+}
+
+/* One call adds nodes of every type. Most hold no memory, and a free counts as the older call. */
+static void note_node(const CUgraphNodeParams *node, struct record *record) {
+    int type = record->result ? -1 : node->type;
+    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+        note_allocation(&node->allocation, record);
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+        record->call = ROW_cuGraphAddMemFreeNode + 1;
+        record->handle = node->freed;
+        note_graph_node(NULL, record);
+    } else {
+        record->call = 0;
+    }
+}
+
+void note_first_generic_node(const struct invocation *invocation, struct record *record) {
+    note_node((const void *)argument(invocation, 4), record);
+}
+
+void note_generic_node(const struct invocation *invocation, struct record *record) {
+    note_node((const void *)argument(invocation, 5), record);
 }
 
 void note_graph_reserve(const struct invocation *invocation, struct record *record) {

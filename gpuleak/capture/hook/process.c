@@ -2,8 +2,10 @@
 
 #include "attachment.h"
 #include "calls.h"
+#include "containers.h"
 #include "definitions.h"
 #include "driver.h"
+#include "log.h"
 #include "marks.h"
 #include "modules.h"
 #include "settings.h"
@@ -79,7 +81,7 @@ static void define_process(void) {
         add_line("call");
         add_number(row + 1);
         add_text(calls[row].name);
-        add_text(calls[row].library->name);
+        add_text(calls[row].released_in ? calls[row].released_in : calls[row].library->name);
         add_text(calls[row].kind);
         add_text(calls[row].action_name);
     }
@@ -98,6 +100,9 @@ RARE static void start_journal_once(void) {
                 keep_work_at(published_work());
             define_process();
             publish_journal();
+            log_line("recording as %s", identity);
+        } else {
+            log_line("not recording: %s", *parent_folder ? strerror(errno) : "no journal folder");
         }
         STORE(started, true);
     }
@@ -115,6 +120,7 @@ void report_gap(const char *code, const char *detail) {
     if (needs_entry && !enter_attachment())
         return;
     int saved_errno = errno;
+    log_line("gap: %s %s", code, detail);
     if (start_journal()) {
         begin_definitions();
         add_line("gap");
@@ -173,8 +179,12 @@ static void start_forked_child(void) {
     errno = saved_errno;
 }
 
-__attribute__((constructor)) static void on_load(void) {
+__attribute__((constructor)) static void on_load(int count, char **arguments) {
+    (void)count;
     int saved_errno = errno;
+    log_to(getenv("GPULEAK_LOG"));
+    log_line("loaded into %s", program_invocation_name);
+    enter_container(arguments);
     find_clock_offset();
     take_lock(&starting);
     remember_folder();

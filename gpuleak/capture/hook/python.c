@@ -1,6 +1,7 @@
 #include "python.h"
 
 #include "definitions.h"
+#include "log.h"
 #include "python_layouts.h"
 #include "system.h"
 
@@ -42,8 +43,10 @@ void notice_python(const struct module *module) {
     python.code_type = symbol_in(module, "PyCode_Type");
     python.text_type = symbol_in(module, "PyUnicode_Type");
     if (!python.is_initialised || !python.thread_state || !python.line_at ||
-        !has_usual_objects(module))
+        !has_usual_objects(module)) {
+        log_line("no Python frames: this build's objects are not the usual ones");
         return;
+    }
     const char *text = version();
     for (size_t index = 0; index < COUNT_OF(python_layouts); index++) {
         if (!strncmp(text, python_layouts[index].version, strlen(python_layouts[index].version))) {
@@ -51,6 +54,8 @@ void notice_python(const struct module *module) {
             STORE(python.generation, module_generation());
         }
     }
+    if (!LOAD(layout))
+        log_line("no Python frames: release %s is not known", text);
 }
 
 static bool belongs_to_c(const char *frame) {

@@ -1,15 +1,18 @@
 #include "redirects.h"
 
 #include "definitions.h"
+#include "log.h"
 #include "lookup.h"
 #include "modules.h"
 #include "process.h"
 #include "shared_handles.h"
+#include "static_pointers.h"
 #include "stub.h"
 #include "symbols.h"
 #include "system.h"
 
 #include <dlfcn.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define MOST_REDIRECTS 8192
@@ -21,7 +24,12 @@ static struct redirect {
     unsigned row;
     bool is_protected;
 } redirects[MOST_REDIRECTS];
-static unsigned redirect_count;
+static unsigned redirect_count, applied_count;
+
+/* The driver's functions whose stubs are not understood, by row. */
+static void *without_slot[ROW_COUNT];
+static word lowest_function, highest_function;
+static bool counts_work;
 
 static void *held_modules[MOST_MODULES];
 static unsigned held_count;
@@ -45,14 +53,25 @@ static void exchange(const struct redirect *redirect, void *from, void *to) {
         syscall(SYS_mprotect, page, PAGE_BYTES, PROT_READ);
 }
 
-static void apply(struct redirect redirect) {
+static void plan(struct redirect redirect) {
     if (redirect_count == MOST_REDIRECTS) {
         report_gap("call-not-wrapped", calls[redirect.row].name);
         return;
     }
     redirects[redirect_count] = redirect;
     STORE(redirect_count, redirect_count + 1);
-    exchange(&redirect, redirect.original, redirect.entry);
+}
+
+/* Releases first: an acquisition whose release went unseen would look leaked. */
+static void apply_plan(void) {
+    for (int is_release = 1; is_release >= 0; is_release--) {
+        for (unsigned index = applied_count; index < redirect_count; index++) {
+            const struct redirect *redirect = &redirects[index];
+            if ((calls[redirect->row].action == ACTION_release) == is_release)
+                exchange(redirect, redirect->original, redirect->entry);
+        }
+    }
+    applied_count = redirect_count;
 }
 
 /* Where a slot's entry continues when it has counted, and where it goes to have a call recorded. */
@@ -75,44 +94,35 @@ static void **find_slot(const struct module *driver, const uint8_t *code, unsign
     struct stub stub = read_stub(code);
     word slot = (word)code + stub.slot_offset;
     /* A count moves no argument, so their number is all the same to it. */
-    bool is_count = calls[row].action == ACTION_count;
-    bool is_sound = stub.slot_offset && (is_count || stub.stack_words == calls[row].stack_words) &&
-                    slot % sizeof(word) == 0 && segment_flags(driver, slot) & PF_W &&
-                    is_writable(slot) && segment_flags(driver, *(word *)slot) & PF_X;
+    bool has_arguments = calls[row].action == ACTION_count || stub.jumps ||
+                         stub.stack_words == calls[row].stack_words;
+    bool is_sound = stub.slot_offset && has_arguments && slot % sizeof(word) == 0 &&
+                    segment_flags(driver, slot) & PF_W && is_writable(slot) &&
+                    segment_flags(driver, *(word *)slot) & PF_X;
     return is_sound ? (void **)slot : NULL;
 }
 
-bool redirect_driver(void) {
-    struct module driver;
-    void *handle =
-        find_module_named(library_cuda.file_prefix, &driver) ? hold_module(driver.path) : NULL;
-    if (!handle)
-        return false;
-    held_modules[held_count++] = handle;
-    void **slots[ROW_COUNT] = {0};
+static void plan_slots(const struct module *driver) {
+    lowest_function = highest_function = 0;
+    counts_work = false;
     for (unsigned row = 0; row < ROW_COUNT; row++) {
         bool is_wanted = calls[row].library == &library_cuda && calls[row].action != ACTION_look_up;
-        const uint8_t *code = is_wanted ? symbol_in(&driver, calls[row].name) : NULL;
-        slots[row] = code ? find_slot(&driver, code, row) : NULL;
-        if (code && !slots[row] && calls[row].action != ACTION_count)
-            return false;
-    }
-    if (slots[ROW_cuLaunchKernel]) {
-        begin_definitions();
-        add_line("counts-work");
-        end_definitions();
-    }
-    /* Releases first: an acquisition whose release went unseen would look leaked. */
-    for (int is_release = 1; is_release >= 0; is_release--) {
-        for (unsigned row = 0; row < ROW_COUNT; row++) {
-            if (!slots[row] || (calls[row].action == ACTION_release) != is_release)
-                continue;
-            void *original = LOAD(*slots[row]);
-            void *entry = entry_for_slot(row, original);
-            apply((struct redirect){slots[row], original, entry, row, false});
+        uint8_t *code = is_wanted ? symbol_in(driver, calls[row].name) : NULL;
+        void **slot = code ? find_slot(driver, code, row) : NULL;
+        if (slot) {
+            void *original = LOAD(*slot);
+            plan((struct redirect){slot, original, entry_for_slot(row, original), row, false});
+        } else if (code) {
+            log_line("the stub of %s is not understood", calls[row].name);
         }
+        /* Work that is counted only in part would mislead. */
+        without_slot[row] = slot || calls[row].action == ACTION_count ? NULL : code;
+        word address = (word)without_slot[row];
+        if (address && (!lowest_function || address < lowest_function))
+            lowest_function = address;
+        highest_function = address > highest_function ? address : highest_function;
+        counts_work |= slot && row == ROW_cuLaunchKernel;
     }
-    return true;
 }
 
 struct importer {
@@ -140,7 +150,11 @@ static void redirect_import(const char *name, void **place, void *importer) {
     bool is_close = same_text(name, "close");
     int row = is_close ? ROW_close : find_row(name);
     void *original = LOAD(*place);
-    if (row < 0 || calls[row].library == &library_cuda || is_in_hook(original))
+    if (row < 0 || is_in_hook(original))
+        return;
+    /* An import that is bound to the driver is one of the static pointers. */
+    if (calls[row].library == &library_cuda &&
+        (!without_slot[row] || original == without_slot[row]))
         return;
     void *function = bound_function(importer, original, name);
     struct module definer;
@@ -149,7 +163,15 @@ static void redirect_import(const char *name, void **place, void *importer) {
         (is_close && !(find_module_at((word)function, &definer) && is_part_of_libc(definer.path))))
         return;
     void *entry = is_close ? (void *)close_while_attached : wrap_function(row, function);
-    apply((struct redirect){place, original, entry, row, !is_writable((word)place)});
+    plan((struct redirect){place, original, entry, row, !is_writable((word)place)});
+}
+
+/* A static runtime, Open MPI and the Python bindings keep what they looked up in their own data. */
+static void redirect_static_pointer(void **place, void *function) {
+    for (unsigned row = 0; row < ROW_COUNT; row++)
+        if (function == without_slot[row])
+            plan((struct redirect){place, function, wrap_function(row, function), row,
+                                   !is_writable((word)place)});
 }
 
 static void redirect_imports_of(const char *path) {
@@ -160,8 +182,12 @@ static void redirect_imports_of(const char *path) {
     const struct link_map *record = handle;
     struct importer importer = {.handle = handle};
     unsigned count_before = redirect_count;
-    if (find_module_at((word)record->l_ld, &importer.module) && !is_in_hook(record->l_ld))
+    if (find_module_at((word)record->l_ld, &importer.module) && !is_in_hook(record->l_ld)) {
         visit_imports(record->l_addr, record->l_ld, redirect_import, &importer);
+        if (highest_function && !module_is_named(&importer.module, library_cuda.file_prefix))
+            visit_static_pointers(&importer.module, lowest_function, highest_function,
+                                  redirect_static_pointer);
+    }
     if (redirect_count > count_before)
         held_modules[held_count++] = handle;
     else
@@ -187,7 +213,7 @@ static int list_module(struct dl_phdr_info *info, size_t size, void *data) {
     return 0;
 }
 
-void redirect_imports(void) {
+static void plan_imports(void) {
     static struct listing listing;
     listing.used = 0;
     walk_modules(list_module, &listing);
@@ -196,10 +222,48 @@ void redirect_imports(void) {
         redirect_imports_of(listing.paths + at);
 }
 
+void redirect_imports(void) {
+    plan_imports();
+    apply_plan();
+}
+
+bool plan_driver_redirects(void) {
+    struct module driver;
+    void *handle =
+        find_module_named(library_cuda.file_prefix, &driver) ? hold_module(driver.path) : NULL;
+    if (!handle)
+        return false;
+    held_modules[held_count++] = handle;
+    plan_slots(&driver);
+    plan_imports();
+    for (unsigned index = 0; index < redirect_count; index++)
+        if (calls[redirects[index].row].library == &library_cuda && !is_work(redirects[index].row))
+            return true;
+    return false;
+}
+
+void redirect_driver(void) {
+    if (counts_work) {
+        begin_definitions();
+        add_line("counts-work");
+        end_definitions();
+    }
+    for (unsigned row = 0; row < ROW_COUNT; row++)
+        if (without_slot[row])
+            report_gap("stub-not-understood", calls[row].name);
+    /* No gap could be reported while the plan was made. */
+    for (unsigned index = 0; index < redirect_count; index++)
+        if (redirects[index].entry == redirects[index].original)
+            report_gap("call-not-wrapped", calls[redirects[index].row].name);
+    if (redirect_count == MOST_REDIRECTS)
+        report_gap("call-not-wrapped", "some");
+    apply_plan();
+}
+
 const char *find_lost_redirect(void) {
     for (unsigned index = 0; index < redirect_count; index++) {
         const struct redirect *redirect = &redirects[index];
-        if (calls[redirect->row].library == &library_cuda &&
+        if (calls[redirect->row].library == &library_cuda && !without_slot[redirect->row] &&
             LOAD(*redirect->place) != redirect->entry)
             return calls[redirect->row].name;
     }
@@ -212,6 +276,7 @@ void undo_redirects(void) {
         exchange(redirect, redirect->entry, redirect->original);
         STORE(redirect_count, redirect_count - 1);
     }
+    applied_count = 0;
     seen_loads = 0;
 }
 

@@ -3,9 +3,13 @@
 
 #include <stdbool.h>
 
-/* The slots that the driver's stubs call through, which also catch pointers that were cached long
- * ago. Changes nothing unless every stub is understood. */
-bool redirect_driver(void);
+/* Finds the slots that the driver's stubs call through, which also catch pointers that were cached
+ * long ago. For a call whose stub is not understood, it finds the modules' imports and static
+ * pointers instead. Changes nothing, and returns whether there is anything to redirect. */
+bool plan_driver_redirects(void);
+
+/* Carries that out, once there is a journal. */
+void redirect_driver(void);
 
 /* Every module's imports of the other libraries' calls. Call again as modules are loaded. */
 void redirect_imports(void);

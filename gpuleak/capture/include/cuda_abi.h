@@ -41,6 +41,15 @@ typedef struct {
 } CUDA_MEM_ALLOC_NODE_PARAMS;
 
 typedef struct {
+    int type, reserved[3];
+    union {
+        CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+        CUdeviceptr freed;
+        uint64_t padding[30];
+    };
+} CUgraphNodeParams;
+
+typedef struct {
     unsigned device_count;
     size_t size;
     uint64_t handle_types, flags;
@@ -94,7 +103,14 @@ enum {
 
 enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_DEVICE = 2 };
 enum { CU_MEM_ATTACH_GLOBAL = 1, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1 };
-enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_LOCATION_TYPE_DEVICE = 1 };
+enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_ALLOCATION_TYPE_MANAGED = 2 };
+enum {
+    CU_MEM_LOCATION_TYPE_DEVICE = 1,
+    CU_MEM_LOCATION_TYPE_HOST = 2,
+    CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT = 4,
+    CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN = 6,
+};
+enum { CU_GRAPH_NODE_TYPE_MEM_ALLOC = 10, CU_GRAPH_NODE_TYPE_MEM_FREE = 11 };
 enum { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1, CU_MEM_HANDLE_TYPE_FABRIC = 8 };
 enum { CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1 };
 enum { CU_STREAM_CAPTURE_STATUS_ACTIVE = 1, CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
@@ -190,10 +206,16 @@ CUresult cuMulticastBindMem(CUmemGenericAllocationHandle handle, size_t offset,
                             uint64_t flags);
 CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle handle, size_t offset,
                              CUdeviceptr address, size_t size, uint64_t flags);
+CUresult cuMulticastBindMem_v2(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,
+                               CUmemGenericAllocationHandle memory, size_t memory_offset,
+                               size_t size, uint64_t flags);
+CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,
+                                CUdeviceptr address, size_t size, uint64_t flags);
 CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,
                            size_t size);
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device);
+CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location, int type);
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties);
 CUresult cuMemPoolDestroy(CUmemoryPool pool);
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept_bytes);
@@ -218,6 +240,8 @@ CUresult cuGraphAddMemAllocNode(void **node, CUgraph graph, void *dependencies, 
                                 CUDA_MEM_ALLOC_NODE_PARAMS *parameters);
 CUresult cuGraphAddMemFreeNode(void **node, CUgraph graph, void *dependencies, size_t count,
                                CUdeviceptr address);
+CUresult cuGraphAddNode_v2(void **node, CUgraph graph, void *dependencies, void *edges,
+                           size_t count, CUgraphNodeParams *parameters);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uint64_t flags);
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuGraphExecDestroy(CUgraphExec executable);
@@ -226,6 +250,13 @@ CUresult cuDeviceGetGraphMemAttribute(CUdevice device, int attribute, void *valu
 CUresult cuDeviceGraphMemTrim(CUdevice device);
 
 CUresult cuCtxSetLimit(int limit, size_t value);
+CUresult cuDeviceGetDevResource(CUdevice device, void *resource, int type);
+CUresult cuDevResourceGenerateDesc(void **description, void *resources, unsigned count);
+CUresult cuGreenCtxCreate(void **green, void *description, CUdevice device, unsigned flags);
+CUresult cuGreenCtxDestroy(void *green);
+CUresult cuGreenCtxStreamCreate(CUstream *stream, void *green, unsigned flags, int priority);
+CUresult cuImportExternalMemory(void **memory, const void *description);
+CUresult cuDestroyExternalMemory(void *memory);
 CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *descriptor);
 CUresult cuArrayDestroy(CUarray array);
 CUresult cuEventCreate(CUevent *event, unsigned flags);

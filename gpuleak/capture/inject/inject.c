@@ -1,5 +1,4 @@
 /* Loads the hook into a running process. capture/injection.py calls this. */
-#include "../hook/stub.h"
 #include "../hook/system.h"
 #include "threads.h"
 
@@ -9,39 +8,7 @@
 #define PAGE_BYTES 4096
 
 /* Beside NO_SAFE_THREAD and errno values. */
-enum { UNKNOWN_DRIVER = -2, UNKNOWN_C_LIBRARY = -3 };
-
-static const struct {
-    const char *name, *library, *action;
-} rows[] = {
-#define CALL(name, library, kind, action, ...) {#name, #library, #action},
-#define UNEXPORTED(...)
-#include "../hook/calls.def"
-};
-
-/* The hook checks again from inside. This check is made while the process is still untouched. */
-static bool is_driver_understood(struct target *target) {
-    const struct image *driver = image_named(target, "libcuda.so");
-    for (size_t row = 0; driver && row < COUNT_OF(rows); row++) {
-        word address = remote_symbol(driver, rows[row].name);
-        if (!address || strcmp(rows[row].library, "cuda") != 0 ||
-            !strcmp(rows[row].action, "look_up") || !strcmp(rows[row].action, "count"))
-            continue;
-        uint8_t code[STUB_BYTES];
-        if (!read_target(target, address, code, sizeof code))
-            return false;
-        word slot = address + read_stub(code).slot_offset;
-        word function = 0;
-        if (!(segment_flags(&driver->local, local_address(driver, slot)) & PF_W) ||
-            !read_target(target, slot, &function, sizeof function))
-            return false;
-        /* If the slot leads to the hook, that will say that it is busy. */
-        const struct image *leads_to = image_at(target, function);
-        if (leads_to != driver && !(leads_to && module_is_named(&leads_to->local, "libgpuleak")))
-            return false;
-    }
-    return driver;
-}
+enum { UNKNOWN_C_LIBRARY = -3 };
 
 static bool find_functions(struct target *target, struct request *request) {
     static const char *const names[] = {"__errno_location", "pthread_create", "pthread_detach",
@@ -78,8 +45,6 @@ static word place_loader(struct target *target) {
 }
 
 static int inject(struct target *target, struct request *request) {
-    if (!is_driver_understood(target))
-        return UNKNOWN_DRIVER;
     word loader = find_functions(target, request) ? place_loader(target) : 0;
     return loader ? run_loader(target, loader, request) : UNKNOWN_C_LIBRARY;
 }

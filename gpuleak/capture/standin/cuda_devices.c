@@ -125,8 +125,11 @@ static int first_release(const char *name) {
         {"cuDevicePrimaryCtxRelease_v2", 11000},
         {"cuDevicePrimaryCtxReset_v2", 11000},
         {"cuGetProcAddress_v2", 12000},
+        {"cuGraphAddNode_v2", 12030},
         {"cuIpcOpenMemHandle_v2", 11000},
         {"cuMemHostRegister_v2", 6050},
+        {"cuMulticastBindAddr_v2", 13010},
+        {"cuMulticastBindMem_v2", 13010},
     };
     for (size_t index = 0; index < sizeof releases / sizeof *releases; index++)
         if (!strcmp(releases[index].name, name))

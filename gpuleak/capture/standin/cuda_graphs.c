@@ -92,6 +92,17 @@ CUresult cuGraphAddMemFreeNode(void **node, CUgraph graph, void *dependencies, s
     return add_node(node, graph, (struct node){.address = address});
 }
 
+CUresult cuGraphAddNode_v2(void **node, CUgraph graph, void *dependencies, void *edges,
+                           size_t count, CUgraphNodeParams *parameters) {
+    (void)edges;
+    REQUIRE(graph && parameters, CUDA_ERROR_INVALID_VALUE);
+    if (parameters->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+        return cuGraphAddMemAllocNode(node, graph, dependencies, count, &parameters->allocation);
+    if (parameters->type == CU_GRAPH_NODE_TYPE_MEM_FREE)
+        return cuGraphAddMemFreeNode(node, graph, dependencies, count, parameters->freed);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uint64_t flags) {
     REQUIRE(graph && !cuGraphCreate(executable, 0), CUDA_ERROR_INVALID_VALUE);
     **executable = *graph;

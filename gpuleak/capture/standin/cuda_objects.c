@@ -93,6 +93,34 @@ CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *descripto
 
 CUresult cuArrayDestroy(CUarray array) { return destroy_object(array); }
 
+CUresult cuDeviceGetDevResource(CUdevice device, void *resource, int type) {
+    REQUIRE_DEVICE(device);
+    return resource && type ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDevResourceGenerateDesc(void **description, void *resources, unsigned count) {
+    REQUIRE(description && resources && count, CUDA_ERROR_INVALID_VALUE);
+    *description = resources;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxCreate(void **green, void *description, CUdevice device, unsigned flags) {
+    REQUIRE_DEVICE(device);
+    return description && flags ? create_object(green, 0) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGreenCtxDestroy(void *green) { return destroy_object(green); }
+
+CUresult cuGreenCtxStreamCreate(CUstream *stream, void *green, unsigned flags, int priority) {
+    return green ? cuStreamCreateWithPriority(stream, flags, priority) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuImportExternalMemory(void **memory, const void *description) {
+    return description ? create_object(memory, 0) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDestroyExternalMemory(void *memory) { return destroy_object(memory); }
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     return image ? create_object(module, 0) : CUDA_ERROR_INVALID_VALUE;
 }

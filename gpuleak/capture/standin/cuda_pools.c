@@ -7,12 +7,14 @@
 struct CUpool_st {
     CUmemoryPool next;
     CUdevice device;
+    enum range_kind like; /* where its memory lies, if not on the device */
     uint64_t used_bytes, threshold_bytes;
     unsigned chunk_count;
     block_id chunks[DEVICE_BYTES / POOL_CHUNK_BYTES];
 };
 
 static CUmemoryPool pools, default_pools[DEVICE_COUNT], graph_pools[DEVICE_COUNT];
+static CUmemoryPool host_pool, managed_pool;
 
 static CUmemoryPool pool_in(CUmemoryPool *slot, CUdevice device) {
     if (!*slot) {
@@ -46,7 +48,8 @@ CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_by
     uint64_t reserved_bytes = pool->chunk_count * POOL_CHUNK_BYTES;
     REQUIRE(charged_bytes <= DEVICE_BYTES - pool->used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
     while (pool->chunk_count * POOL_CHUNK_BYTES < pool->used_bytes + charged_bytes) {
-        block_id chunk = create_block(machine_device(pool->device), POOL_CHUNK_BYTES);
+        block_id chunk =
+            create_block(machine_device(pool->device), pool->like ? 0 : POOL_CHUNK_BYTES);
         if (!chunk) {
             trim(pool, reserved_bytes);
             return CUDA_ERROR_OUT_OF_MEMORY;
@@ -73,6 +76,20 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
     REQUIRE_DEVICE(device);
     *pool = pool_in(&default_pools[device], device);
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location, int type) {
+    ENTER();
+    bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+    if (!is_managed && location->type == CU_MEM_LOCATION_TYPE_DEVICE)
+        return cuDeviceGetDefaultMemPool(pool, location->id);
+    *pool = pool_in(is_managed ? &managed_pool : &host_pool, 0);
+    (*pool)->like = is_managed ? RANGE_MANAGED : RANGE_HOST;
+    return CUDA_SUCCESS;
+}
+
+enum range_kind memory_of(const struct range *range) {
+    return range->pool ? range->pool->like : range->kind;
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {

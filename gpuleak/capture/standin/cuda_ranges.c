@@ -110,7 +110,7 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
 static CUresult read_attribute(void *value, int attribute, const struct range *range) {
     static const struct range unknown;
     const struct range *shown = range ? range : &unknown;
-    bool is_host = shown->kind == RANGE_REGISTERED || shown->kind == RANGE_HOST;
+    bool is_host = shown->kind == RANGE_REGISTERED || memory_of(shown) == RANGE_HOST;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         *(CUcontext *)value = outlives_context(shown) ? NULL : shown->context;
@@ -119,7 +119,7 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
         *(unsigned *)value = !range ? 0 : CU_MEMORYTYPE_DEVICE - is_host;
         break;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-        *(unsigned *)value = shown->kind == RANGE_MANAGED;
+        *(unsigned *)value = memory_of(shown) == RANGE_MANAGED;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)value = shown->context ? shown->context->device : 0;

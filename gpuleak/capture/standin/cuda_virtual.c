@@ -133,9 +133,11 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     ENTER();
     REQUIRE(handle && properties && size && size % GRANULE_BYTES == 0 && !flags,
             CUDA_ERROR_INVALID_VALUE);
-    REQUIRE_DEVICE(properties->location.id);
-    bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    block_id block = create_block(machine_device(properties->location.id), on_device ? size : 0);
+    bool is_domain = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN;
+    bool on_device = is_domain || properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    CUdevice device = is_domain ? properties->location.id & UINT8_MAX : properties->location.id;
+    REQUIRE_DEVICE(device);
+    block_id block = create_block(machine_device(device), on_device ? size : 0);
     REQUIRE(block, CUDA_ERROR_OUT_OF_MEMORY);
     *handle = add_physical(block, size, false, properties->handle_types);
     return CUDA_SUCCESS;
@@ -268,6 +270,20 @@ CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle handle, size_t offset,
     (void)size, (void)flags;
     ENTER();
     return bind(handle, offset, block_behind(find_range(address)));
+}
+
+CUresult cuMulticastBindMem_v2(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,
+                               CUmemGenericAllocationHandle memory, size_t memory_offset,
+                               size_t size, uint64_t flags) {
+    REQUIRE_DEVICE(device);
+    REQUIRE(!flags, CUDA_ERROR_INVALID_VALUE);
+    return cuMulticastBindMem(handle, offset, memory, memory_offset, size, flags);
+}
+
+CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,
+                                CUdeviceptr address, size_t size, uint64_t flags) {
+    REQUIRE_DEVICE(device);
+    return cuMulticastBindAddr(handle, offset, address, size, flags);
 }
 
 CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset,

@@ -107,6 +107,8 @@ CUgraph capture_of(CUstream stream);
 CUmemoryPool graph_pool(CUdevice device);
 CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_bytes,
                         uint64_t charged_bytes);
+/* A range's kind, or for a pool's block the kind whose memory it is like. */
+enum range_kind memory_of(const struct range *range);
 void return_to_pool(struct range *range);
 /* At a synchronisation, pools give back what exceeds their threshold. */
 void trim_pools(void);

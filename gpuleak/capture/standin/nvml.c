@@ -2,11 +2,16 @@
 #include "machine.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
     SUCCESS = 0,
     INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
+    NO_PERMISSION = 4,
+    NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
     UNKNOWN = 999
@@ -27,7 +32,22 @@ struct process {
     unsigned gpu_instance, compute_instance;
 };
 
+#define MOST_INSTANCES 7
+
 static const int ordinals[DEVICE_COUNT] = {0, 1};
+static const int mig_parent;
+
+/* "mig": the devices are instances of one GPU. "unified": they have no figure of their own. */
+static bool devices_are(const char *kind) {
+    const char *chosen = getenv("GPULEAK_SIMULATED_DEVICES");
+    return chosen && !strcmp(chosen, kind);
+}
+
+static int refusal_of_memory(const int *device) {
+    if (device == &mig_parent)
+        return NO_PERMISSION;
+    return devices_are("unified") ? NOT_SUPPORTED : SUCCESS;
+}
 
 static int copy_text(char *into, unsigned size, const char *text) {
     return (unsigned)snprintf(into, size, "%s", text) < size ? SUCCESS : INSUFFICIENT_SIZE;
@@ -50,27 +70,46 @@ int nvmlSystemGetDriverVersion(char *into, unsigned size) {
 }
 
 int nvmlDeviceGetCount_v2(unsigned *count) {
-    *count = DEVICE_COUNT;
+    *count = devices_are("mig") ? 1 : DEVICE_COUNT;
     return SUCCESS;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, const int **device) {
-    if (index >= DEVICE_COUNT)
+    if (index >= (devices_are("mig") ? 1 : DEVICE_COUNT))
         return INVALID_ARGUMENT;
-    *device = &ordinals[index];
+    *device = devices_are("mig") ? &mig_parent : &ordinals[index];
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMigMode(const int *device, unsigned *current, unsigned *pending) {
+    *current = *pending = 1;
+    return device == &mig_parent ? SUCCESS : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(const int *device, unsigned *count) {
+    *count = device == &mig_parent ? MOST_INSTANCES : 0;
+    return SUCCESS;
+}
+
+/* Instances need not have the first numbers. */
+int nvmlDeviceGetMigDeviceHandleByIndex(const int *device, unsigned index, const int **instance) {
+    if (device != &mig_parent || index % 2 == 0 || index / 2 >= DEVICE_COUNT)
+        return NOT_FOUND;
+    *instance = &ordinals[index / 2];
     return SUCCESS;
 }
 
 int nvmlDeviceGetName(const int *device, char *into, unsigned size) {
-    (void)device;
-    return copy_text(into, size, DEVICE_NAME);
+    bool is_instance = devices_are("mig") && device != &mig_parent;
+    return copy_text(into, size, is_instance ? DEVICE_NAME " MIG 3g.80gb" : DEVICE_NAME);
 }
 
 int nvmlDeviceGetUUID(const int *device, char *into, unsigned size) {
     unsigned char uuid[16];
-    char text[48] = "GPU";
-    int length = 3;
-    device_uuid(*device, uuid);
+    char text[48];
+    bool is_parent = device == &mig_parent;
+    int length = snprintf(text, sizeof text, devices_are("mig") && !is_parent ? "MIG" : "GPU");
+    device_uuid(is_parent ? DEVICE_COUNT : *device, uuid);
     for (int index = 0; index < 16; index++) {
         bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
         length += snprintf(text + length, sizeof text - length, "%s%02x", starts_group ? "-" : "",
@@ -84,12 +123,16 @@ int nvmlDeviceGetMemoryInfo(const int *device, struct memory *memory) {
         usleep(100000);
     if (has_fault("nvml-fails"))
         return UNKNOWN;
+    if (refusal_of_memory(device))
+        return refusal_of_memory(device);
     uint64_t used = used_bytes(*device);
     *memory = (struct memory){DEVICE_BYTES, DEVICE_BYTES - used, used};
     return SUCCESS;
 }
 
 int nvmlDeviceGetMemoryInfo_v2(const int *device, struct memory_v2 *memory) {
+    if (refusal_of_memory(device))
+        return refusal_of_memory(device);
     uint64_t used = used_bytes(*device);
     *memory = (struct memory_v2){memory->version, DEVICE_BYTES, 0, DEVICE_BYTES - used, used};
     return SUCCESS;
@@ -97,6 +140,8 @@ int nvmlDeviceGetMemoryInfo_v2(const int *device, struct memory_v2 *memory) {
 
 int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count,
                                             struct process *processes) {
+    if (device == &mig_parent)
+        return NO_PERMISSION;
     struct charge charges[MOST_PROCESSES];
     unsigned room = processes ? *count : 0;
     *count = list_charges(*device, charges);

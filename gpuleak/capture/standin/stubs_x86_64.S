@@ -25,6 +25,9 @@
     .else
     {disp32} je 2f
     .endif
+    .if \stack_words % 2
+    sub $8, %rsp
+    .endif
     .set word, \stack_words
     .rept \stack_words
     push 8 + 8 * word(%rbp)

@@ -13,6 +13,8 @@ _NOUNS = {
     "context": "context",
     "event": "event",
     "executable-graph": "executable graph",
+    "external-memory": "external memory import",
+    "green-context": "green context",
     "module": "module",
     "multicast": "multicast object",
     "pool": "memory pool",

@@ -7,7 +7,16 @@ from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.rules import allocations, census, ipc, objects, pools, registrations, virtual
 
-_OBJECTS = ("array", "event", "module", "stream", "surface", "texture")
+_OBJECTS = (
+    "array",
+    "event",
+    "module",
+    "stream",
+    "surface",
+    "texture",
+    "green-context",
+    "external-memory",
+)
 _RELEASED_BY_HANDLE = (
     *_OBJECTS,
     *("device-memory", "host-memory", "pool-memory", "ipc-mapping", "address-range", "descriptor"),

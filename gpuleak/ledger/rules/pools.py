@@ -1,6 +1,6 @@
 """Stream-ordered pools, and graphs, whose memory comes from one more pool on each device."""
 
-from gpuleak.journal.events import ON_HOST, Call
+from gpuleak.journal.events import MANAGED, ON_HOST, Call
 from gpuleak.ledger.books import Books, owner_for, reference_for
 from gpuleak.ledger.graph import Block
 from gpuleak.ledger.process import ADDRESSED, Pool
@@ -11,16 +11,20 @@ _GRAPH_POOL = 0
 _GRAPH_CHUNK_BYTES = 32 << 20
 
 
+def _memory_of(call: Call) -> str:
+    return "managed" if call.flags & MANAGED else "host" if call.flags & ON_HOST else "device"
+
+
 def create(books: Books, call: Call) -> None:
     books.vacate("pool", call)
-    books.acquire("pool", reference_for(call, "host" if call.flags & ON_HOST else "device"))
+    books.acquire("pool", reference_for(call, _memory_of(call)))
 
 
 def _pool(books: Books, call: Call, handle: int) -> Pool:
     process = books.processes[call.process]
     if (call.device, handle) not in process.pools:
         made = process.get("pool", handle)
-        idle = reference_for(call, made.memory if made else "device", state="idle")
+        idle = reference_for(call, made.memory if made else _memory_of(call), state="idle")
         idle.kind, idle.handle, idle.size_bytes = _RESERVES, handle, 0
         process.pools[call.device, handle] = Pool(books.acquire(_RESERVES, idle))
     return process.pools[call.device, handle]

@@ -28,6 +28,14 @@ static void mlx5_extended(void *start) {
     CHECK(!region || (healthy && mlx5dv_devx_umem_dereg(region)));
 }
 
+static void mlx5_direct(void *start) {
+    int descriptor;
+    CHECK(cuMemGetHandleForAddressRange(&descriptor, (CUdeviceptr)start, SIZE, 1, 0));
+    struct ibv_mr *region = mlx5dv_reg_dmabuf_mr(&domain, 0, SIZE, (uintptr_t)start, descriptor, 0,
+                                                 MLX5DV_REG_DMABUF_ACCESS_DATA_DIRECT);
+    CHECK(close(descriptor) || !region || (healthy && ibv_dereg_mr(region)));
+}
+
 static void cxi(void *start) {
     struct cxi_md *region;
     CHECK(cxil_map(session, start, SIZE, 0, NULL, &region) || (healthy && cxil_unmap(region)));
@@ -79,6 +87,7 @@ static const struct form {
     {"ibv_reg_mr_ex", verbs, close_verbs},
     {"mlx5dv_devx_umem_reg", mlx5, close_verbs},
     {"mlx5dv_devx_umem_reg_ex", mlx5_extended, close_verbs},
+    {"mlx5dv_reg_dmabuf_mr", mlx5_direct, close_verbs},
     {"cxil_map", cxi, close_nothing},
     {"ncclCommRegister", nccl, destroy_nccl},
     {"ncclCommWindowRegister", nccl_window, abort_nccl},

@@ -24,8 +24,17 @@ int main(int argc, char **argv) {
     CUtexObject texture;
     CUdeviceptr buffer;
     void *pages;
+    void *object;
+    void *processors = NULL;
+    uint64_t whole_device[64] = {0};
     start_device(0);
     CHECK(cuMemAlloc_v2(&resource[1], MIB));
+    if (!strncmp(argv[1], "green", 5))
+        CHECK(cuDeviceGetDevResource(0, whole_device, 1) ||
+              cuDevResourceGenerateDesc(&processors, whole_device, 1));
+    void *green = NULL;
+    if (!strcmp(argv[1], "green-stream"))
+        CHECK(cuGreenCtxCreate(&green, processors, 0, 1));
     pause_ms(30);
     EACH_ROUND {
         MAKE("stream", cuStreamCreate(&stream, 0), cuStreamDestroy_v2(stream))
@@ -34,6 +43,12 @@ int main(int argc, char **argv) {
         MAKE("array", cuArrayCreate_v2(&array, &floats), cuArrayDestroy(array))
         MAKE("texture", cuTexObjectCreate(&texture, resource, sampling, NULL),
              cuTexObjectDestroy(texture))
+        MAKE("green-context", cuGreenCtxCreate(&object, processors, 0, 1),
+             cuGreenCtxDestroy(object))
+        MAKE("green-stream", cuGreenCtxStreamCreate(&stream, green, 1, 0),
+             cuStreamDestroy_v2(stream))
+        MAKE("external-memory", cuImportExternalMemory(&object, resource),
+             cuDestroyExternalMemory(object))
         MAKE("device", cuMemAlloc_v2(&buffer, 8 * MIB), cuMemFree_v2(buffer))
         MAKE("managed", cuMemAllocManaged(&buffer, MIB, 1), cuMemFree_v2(buffer))
         MAKE("host", cuMemHostAlloc(&pages, MIB, 0), cuMemFreeHost(pages))

@@ -23,6 +23,10 @@ struct mlx5dv_devx_umem *mlx5dv_devx_umem_reg_ex(struct ibv_context *device,
                                                  struct mlx5dv_devx_umem_in *attributes) {
     return new_handle();
 }
+struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *domain, uint64_t offset, size_t size,
+                                    uint64_t start, int descriptor, int access, int own_access) {
+    return own_access == MLX5DV_REG_DMABUF_ACCESS_DATA_DIRECT ? new_handle() : NULL;
+}
 int mlx5dv_devx_umem_dereg(struct mlx5dv_devx_umem *region) { return 0; }
 
 int cxil_map(struct cxil_lni *interface, void *start, size_t size, uint32_t flags,
