@@ -8,6 +8,7 @@ LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
 SEVERITY = (LEAK, MISUSE, UNDECIDED, BOUNDED)
 INCOMPLETE, CLEAN = "incomplete", "clean"
 """Verdicts that only a whole run can have."""
+SCHEMA_VERSION = 1
 
 
 class Record(Struct, frozen=True):
@@ -233,6 +234,14 @@ class Diagnosis(Record, frozen=True):
     """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
     launch_count: int | None = None
     """Kernel and graph launches, copies and fills. None if they were not counted."""
+
+    @property
+    def schema_version(self) -> int:
+        return SCHEMA_VERSION
+
+    @property
+    def complete(self) -> bool:
+        return not self.gaps
 
     @property
     def failing(self) -> list[Finding]:

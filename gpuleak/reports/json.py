@@ -7,17 +7,16 @@ import msgspec
 
 from gpuleak.diagnosis.model import Diagnosis
 
-SCHEMA_VERSION = 1
+_DERIVED = ("schema_version", "verdict", "complete")
 
 
 def as_plain_data(diagnosis: Diagnosis) -> dict[str, Any]:
-    report = msgspec.to_builtins(diagnosis)
+    report: dict[str, Any] = msgspec.to_builtins(diagnosis)
     report["findings"] = [
         {"bytes" if name == "size_bytes" else name: value for name, value in finding.items()}
         for finding in report["findings"]
     ]
-    head = {"verdict": diagnosis.verdict, "complete": not diagnosis.gaps}
-    return {"schema_version": SCHEMA_VERSION, **head, **report}
+    return {name: getattr(diagnosis, name) for name in _DERIVED} | report
 
 
 def write_json(diagnosis: Diagnosis, file: TextIO) -> None:
