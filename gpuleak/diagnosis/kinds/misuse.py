@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import CauseKey
 from gpuleak.diagnosis.identity import finding_id
+from gpuleak.diagnosis.kinds.error_codes import means_wrong_argument
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.parties import how_to_get_lines, make_party
@@ -75,13 +76,11 @@ _WHY_NOT_EXPORTABLE = {
     "memory-mapping": "Virtual memory is shared with cuMemExportToShareableHandle, and has no IPC "
     "handle. PyTorch's expandable_segments allocates it.",
 }
-# The driver is shutting down, or the context is gone or broken: no fault of this call's.
-_NOT_THE_CALLS_FAULT = {3, 4, 201, *range(700, 712), *range(714, 1000)}
 
 
 def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
-    is_cuda = failure.name.startswith("cu") and not failure.name.startswith("cuFile")
-    if failure.out_of_memory or (is_cuda and failure.result in _NOT_THE_CALLS_FAULT):
+    # Some wrong calls succeed, such as an unmap of nothing.
+    if failure.result and not means_wrong_argument(failure.name, failure.result):
         return None
     is_library = view.stacks[failure.site.stack].is_known_library
     if failure.evidence is None:
