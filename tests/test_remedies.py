@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuleak.diagnosis.catalogue import CATALOGUE
-from gpuleak.diagnosis.model import Party
+from gpuleak.diagnosis.model import Party, StackFrame
 from gpuleak.diagnosis.remedies import MCA_PREFIX, find_dangers_in_force, find_remedies
 
 ROOT = Path(__file__).parents[1]
@@ -14,6 +14,8 @@ MPICH_CACHE = "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE"
 MPICH_SIZE = "MPIR_CVAR_CH4_IPC_GPU_CACHE_SIZE=0"
 UCX_LIMIT, UCX_OFF = "UCX_RCACHE_MAX_REGIONS=64", "UCX_RCACHE_ENABLE=n"
 UCX_DIRECT = "UCX_IB_REG_METHODS=direct"
+UCX_IPC = ["UCX_CUDA_IPC_CACHE_MAX_REGIONS=4", "UCX_CUDA_IPC_CACHE=n"]
+PSM3 = ["PSM3_CUDA_MEMCACHE_SIZE=4", "PSM3_CUDA_MEMCACHE_ENABLED=0"]
 FABRIC_LIMITS = ["FI_MR_CACHE_MAX_COUNT=16", "FI_EFA_MR_MAX_CACHED_COUNT=16"]
 PSM2 = ["PSM2_CUDA_MEMCACHE_SIZE=4", "PSM2_CUDA_MEMCACHE_ENABLED=0"]
 EXPANDABLE = "expandable_segments:True"
@@ -36,6 +38,11 @@ def remedies(library, version, holds, **settings):
         ("MPICH", "4.2.0", "ipc-mapping", [f"{MPICH_CACHE}=disabled"]),
         ("MPICH", "5.0.2", "ipc-mapping", [f"{MPICH_CACHE}=disabled"]),
         ("MPICH", "5.1.0a1", "ipc-mapping", [MPICH_SIZE]),
+        ("MVAPICH", "2.3.7-1", "ipc-mapping", ["MV2_CUDA_ENABLE_IPC_CACHE=0"]),
+        ("MVAPICH", "3.0rc", "ipc-mapping", [f"{MPICH_CACHE}=0"]),
+        ("MVAPICH", "4.1", "ipc-mapping", [f"{MPICH_CACHE}=disabled"]),
+        ("UCX", "1.17.0", "memory-mapping", []),
+        ("UCX", "1.18.1", "memory-mapping", UCX_IPC[1:]),
         ("UCX", "1.10.1", "registration", [UCX_DIRECT]),
         ("UCX", "1.11.0", "registration", [UCX_LIMIT, UCX_DIRECT]),
         ("UCX", "1.13.1", "registration", [UCX_LIMIT, UCX_OFF, UCX_DIRECT]),
@@ -92,6 +99,59 @@ def test_pytorch_reads_its_new_variable_only_without_the_old(version, settings, 
     assert bool(remedies("PyTorch", version, "device-memory", **settings)) == (not read_from)
     dangers = find_dangers_in_force(party("PyTorch", version), settings)
     assert [each.partition("=")[0] for each in dangers] == ([read_from] if read_from else [])
+
+
+@pytest.mark.parametrize("holds", ["ipc-mapping", "memory-mapping", "memory-handle", "pool-import"])
+def test_ucx_cache_settings_reach_every_import_and_were_tried_on_one_kind(holds):
+    offered = [(each.setting, each.tried) for each in remedies("UCX", "1.22.0", holds)]
+    assert offered == [(each, holds == "ipc-mapping") for each in UCX_IPC]
+
+
+def test_danger_of_a_setting_with_several_entries_is_told_once():
+    assert len(list(find_dangers_in_force(party("UCX", None), {"UCX_CUDA_IPC_CACHE": "n"}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("library", "function", "module", "settings", "expected"),
+    [
+        ("libfabric", "psm3_cuda_memhandle_acquire", "/lib/libfabric.so.1", {}, PSM3),
+        ("libfabric", "am_cuda_memhandle_acquire", "/lib/libfabric.so.1", {}, PSM3),
+        ("libfabric", None, "/lib/libpsm3-fi.so", {}, PSM3),
+        ("libfabric", None, "/lib/libfabric.so.1", {"FI_PROVIDER": "psm3"}, PSM3),
+        ("libfabric", None, "/psm3/libfabric.so.1", {"FI_PROVIDER": "^psm3"}, FABRIC_LIMITS[:1]),
+        ("UCX", "uct_cuda_copy_mem_alloc", "/lib/libuct_cuda.so.0", {}, []),
+    ],
+)
+def test_settings_go_by_the_part_of_the_library_that_holds(
+    library, function, module, settings, expected
+):
+    holder = Party(
+        library, "1.22", None, (), (StackFrame(function, None, None, module, 1),), None, None
+    )
+    holds = "memory-mapping" if library == "UCX" else "ipc-mapping"
+    assert [each.setting for each in find_remedies(holder, holds, [settings], [])] == expected
+
+
+def test_mvapich_reads_its_own_name_of_the_setting():
+    assert remedies("MVAPICH", "4.1", "ipc-mapping", MVP_CH4_IPC_GPU_HANDLE_CACHE="disabled") == []
+
+
+def test_mvapich_is_told_from_mpich_by_its_own_words_and_keeps_mpichs_ids(programs, trace):
+    ids = set()
+    for file, description, name, release in (
+        ("libmpi.so.0", "MPICH Version:      5.1.0a1", "MPICH", "5.1.0a1"),
+        ("libmpi.so.12", r"MVAPICH2 Version      :\t2.3.7", "MVAPICH", "2.3.7"),
+        ("libmpi.so.0", "MVAPICH Version:        4.1", "MVAPICH", "4.1"),
+    ):
+        library = programs.library(
+            "mocks/mpi_version", f'-DDESCRIPTION="{description}"', output=file
+        )
+        report = trace(programs.build("hazards/calls_probe", str(library))).report
+        (finding,) = report["findings"]
+        assert (finding["holder"]["library"], finding["holder"]["version"]) == (name, release)
+        assert {k: v for k, v in report["versions"].items() if "PICH" in k} == {name: release}
+        ids.add(finding["id"])
+    assert len(ids) == 1
 
 
 def test_docs_list_every_setting():

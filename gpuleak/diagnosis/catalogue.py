@@ -28,11 +28,38 @@ class Entry(NamedTuple):
     new_name: str | None = None
     """A variable that releases from `new_name_since` read when `variable` is unset."""
     new_name_since: Version = ()
+    not_for: str | None = None
+    """A component that it does not reach."""
 
 
 _OFF = ("false", "f", "no", "n", "off", "disabled", "0")
 _ANY_RELEASE = (10**9,)
 _OPEN_MPI = ((4, 1), (5, 0))
+_UCX_IPC_CACHE = (
+    Entry(
+        "UCX",
+        None,
+        "ipc-mapping",
+        "UCX_CUDA_IPC_CACHE_MAX_REGIONS",
+        "4",
+        "keeps 4 mappings a peer",
+        since=(1, 21),
+        tried_on=((1, 22),),
+        also_in_force=("0", "1", "2", "3"),
+    ),
+    Entry(
+        "UCX",
+        None,
+        "ipc-mapping",
+        "UCX_CUDA_IPC_CACHE",
+        "n",
+        "reopens for each transfer",
+        tried_on=((1, 22),),
+        danger="It crashed UCX releases of 2019 with a double unmap.",
+        dangerous_before=(1, 8),
+        also_in_force=_OFF,
+    ),
+)
 
 CATALOGUE = (
     Entry(
@@ -56,28 +83,16 @@ CATALOGUE = (
         tried_on=_OPEN_MPI,
         also_in_force=_OFF,
     ),
-    Entry(
-        "UCX",
-        None,
-        "ipc-mapping",
-        "UCX_CUDA_IPC_CACHE_MAX_REGIONS",
-        "4",
-        "keeps 4 mappings a peer",
-        since=(1, 21),
-        tried_on=((1, 22),),
-        also_in_force=("0", "1", "2", "3"),
-    ),
-    Entry(
-        "UCX",
-        None,
-        "ipc-mapping",
-        "UCX_CUDA_IPC_CACHE",
-        "n",
-        "reopens for each transfer",
-        tried_on=((1, 22),),
-        danger="It crashed UCX releases of 2019 with a double unmap.",
-        dangerous_before=(1, 8),
-        also_in_force=_OFF,
+    *_UCX_IPC_CACHE,
+    # Imports of virtual and pool memory share that cache. UCX's own buffers are not in it.
+    *(
+        each._replace(
+            holds="memory-mapping memory-handle pool-import",
+            since=max(each.since, (1, 18)),
+            tried_on=(),
+            not_for="cuda_copy",
+        )
+        for each in _UCX_IPC_CACHE
     ),
     Entry(
         "UCX",
@@ -127,6 +142,7 @@ CATALOGUE = (
         "registers GPU buffers for each use",
         since=(1, 11),
         also_in_force=_OFF,
+        not_for="psm3",
     ),
     Entry(
         "libfabric",
@@ -137,6 +153,7 @@ CATALOGUE = (
         "keeps 16 entries, of any memory",
         since=(1, 8),
         also_in_force=tuple(map(str, range(16))),
+        not_for="psm3",
     ),
     Entry(
         "libfabric",
@@ -147,6 +164,26 @@ CATALOGUE = (
         "keeps 16 entries; only for the efa provider, which ignores FI_MR_CACHE_MAX_COUNT",
         since=(1, 8),
         also_in_force=tuple(map(str, range(1, 16))),  # 0 asks for the adapter's own limit
+        not_for="psm3",
+    ),
+    Entry(
+        "libfabric",
+        "psm3",
+        "ipc-mapping",
+        "PSM3_CUDA_MEMCACHE_SIZE",
+        "4",
+        "keeps at most 4 mappings",
+        since=(1, 12),
+        also_in_force=("1", "2"),  # it must be a power of two
+    ),
+    Entry(
+        "libfabric",
+        "psm3",
+        "ipc-mapping",
+        "PSM3_CUDA_MEMCACHE_ENABLED",
+        "0",
+        "reopens for each transfer",
+        since=(1, 12),
     ),
     Entry(
         "MPICH",
@@ -176,6 +213,35 @@ CATALOGUE = (
         "0",
         "reopens for each transfer",
         since=(5, 1),
+    ),
+    Entry(
+        "MVAPICH",
+        None,
+        "ipc-mapping",
+        "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE",
+        "disabled",
+        "reopens for each transfer",
+        since=(4,),
+        new_name="MVP_CH4_IPC_GPU_HANDLE_CACHE",
+    ),
+    Entry(
+        "MVAPICH",
+        None,
+        "ipc-mapping",
+        "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE",
+        "0",
+        "reopens for each transfer; later releases refuse this value",
+        since=(3,),
+        before=(4,),
+    ),
+    Entry(
+        "MVAPICH",
+        None,
+        "ipc-mapping",
+        "MV2_CUDA_ENABLE_IPC_CACHE",
+        "0",
+        "reopens for each transfer",
+        before=(3,),
     ),
     Entry(
         "Cray MPICH",

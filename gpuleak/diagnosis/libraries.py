@@ -92,6 +92,16 @@ def library_of_module(path: str) -> Library | None:
     return library_of(StackFrame(None, None, None, path, 0))
 
 
+DERIVED_FROM = {"MVAPICH": "MPICH"}
+"""Libraries that have another's file names. Finding ids go by the file names."""
+
+
+def as_it_calls_itself(name: str, version: str | None) -> tuple[str, str | None]:
+    """The hook puts a derived library's own name before its release."""
+    own_name, _, release = (version or "").partition(" ")
+    return (own_name, release or None) if DERIVED_FROM.get(own_name) == name else (name, version)
+
+
 POOLING_LIBRARIES = {
     "PyTorch": "torch.cuda.memory._record_memory_history() and _dump_snapshot()",
     "CuPy": "cupy.cuda.memory_hooks.LineProfileHook",

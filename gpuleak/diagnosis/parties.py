@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
+from gpuleak.diagnosis.libraries import as_it_calls_itself
 from gpuleak.diagnosis.model import Party, StackFrame, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.trace.model import Site
@@ -18,9 +19,12 @@ def make_party(
 ) -> Party:
     """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
     stack = view.stacks[example.stack]
+    library, version = as_it_calls_itself(
+        stack.library, view.library_version(example.process, stack.library)
+    )
     return Party(
-        library=stack.library,
-        version=view.library_version(example.process, stack.library),
+        library=library,
+        version=version,
         component=stack.component,
         processes=in_rank_order({each.name(site.process) for each, site in everyone}),
         stack=stack.frames,

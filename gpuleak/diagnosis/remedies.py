@@ -1,5 +1,6 @@
 """Chooses the catalogue's entries that fit a finding, in the form that the launcher takes."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,18 +10,24 @@ from gpuleak.diagnosis.catalogue import CATALOGUE, Entry, Version
 from gpuleak.diagnosis.model import Party, Remedy
 
 MCA_PREFIX = "OMPI_MCA_"
+# These only choose a remedy. As a party's component they would change its finding's id.
+_INNER_COMPONENTS = {
+    "psm3": re.compile(r"psm3|^am_cuda_memhandle"),
+    "cuda_copy": re.compile(r"^uct_cuda_copy_"),
+}
 
 
 def find_remedies(
     holder: Party, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
 ) -> Iterator[Remedy]:
     """`settings` has those of each holding process."""
-    version = _version_of(holder)
+    version, component = _version_of(holder), _component_of(holder, settings[0])
     for entry in CATALOGUE:
         if (
             entry.library == holder.library
             and holds in entry.holds.split()
-            and entry.component in (None, holder.component)
+            and entry.component in (None, component)
+            and not (component and component == entry.not_for)
             and _fits_version(entry, version)
             and not all(_is_in_force(entry, version, each) for each in settings)
         ):
@@ -46,11 +53,24 @@ def is_any_remedy_in_force(holder: Party, holds: str, settings: Mapping[str, str
 
 def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterator[str]:
     version = _version_of(caller)
-    for entry in CATALOGUE:
-        is_at_risk = entry.library == caller.library and version < entry.dangerous_before
-        if is_at_risk and _is_in_force(entry, version, settings):
-            variable = _variable_read(entry, version, settings)
-            yield f"{variable}={entry.value} is in force. {entry.danger}"
+    # A setting may have an entry for each kind of reference.
+    yield from dict.fromkeys(
+        f"{_variable_read(entry, version, settings)}={entry.value} is in force. {entry.danger}"
+        for entry in CATALOGUE
+        if entry.library == caller.library
+        and version < entry.dangerous_before
+        and _is_in_force(entry, version, settings)
+    )
+
+
+def _component_of(holder: Party, settings: Mapping[str, str]) -> str | None:
+    names = [os.path.basename(e.module or "") for e in holder.stack]
+    names += (each.function or "" for each in holder.stack)
+    # A stripped libfabric does not show its provider in a stack.
+    if holder.library == "libfabric" and settings.get("FI_PROVIDER", "").lower() == "psm3":
+        return "psm3"
+    found = (name for name, sign in _INNER_COMPONENTS.items() if any(map(sign.search, names)))
+    return holder.component or next(found, None)
 
 
 def _version_of(party: Party) -> Version:

@@ -55,17 +55,23 @@ static void add_identity(const struct module *module, const char *path) {
     add_fingerprint(path);
 }
 
-/* From 4.1 MPICH hides its constant. The standard allows this call at any time, in any thread. */
-static const char *mpich_version(const struct module *module) {
-    static const char title[] = "MPICH Version:";
+/* From 4.1 MPICH hides its constant, and MVAPICH has MPICH's file names, so its release is given
+ * with its name. The standard allows this call at any time, in any thread. */
+static bool read_mpich_version(const struct module *module, char *into, size_t size) {
     static char text[8192];
     int (*describe)(char *, int *) = symbol_in(module, "PMPI_Get_library_version");
     int length = 0;
-    if (!(module_is_named(module, "libmpi.so.12") || module_is_named(module, "libmpich")) ||
-        !describe || describe(text, &length) || strncmp(text, title, strlen(title)) != 0)
-        return NULL;
+    if (!(module_is_named(module, "libmpi.so.12") || module_is_named(module, "libmpi.so.0") ||
+          module_is_named(module, "libmpich")) ||
+        !describe || describe(text, &length))
+        return false;
     text[strcspn(text, "\n")] = 0;
-    return text + strlen(title) + strspn(text + strlen(title), " \t");
+    const char *colon = strchr(text, ':');
+    bool is_mvapich = !strncmp(text, "MVAPICH", strlen("MVAPICH"));
+    if (!colon || !(is_mvapich || !strncmp(text, "MPICH Version", strlen("MPICH Version"))))
+        return false;
+    snprintf(into, size, "%s%s", is_mvapich ? "MVAPICH " : "", colon + strspn(colon, ": \t"));
+    return true;
 }
 
 /* File names give only ABI numbers. These constants and functions give the release, and need no
@@ -73,10 +79,11 @@ static const char *mpich_version(const struct module *module) {
 static void read_version(const struct module *module, char *into, size_t size) {
     static const char *const constants[] = {"ompi_version_string", "opal_version_string",
                                             "MPII_Version_string"};
+    if (read_mpich_version(module, into, size))
+        return;
     const char *text = NULL;
     for (size_t index = 0; !text && index < COUNT_OF(constants); index++)
         text = symbol_in(module, constants[index]);
-    text = text ? text : mpich_version(module);
     const char *(*ucx)(void) = symbol_in(module, "ucp_get_version_string");
     uint32_t (*fabric)(void) = symbol_in(module, "fi_version");
     int (*nccl)(int *) = symbol_in(module, "ncclGetVersion");
