@@ -132,3 +132,18 @@ def test_redaction_removes_names_and_paths_and_keeps_the_finding(route):
     assert "stale_import.c" in text
     for secret in ("ada", "secret", "login7", "other9", "lab.example", "/src", "password", "5151"):
         assert secret not in text.replace("unreadable", "")
+
+
+@pytest.mark.parametrize(
+    ("words", "start", "notice"),
+    [
+        ("-o r.xml", "SIMULATED", "check --junit"),
+        ("-o r.json.gz", "SIMULATED", "as plain text"),
+        ("-o r.txt", "SIMULATED", ""),
+        ("--format csv -o r.xml", "id,", ""),
+    ],
+)
+def test_ending_that_names_no_format_gets_text_and_a_word_about_it(words, start, notice):
+    done = gpuleak("report", SAMPLE, *words.split())
+    assert (done.returncode, notice in done.stderr, bool(done.stderr)) == (0, True, bool(notice))
+    assert Path(words.split()[-1]).read_text().startswith(start)

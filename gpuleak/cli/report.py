@@ -9,7 +9,13 @@ from gpuleak.errors import GpuleakError
 from gpuleak.units import parse_ranges
 
 _FORMATS = ("text", "json", "html", "markdown", "csv", "perfetto")
-_ENDINGS = {".json": "json", ".html": "html", ".md": "markdown", ".csv": "csv"}
+_ENDINGS = {
+    **dict.fromkeys(("", ".txt", ".text", ".log", ".out"), "text"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+    ".json": "json",
+    ".csv": "csv",
+}
 
 
 @click.command()
@@ -25,7 +31,7 @@ _ENDINGS = {".json": "json", ".html": "html", ".md": "markdown", ".csv": "csv"}
 @common.to_option
 @click.option("--rank", "ranks", multiple=True, metavar="RANKS", help="Such as 0-3,7.")
 @click.option("--device", "devices", multiple=True, metavar="DEVICE", help="A position or a UUID.")
-@click.option("--redact", is_flag=True, help="Leave out host names, user names and paths.")
+@click.option("--redact", is_flag=True, help="Leave out names, paths and arguments' values.")
 @common.verbose_option
 def report(
     trace: Path,
@@ -61,7 +67,8 @@ def report(
         diagnosis = diagnose(recorded, Selection(start, end, numbers, names))
 
     output = None if str(output) == "-" else output
-    form = form or _ENDINGS.get(output.suffix.lower() if output else "", "text")
+    ending = output.suffix.lower() if output and not form else ""
+    form = form or _ENDINGS.get(ending, "text")
     if form == "text" and output is None:
         with common.unless_closed(sys.stdout):
             write_text(diagnosis, sys.stdout, verbose)
@@ -73,6 +80,13 @@ def report(
         WRITERS[form](diagnosis, text)
     if output:
         save_report(text.getvalue().encode(), output)
+        if ending not in _ENDINGS:
+            common.say(
+                f"wrote {output} as plain text, because {ending} names no format. "
+                f"--format takes {', '.join(_FORMATS)}."
+                + " For JUnit XML, use `gpuleak check --junit`."
+                * (ending == ".xml")
+            )
     else:
         with common.unless_closed(sys.stdout):
             sys.stdout.buffer.write(text.getvalue().encode())
