@@ -59,16 +59,17 @@ def log_safe(line: str) -> str:
 
 _NUMBER = r"(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d[\d_]{0,24}\.?\d*|\.\d+)(e[+-]?\d{1,2})?"
 _SECONDS = {
-    "ms": 1e-3,
-    "": 1,
-    "s": 1,
-    "sec": 1,
-    "m": 60,
-    "min": 60,
-    "h": 3600,
-    "hour": 3600,
-    "d": 86400,
-}
+    spelling: seconds
+    for seconds, spellings in (
+        (1e-3, "ms msec msecs millisecond milliseconds"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (7 * 86400, "w wk wks week weeks"),
+    )
+    for spelling in spellings.split()
+} | {"": 1}
 
 
 def _split(text: str) -> tuple[float, str] | None:
@@ -79,8 +80,16 @@ def _split(text: str) -> tuple[float, str] | None:
 
 
 def parse_seconds(text: str) -> float | None:
-    parts = _split(text)
-    return parts[0] * _SECONDS[parts[1]] if parts and parts[1] in _SECONDS else None
+    """From such as 90, 2 minutes or 1h30m."""
+    terms = [text] if _split(text) else re.split(r"(?<=[a-z])\s*(?=\d)", text.lower())
+    total = 0.0
+    for term in terms:
+        parts = _split(term)
+        # The 30 of 1h30 is not seconds.
+        if parts is None or parts[1] not in _SECONDS or (len(terms) > 1 and not parts[1]):
+            return None
+        total += parts[0] * _SECONDS[parts[1]]
+    return total
 
 
 def parse_bytes(text: str) -> int | None:
@@ -94,10 +103,15 @@ def parse_bytes(text: str) -> int | None:
 
 
 def parse_rate(text: str) -> float | None:
-    """Bytes a second, from such as 10MiB/s or 1GiB/h."""
-    size, _, per = text.partition("/")
-    size_bytes, seconds = parse_bytes(size), parse_seconds(f"1{per.strip()}")
+    """Bytes a second, from such as 10MiB/s, 1GiB per day or 1GiB/12h."""
+    size, period = _split_rate(text)
+    size_bytes, seconds = parse_bytes(size), _SECONDS.get(period.lower()) or parse_seconds(period)
     return None if size_bytes is None or not seconds else size_bytes / seconds
+
+
+def _split_rate(text: str) -> tuple[str, str]:
+    size, _, period = re.sub(r"(?i)\sper\s", "/", text).partition("/")
+    return size, period.strip()
 
 
 def parse_ranges(text: str) -> frozenset[int] | None:
@@ -115,8 +129,21 @@ def parse_count(text: str) -> int | None:
     return int(parts[0]) if parts and not parts[1] and parts[0].is_integer() else None
 
 
-def nearest_size(text: str) -> str:
-    """A valid size that looks like a mistyped one."""
-    number = re.search(r"\d+([.,]\d+)?", text)
-    unit = re.search(r"\d\s*([kmgt])", text, re.I)
-    return f"{number[0].replace(',', '.') if number else 64}{unit[1].upper() if unit else 'M'}iB"
+def nearest_size(text: str) -> str | None:
+    """The valid size that a mistyped one means, if that is beyond doubt."""
+    match = re.fullmatch(r"(\d{1,24}(?:\.\d+|,\d\d?)?)\s*([a-z]*)", text.strip(), re.I | re.ASCII)
+    if match is None:
+        return None
+    number, unit = match[1].replace(",", "."), match[2]
+    if re.fullmatch(r"[kmgt](bi|ibs)|(meg|gig)s?|(ki|me|gi|te)bibytes?", unit, re.I):
+        unit = f"{unit[0].upper()}iB"
+    elif re.fullmatch(r"[kmgt]bs|(kilo|mega|giga|tera)bytes?", unit, re.I):
+        unit = f"{unit[0].upper()}B"
+    return None if parse_bytes(number + unit) is None else number + unit
+
+
+def nearest_rate(text: str) -> str | None:
+    """Likewise. Its period is never guessed."""
+    size, period = _split_rate(text)
+    rate = f"{nearest_size(size)}/{period or 's'}"
+    return None if parse_rate(rate) is None else rate

@@ -14,9 +14,11 @@ from support.recorded import RECORDED, edited_sample
 from gpuleak import GpuleakError, load
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate import rule
-from gpuleak.units import parse_bytes, parse_rate
+from gpuleak.diagnosis.suppressions import parse_suppressions
+from gpuleak.reports.presentation import present
+from gpuleak.units import parse_bytes, parse_rate, parse_seconds
 from gpuleak.workflows.reducer import Reducer
-from gpuleak.workflows.settings import load_policy
+from gpuleak.workflows.settings import load_policy, parse_budget
 
 SAMPLE = RECORDED / "format-1.json"
 """Leaks 320 MiB in 40 mappings, held in the function `import`."""
@@ -125,6 +127,16 @@ def test_baseline_and_diff_survive_a_rebuild_and_notice_growth(programs, trace):
         ("leak:^build", 1),
         ("leak:^import*import$", 1),
         ("misuse:import", 1),
+        ("leak:^import$  # until the next release", 0),
+        ("leak:other # import", 1),
+        ("leak:stale_import.c:25", 0),
+        ("leak:cases/stale_import.c:25\t# why", 0),
+        ("leak:stale_*.c:25", 0),
+        ("leak:stale_import.c:2", 1),
+        ("leak:stale_import.c:26", 1),
+        ("leak:import stale_import.c:25", 1),
+        ("leak:25", 1),
+        ("leak:pid 9195", 1),
     ],
 )
 def test_suppression_patterns(line, expected):
@@ -217,3 +229,115 @@ def test_budget_for_each_step_covers_nothing_without_marks():
 def test_growth_budget_fails_a_run_whose_leak_is_excused():
     done = gpuleak("check", SAMPLE, "--max-bytes", "1G", "--max-growth", "100MiB")
     assert (done.returncode, "over the budget of 100 MiB" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("90", 90),
+        ("1e3ms", 1),
+        ("2 Minutes", 120),
+        ("3hrs", 3 * 3600),
+        ("1 day", 86400),
+        ("2weeks", 14 * 86400),
+        ("1h30m", 5400),
+        ("1 min 30 secs", 90),
+        *((text, None) for text in ("", "1h30", "1 month", "h", "step:10", "-1s")),
+    ],
+)
+def test_durations_as_people_type_them(text, seconds):
+    assert parse_seconds(text) == seconds
+
+
+@pytest.mark.parametrize(
+    "text", ["1GiB/day", "1 GiB per Day", "7GiB/week", "1GiB/24h", "2G/2 days"]
+)
+def test_rate_over_a_longer_period(text):
+    assert parse_rate(text) == pytest.approx(1024 * MIB / 86400)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("max-rate", "1,5 Gigs/day", "Did you mean `1.5GiB/day`?"),
+        ("max-bytes", "1,5GB", "Did you mean `1.5GB`?"),
+        ("max-bytes", "2 gigabytes", "Did you mean `2GB`?"),
+        ("max-rate", "1GiB/month", "day or week"),
+        ("max-rate", "1GiB/0s", "day or week"),
+        ("max-rate", "2MiB/step", "max-bytes-per-step"),
+        ("max-bytes", "1GiB/day", "goes in max-rate"),
+        *(("max-bytes", e, "KiB, MiB") for e in ("-1M", "1PiB", "5%", "1,500 Gigs", "8 megabits")),
+        ("max-count", "1k", "whole number"),
+    ],
+)
+def test_hint_never_changes_the_meaning(name, text, advice):
+    with pytest.raises(GpuleakError) as caught:
+        parse_budget(name, text, "here")
+    assert advice in str(caught.value)
+    assert ("Did you mean" in str(caught.value)) == ("Did you mean" in advice)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "max_count", "warning"),
+    [
+        ("gpuleak.toml", "max-count = 1\n[tool.gpuleak]\nmax-bytes = 5", 1, ""),
+        ("gpuleak.toml", "max-count = 1\n[tool.gpuleak]\nmax_count = 2", 2, ":1: max-count is ign"),
+        ("gpuleak.toml", "\nmax-cont = 1\n[tool.gpuleak]", None, ":2: `max-cont` is ignored"),
+        ("gpuleak.toml", "[tool.other]\nmax-count = 1\n[tool.gpuleak]", None, ""),
+        ("pyproject.toml", "max-count = 1\n[tool.gpuleak]", None, ":1: `max-count` is ignored"),
+        ("pyproject.toml", "[gpuleak]\nmax-count = 1", None, ":1: `gpuleak` is ignored"),
+        ("pyproject.toml", '[ "tool" . "gpuleak" ]\nmax-count = 1', 1, ""),
+        ("pyproject.toml", "tool = { gpuleak = { max-count = 1 } }", 1, ""),
+        ("pyproject.toml", "[tool.other\n", None, ""),
+    ],
+)
+def test_each_key_is_read_or_said_to_be_ignored(capsys, name, content, max_count, warning):
+    Path(name).write_text(content)
+    assert load_policy({}).max_count == max_count
+    said = capsys.readouterr().err
+    assert (warning in said, bool(said)) == (True, bool(warning))
+
+
+def test_dependency_on_gpuleak_does_not_hide_the_settings_above(monkeypatch):
+    Path(".git").mkdir()
+    Path("gpuleak.toml").write_text("max-count = 1")
+    Path("journals/pyproject.toml").write_text('[tool.poetry.dependencies]\ngpuleak = "*"')
+    monkeypatch.chdir("journals")
+    assert load_policy({}).max_count == 1
+
+
+def test_mistakes_line_is_not_that_of_a_namesake():
+    Path("pyproject.toml").write_text(
+        '# [tool.gpuleak]\n[tool.other]\nbaseline = "x"\n[tool.gpuleak]\nbaseline = 3'
+    )
+    with pytest.raises(GpuleakError, match=r"pyproject\.toml:5: "):
+        load_policy({})
+
+
+@pytest.mark.parametrize("line", ["leaky.c:5", "leaks::add"])
+def test_pattern_without_a_type_is_not_taken_for_a_misspelt_type(line):
+    with pytest.raises(GpuleakError, match=f"Did you mean `leak:{line}`"):
+        list(parse_suppressions(line, "supp"))
+
+
+@pytest.mark.parametrize(
+    "name", ["format-1.json", *(f"{e}.json.gz" for e in ("ucx-random", "openmpi4-stripped"))]
+)
+def test_every_place_and_holder_that_a_report_prints_suppresses_when_pasted(name):
+    diagnosis = load(RECORDED / name)
+    finding, shown = diagnosis.findings[0], present(diagnosis).findings[0]
+    rows = [(label, text) for label, text in shown.facts if label.endswith(" by")]
+    printed = [text for _, text in rows] + [f"{label}    {text}" for label, text in rows]
+    printed += (text.rpartition("  ")[2] for _, text in rows)
+    printed += (text.split("  ")[1].partition(",")[0] for _, text in rows)
+    printed += [shown.brief.rpartition(": ")[2], *(e.text for s in shown.stacks for e in s.frames)]
+    assert len(rows) == 2
+    suppressions = parse_suppressions("\n".join(f"leak:{each}" for each in printed), "supp")
+    assert [each.pattern for each in suppressions if not each.covers(finding)] == []
+
+
+def test_suppression_of_mpich_goes_on_covering_mvapich():
+    (finding,) = load(SAMPLE).findings
+    finding = replace(finding, holder=replace(finding.holder, library="MVAPICH"))
+    suppressions = parse_suppressions("leak:^MPICH$\nleak:MVAPICH", "supp")
+    assert [each.covers(finding) for each in suppressions] == [True, True]

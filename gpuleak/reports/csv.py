@@ -4,6 +4,7 @@ import csv
 from typing import TextIO
 
 from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, Party
+from gpuleak.diagnosis.spelling import library
 from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
 from gpuleak.units import inert
@@ -28,7 +29,7 @@ def _party(party: Party | None) -> tuple[object, ...]:
     if party is None:
         return (None,) * len(_PARTY)
     place = (party.site.function, party.site.file, party.site.line) if party.site else (None,) * 3
-    return wording.library(party), wording.processes(party.processes), *place
+    return library(party), wording.processes(party.processes), *place
 
 
 def _row(each: Finding) -> tuple[object, ...]:

@@ -18,6 +18,7 @@ from gpuleak.diagnosis.model import (
     StackFrame,
 )
 from gpuleak.diagnosis.remedies import is_any_remedy_in_force
+from gpuleak.diagnosis.spelling import stack_line
 from gpuleak.reports import wording
 from gpuleak.reports.headline import run_headline, total
 from gpuleak.reports.model import (
@@ -104,7 +105,7 @@ def _finding(number: int, finding: Finding, diagnosis: Diagnosis) -> ShownFindin
 
 
 def _stack(title: str, frames: Sequence[StackFrame], site: StackFrame | None) -> Stack:
-    return Stack(title, tuple(Frame(wording.stack_line(e), e.source, e == site) for e in frames))
+    return Stack(title, tuple(Frame(stack_line(e), e.source, e == site) for e in frames))
 
 
 def _stacks(finding: Finding) -> Iterator[Stack]:

@@ -17,8 +17,15 @@ from gpuleak.diagnosis.model import (
     ProcessName,
     Release,
     Remedy,
-    StackFrame,
 )
+from gpuleak.diagnosis.spelling import (
+    is_own_code,
+    library,
+    library_and_place,
+    position,
+    short_function,
+)
+from gpuleak.diagnosis.spelling import place as place
 from gpuleak.units import format_bytes, format_duration, format_exit, format_ranges
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
@@ -69,61 +76,10 @@ def processes(names: Sequence[ProcessName]) -> str:
     return " and ".join(parts)
 
 
-def position(frame: StackFrame) -> str:
-    if frame.file and frame.line:
-        return f"{os.path.basename(frame.file)}:{frame.line}"
-    return f"{os.path.basename(frame.module or '?')}+{frame.offset or 0:#x}"
-
-
-def short_function(name: str) -> str:
-    """A C++ name without its parameters."""
-    head = name.replace("(anonymous namespace)::", "").partition("(")[0] or name
-    return head if len(head) <= 60 else f"{head[:57]}..."
-
-
-def place(frame: StackFrame | None) -> str:
-    if frame is None:
-        return ""
-    return (
-        f"{short_function(frame.function)}  {position(frame)}"
-        if frame.function
-        else position(frame)
-    )
-
-
-def stack_line(frame: StackFrame) -> str:
-    where = f"{frame.file}:{frame.line}" if frame.file and frame.line else ""
-    module = (
-        ""
-        if frame.offset is None
-        else f"({os.path.basename(frame.module or '?')}+{frame.offset:#x})"
-    )
-    return "  ".join(filter(None, (frame.function, where, module)))
-
-
-def library(party: Party) -> str:
-    return " ".join(filter(None, (party.library, party.version, party.component)))
-
-
-def _is_own_code(party: Party) -> bool:
-    site = party.site
-    return site is not None and os.path.basename(site.module or site.file or "") == party.library
-
-
 def holding(party: Party) -> str:
-    """The library that holds, and the user's line that led there."""
-    site = party.site
     if not party.stack and party.library in ("unknown", ""):
         return processes(party.processes)
-    if _is_own_code(party):
-        return f"{processes(party.processes)}  {place(site)}"
-    text = f"{processes(party.processes)}  {library(party)}".rstrip()
-    if site is None:
-        return text
-    # What a line of Python calls first is as often a decorator as the function that it names.
-    if party.through and not site.is_python:
-        return f"{text}, under {short_function(party.through)}  {position(site)}"
-    return f"{text}, from {place(site)}"
+    return f"{processes(party.processes)}  {library_and_place(party)}".rstrip()
 
 
 def brief(finding: Finding) -> str:
@@ -132,7 +88,7 @@ def brief(finding: Finding) -> str:
     is_named = holder.library in finding.summary or not holder.stack
     if site is None:
         return finding.summary if is_named else f"{finding.summary}: {holder.library}"
-    if is_named or _is_own_code(holder):
+    if is_named or is_own_code(holder):
         return f"{finding.summary}: {place(site)}"
     return f"{finding.summary}: {holder.library}  {position(site)}"
 

@@ -1,6 +1,8 @@
 """The settings of `check`, from gpuleak.toml or pyproject.toml and from the command line."""
 
+import contextlib
 import difflib
+import itertools
 import math
 import re
 import sys
@@ -15,7 +17,7 @@ from gpuleak.diagnosis.suppressions import parse_suppressions
 from gpuleak.errors import GpuleakError
 from gpuleak.files import read_text
 from gpuleak.trace.reader import read_trace
-from gpuleak.units import nearest_size, parse_bytes, parse_count, parse_rate
+from gpuleak.units import log_safe, nearest_rate, nearest_size, parse_bytes, parse_count, parse_rate
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -34,6 +36,10 @@ _BUDGETS: dict[str, Callable[[str], float | None]] = {
     "max-bytes-per-rank": parse_bytes,
 }
 _NAMES = (*_BUDGETS, "baseline", "suppressions")
+_TABLE = ("tool", "gpuleak")
+_MOST_MENTIONS = 50
+
+_Keys = tuple[str, ...]
 
 
 class _Setting(NamedTuple):
@@ -50,7 +56,7 @@ def load_policy(
     A baseline is narrowed to `selection`, as the run that it is compared with.
     """
     file = file or _find_file()
-    settings = dict(_read_file(file)) if file else {}
+    settings = _read_file(file) if file else {}
     for key, value in options.items():
         name = key.replace("_", "-")
         if value not in (None, ()):
@@ -77,10 +83,23 @@ def parse_budget(name: str, value: object, origin: str) -> float:
         return value
     if isinstance(value, str) and (parsed := _BUDGETS[name](value)) is not None:
         return parsed
-    example = (
-        "100" if name.endswith("-count") else nearest_size(str(value)) + "/s" * (name == "max-rate")
-    )
-    raise GpuleakError(f"{origin}: `{value}` is not a valid {name}. Did you mean `{example}`?")
+    raise GpuleakError(f"{origin}: `{value}` is not a valid {name}. {_advice(name, str(value))}")
+
+
+def _advice(name: str, text: str) -> str:
+    """A correction is offered only where it means what was written."""
+    if name.endswith("-count"):
+        return "Write a whole number, such as 100."
+    is_rate = name == "max-rate"
+    if meant := nearest_rate(text) if is_rate else nearest_size(text):
+        return f"Did you mean `{meant}`?"
+    if text.lower().rstrip("s ").endswith(("step", "iteration")):
+        return "For each step, give max-bytes-per-step a size alone."
+    if is_rate:
+        return "Write a size, a slash and one of s, min, h, day or week."
+    if nearest_rate(text):
+        return "It takes a size. A rate goes in max-rate."
+    return "Write a number that is not negative, and one of B, KiB, MiB, GiB or TiB."
 
 
 def _paths(setting: _Setting | None) -> list[Path]:
@@ -100,14 +119,22 @@ def _find_file() -> Path | None:
         own, shared = folder / "gpuleak.toml", folder / "pyproject.toml"
         if own.is_file():
             return own
-        if shared.is_file() and re.search(
-            r"^\s*\[?\s*(tool\.)?gpuleak\s*[\].=]", read_text(shared), re.M
-        ):
+        if shared.is_file() and _has_settings(shared):
             return shared
     return None
 
 
-def _read_file(path: Path) -> Iterator[tuple[str, _Setting]]:
+def _has_settings(pyproject: Path) -> bool:
+    text = read_text(pyproject)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError):
+        # Reading it then says what is wrong. Other tools' mistakes are their own business.
+        return "tool.gpuleak" in text
+    return "gpuleak" in document or _find(document, _TABLE) is not None
+
+
+def _read_file(path: Path) -> dict[str, _Setting]:
     text = read_text(path)
     try:
         document = tomllib.loads(text)
@@ -117,23 +144,55 @@ def _read_file(path: Path) -> Iterator[tuple[str, _Setting]]:
             f"{path}:{line[1] if line else text.count(chr(10)) + 1}: not valid TOML ({error}). "
             'A setting looks like max-bytes = "64MiB", with the quotes.'
         ) from None
-    tools = document.get("tool")
-    table = tools.get("gpuleak") if isinstance(tools, dict) else None
-    if table is None:
-        table = {} if path.name == "pyproject.toml" else document
-    if not isinstance(table, dict):
+    settings: dict[str, _Setting] = {}
+    for keys, is_read in _keys_meant_for_us(path, document):
+        key, name = keys[-1], _name_of(keys[-1])
+        origin = _origin(path, text, keys)
+        if not is_read:
+            _warn(f"{origin}: `{key}` is ignored. Settings go under [tool.gpuleak].")
+        elif name in _NAMES:
+            if name in settings:
+                _warn(f"{settings[name].origin}: {name} is ignored, because {origin} sets it too.")
+            settings[name] = _Setting(_find(document, keys), origin, path.parent)
+        else:
+            nearest = difflib.get_close_matches(name, _NAMES, 1)
+            advice = f"Did you mean `{nearest[0]}`?" if nearest else f"Use {', '.join(_NAMES)}."
+            raise GpuleakError(f"{origin}: there is no setting `{key}`. {advice}")
+    return settings
+
+
+def _keys_meant_for_us(path: Path, document: dict[str, Any]) -> Iterator[tuple[_Keys, bool]]:
+    """Each with whether it is read. Outside [tool.gpuleak], a file may be other tools' too."""
+    table, is_shared = _find(document, _TABLE), path.name == "pyproject.toml"
+    if not isinstance(table, dict | None):
         raise GpuleakError(f"{path}: tool.gpuleak is not a table. Write [tool.gpuleak].")
-    for key, value in table.items():
-        name, origin = key.lower().replace("_", "-"), f"{path}:{_line_of(key, text)}"
-        if name not in _NAMES:
-            nearest = difflib.get_close_matches(name, _NAMES, 1, 0)[0]
-            raise GpuleakError(f"{origin}: there is no setting `{key}`. Did you mean `{nearest}`?")
-        yield name, _Setting(value, origin, path.parent)
+    for key, value in document.items():
+        if not is_shared and (table is None or _name_of(key) in _NAMES):
+            yield (key,), True
+        elif key == "gpuleak" or not isinstance(value, dict):
+            yield (key,), False
+    yield from (((*_TABLE, key), True) for key in table or ())
 
 
-def _line_of(key: str, text: str) -> int:
-    start = max(text.find("[tool.gpuleak"), 0)
-    match = re.compile(rf"""^[^#\n]*?(?<![\w-]){re.escape(key)}["']?\s*[=\].]""", re.M).search(
-        text, start
-    )
-    return text.count("\n", 0, match.start() if match else start) + 1
+def _name_of(key: str) -> str:
+    return key.lower().replace("_", "-")
+
+
+def _find(value: object, keys: _Keys) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _origin(path: Path, text: str, keys: _Keys) -> str:
+    """The parser gives no positions, but a key is where changing its name makes it vanish."""
+    mentions = re.finditer(rf"(?<![\w-]){re.escape(keys[-1])}(?![\w-])", text)
+    for at in (each.start() for each in itertools.islice(mentions, _MOST_MENTIONS)):
+        with contextlib.suppress(ValueError, RecursionError):
+            if _find(tomllib.loads(f"{text[:at]}_{text[at:]}"), keys) is None:
+                return f"{path}:{text.count(chr(10), 0, at) + 1}"
+    return str(path)
+
+
+def _warn(message: str) -> None:
+    print(log_safe(f"gpuleak: {message}"), file=sys.stderr)
