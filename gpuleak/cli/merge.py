@@ -13,7 +13,7 @@ def merge(parts: tuple[Path, ...], output: Path) -> None:
     """Join the nodes' parts of a job into one trace.
 
     A PART is a folder TRACE.JOB.parts, a file from one, or one node's whole trace, such as attach
-    and recover write. They are left as they are.
+    and recover write. They are left as they are. To compare two times or runs, use diff.
     """
     from gpuleak.workflows.merge import merge_files
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from gpuleak.errors import GpuleakError
 from gpuleak.files import is_stream
 from gpuleak.trace.merging import identity_of, merge_traces
 from gpuleak.trace.model import Gap, Trace
+from gpuleak.trace.overlap import Overlaps
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.parts import Parts, read_parts
@@ -29,9 +31,11 @@ def merge_files(paths: Sequence[Path], output: Path, say: Say) -> Trace:
     """Each path is a part, a trace, or a folder of them. None is changed."""
     files = [file for path in paths for file in _files_in(path)]
     require_writable(output)
+    commands: dict[str, Path] = {}
 
     def of_one_job() -> Iterator[Trace]:
         seen: dict[str, Path] = {}
+        overlaps = Overlaps()
         for path in files:
             trace = read_trace(path)
             if trace.job:
@@ -39,12 +43,26 @@ def merge_files(paths: Sequence[Path], output: Path, say: Say) -> Trace:
             if len(seen) > 1:
                 one, other = seen.values()
                 raise GpuleakError(f"{one} and {other} are of different jobs. Name one job's.")
-            yield trace
+            # One job's ranks may run different programs.
+            if not trace.job or seen[trace.job] == path:
+                commands.setdefault(_without_ranks(trace.command), path)
+            yield overlaps.admit(trace, str(path))
 
     with progress(f"merging {len(files)} parts", say):
         merged = merge_traces(of_one_job(), len(files))
+    if len(commands) > 1:
+        one, other, *_ = commands.values()
+        say(
+            f"{one} and {other} are of different commands, and were added up as one job. "
+            "To compare two runs, use `gpuleak diff`."
+        )
     save_trace(merged, output, say)
     return merged
+
+
+def _without_ranks(command: Sequence[str]) -> str:
+    """The nodes of one job differ in options such as --node-rank."""
+    return re.sub(r"(?i)(?<=rank)[ =]\d+", "", shlex.join(command))
 
 
 def _files_in(path: Path) -> list[Path]:
