@@ -14,7 +14,7 @@ from gpuleak.units import inert
 _COMMENT = re.compile(r"(^|\s)#.*")
 # What a report puts before a holder. The next run's ranks and pids may differ.
 _LABEL_AND_PROCESSES = re.compile(
-    r"([A-Z][a-z]+ by )?((and )?(ranks? [\d,-]+|pids? \d+(, \d+)*|\d+ more) )*"
+    r"([A-Z][a-z]+ (by|at|used) )?((and )?(ranks? [\d,-]+|pids? \d+(, \d+)*|\d+ more) )*"
 )
 
 
