@@ -11,9 +11,10 @@ from gpuleak.cli import common
     "-o", "--output", type=common.PATH, metavar="TRACE", default="redacted.json", show_default=True
 )
 def redact(trace: Path, output: Path) -> None:
-    """Copy a trace without host names, user names, paths or source lines.
+    """Copy a trace without host names, user names, paths, source lines or arguments' values.
 
-    Function names and the command's other arguments stay, so read them before you share it.
+    The names of programs, options, files, functions and marks stay, as do short numbers and
+    library settings. Read them before you share it.
     """
     from gpuleak.trace import redaction
     from gpuleak.trace.reader import read_trace

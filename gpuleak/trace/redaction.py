@@ -1,4 +1,4 @@
-"""A copy of a trace without host names, user names and paths."""
+"""A copy of a trace without host names, user names, paths and arguments' values."""
 
 import getpass
 import re
@@ -6,32 +6,24 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gpuleak.trace.model import Node, Trace
+from gpuleak.trace.command_redaction import HIDDEN, CommandRedactor, setting_value
+from gpuleak.trace.model import Frame, Node, Trace
 
 # What tells a library's file from the user's own has to stay.
 _TELLING = re.compile(
     r".*(/(?:site|dist)-packages/|/lib(?:64)?/python3\.\d+t?/|/include/c\+\+/)(.*)", re.S
 )
 _HOME = re.compile(r"/(?:home\d*|[uU]sers?|u|scratch|pytest-of)[/-]([\w.-]+)")
-_PATH = re.compile(r"""(?:[^\s=:,'"/]*/)+(?=[^\s/]|$|\s)""")
-_HOST_OPTIONS = (
-    "-H",
-    "-host",
-    "--host",
-    "-hosts",
-    "--hosts",
-    "-w",
-    "--nodelist",
-    "--master_addr",
-    "--master-addr",
-    "--rdzv_endpoint",
-    "--rdzv-endpoint",
-)
+_CLAUSE_END = re.compile(r"[.,:;](?= |$)| \(|\)(?=[.,:; ]|$)|$")
+_SLASH = re.compile(r"(?<!\bInput)/")
+# Clang names a lambda or an unnamed type after its file.
+_FOLDER_IN_NAME = re.compile(r"(?<= at )[^<>]*?/(?=[^/]*:\d)")
 
 
 class _Redactor:
     def __init__(self, trace: Trace) -> None:
         paths = [each.path for each in trace.modules] + [each.file or "" for each in trace.frames]
+        self._command = trace.command
         users = {match[1] for path in (*paths, *trace.command) for match in _HOME.finditer(path)}
         with suppress(OSError, KeyError):
             users.add(getpass.getuser())
@@ -45,7 +37,25 @@ class _Redactor:
         return self._pattern.sub(lambda match: self._names[match[0]], text)
 
     def text(self, text: str) -> str:
-        return self.words(_PATH.sub("", text))
+        """Paths may have spaces, so all goes from the first to the end of the last's clause."""
+        for word in self._command:
+            # Such a message is about a program, and its name is worth keeping.
+            if "/" in word and text.startswith(f"{word} is "):
+                text = word.rpartition("/")[2] + text.removeprefix(word)
+        slashes = [each.start() for each in _SLASH.finditer(text)]
+        if not slashes:
+            return self.words(text)
+        head = text[: slashes[0]]
+        # A relative path may start at any word.
+        if not head.endswith((" ", "`", "(")):
+            head = "".join(head.rpartition(": ")[:2])
+        end = _CLAUSE_END.search(text, slashes[-1])
+        return self.words(head + HIDDEN + text[end.start() if end else len(text) :])
+
+    def mark(self, name: str) -> str:
+        """A name such as train/step is no path."""
+        is_grouped = re.fullmatch(r"\w+/\w+( end)?", name)
+        return self.words(name.partition("/")[2]) if is_grouped else self.text(name)
 
     def path(self, path: str) -> str:
         if path.startswith("/usr/include/"):
@@ -56,18 +66,18 @@ class _Redactor:
             path.rpartition("/")[2]
         )
 
-    def command(self, words: list[str]) -> list[str]:
-        redacted = []
-        for before, word in zip(["", *words], words, strict=False):
-            option, equals, _ = word.partition("=")
-            if before in _HOST_OPTIONS:
-                word = "HOSTS"
-            elif equals and option in _HOST_OPTIONS:
-                word = f"{option}=HOSTS"
-            redacted.append(
-                self.path(word) if word.startswith("/") and ":" not in word else self.text(word)
-            )
-        return redacted
+    def frame(self, frame: Frame) -> Frame:
+        function = frame.function and _FOLDER_IN_NAME.sub("", frame.function)
+        file = frame.file and self.path(frame.file)
+        return replace(frame, function=function, file=file, source=None)
+
+    def command(self, trace: Trace) -> list[str]:
+        processes = [each for node in trace.nodes for each in node.processes]
+        paths = [each.program for each in processes] + [each.path for each in trace.modules]
+        paths += (each.file for each in trace.frames if each.file and each.offset is None)
+        programs = {each.rpartition("/")[2] for each in paths}
+        settings = {name for each in processes for name in each.settings}
+        return list(CommandRedactor(programs, settings, self.words).redact(trace.command))
 
     def node(self, node: Node, number: int) -> Node:
         uuids = {each.uuid: f"GPU-{number}-{at}" for at, each in enumerate(node.devices)}
@@ -76,8 +86,7 @@ class _Redactor:
                 each,
                 program=self.path(each.program),
                 settings={
-                    name: "..." if "GPU-" in value else self.text(value)
-                    for name, value in each.settings.items()
+                    name: self.words(setting_value(value)) for name, value in each.settings.items()
                 },
             )
             for each in node.processes
@@ -89,10 +98,15 @@ class _Redactor:
             processes=processes,
             devices=[replace(each, uuid=uuids[each.uuid]) for each in node.devices],
             holdings=[
-                replace(each, state=self.text(each.state)) if each.kind == "mark" else each
+                replace(each, state=self.mark(each.state)) if each.kind == "mark" else each
                 for each in node.holdings
             ],
             gaps=[replace(each, message=self.text(each.message)) for each in node.gaps],
+            # One that is no rank is a digest of a host name, which can be guessed.
+            members=[
+                each if each.isdecimal() and len(each) < 8 else f"node{number}-{at}"
+                for at, each in enumerate(node.members)
+            ],
         )
 
 
@@ -101,11 +115,8 @@ def redact(trace: Trace) -> Trace:
     redactor = _Redactor(trace)
     return replace(
         trace,
-        command=redactor.command(trace.command),
+        command=redactor.command(trace),
         modules=[replace(each, path=redactor.path(each.path)) for each in trace.modules],
-        frames=[
-            replace(each, file=each.file and redactor.path(each.file), source=None)
-            for each in trace.frames
-        ],
+        frames=list(map(redactor.frame, trace.frames)),
         nodes=[redactor.node(node, number) for number, node in enumerate(trace.nodes, 1)],
     )
