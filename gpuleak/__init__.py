@@ -9,7 +9,7 @@ from gpuleak.marks import mark
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["GpuleakError", "get_include", "load", "mark"]
 
 

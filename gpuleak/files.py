@@ -1,9 +1,12 @@
 """Reading and writing files."""
 
 import codecs
+import contextlib
 import os
 import re
+import stat
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpuleak.errors import GpuleakError
@@ -11,8 +14,9 @@ from gpuleak.errors import GpuleakError
 _MOST_TEXT_BYTES = 4 << 20
 
 
-def write_atomically(path: Path, content: bytes, is_durable: bool = True) -> None:
-    """A kill, and if durable a power cut, leaves the old content or the new. It is private."""
+@contextlib.contextmanager
+def draft_of(path: Path, content: bytes, is_durable: bool = True) -> Iterator[Path]:
+    """A private file beside the path, with that content. It goes unless it has been renamed."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".gpuleak-", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
@@ -20,10 +24,27 @@ def write_atomically(path: Path, content: bytes, is_durable: bool = True) -> Non
             file.flush()
             if is_durable:
                 os.fsync(descriptor)
-        os.replace(draft, path)
-    except BaseException:
+        yield Path(draft)
+    finally:
         Path(draft).unlink(missing_ok=True)
-        raise
+
+
+def write_atomically(path: Path, content: bytes, is_durable: bool = True) -> None:
+    """A kill, and if durable a power cut, leaves the old content or the new."""
+    with draft_of(path, content, is_durable) as draft:
+        draft.replace(path)
+
+
+def is_trusted_folder(folder: Path) -> bool:
+    """Whether no other user can have planted it, in a directory that they share."""
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode):
+        return False
+    if status.st_uid in (os.getuid(), folder.parent.stat().st_uid):
+        return True
+    # A file system may give this user's files another owner, as NFS does root's.
+    with tempfile.TemporaryFile(dir=folder.parent) as own:
+        return status.st_uid == os.fstat(own.fileno()).st_uid
 
 
 def printable(name: str) -> str:

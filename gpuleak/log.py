@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import time
+from pathlib import Path
 from types import TracebackType
 
 from gpuleak.errors import GpuleakError
@@ -19,8 +20,6 @@ logger.addHandler(logging.NullHandler())
 
 
 class _Formatter(logging.Formatter):
-    converter = time.gmtime
-
     def format(self, record: logging.LogRecord) -> str:
         return "\n".join(map(inert, super().format(record).split("\n")))
 
@@ -44,11 +43,15 @@ class _WithoutRepeats(logging.Filter):
         return is_new
 
 
-def start_logging() -> str | None:
-    """Returns the log's path, which the variable then holds for every child and the hook."""
+def log_path() -> Path | None:
+    return Path(os.environ[VARIABLE]) if os.environ.get(VARIABLE) else None
+
+
+def start_logging() -> None:
+    """Afterwards the variable holds the whole path, for every child and the hook."""
     value = os.environ.pop(VARIABLE, "")
     if value.strip().lower() in _OFF:
-        return None
+        return
     name = "gpuleak.log" if value.strip().lower() in _ON else os.path.expanduser(value)
     path = os.path.abspath(name)
     try:
@@ -60,17 +63,20 @@ def start_logging() -> str | None:
         ) from None
     # As the lines of hook/log.c begin.
     head = f"%(asctime)s.%(msecs)03d {socket.gethostname().replace('%', '%%')} %(process)d"
-    handler.setFormatter(_Formatter(f"{head} %(module)s: %(message)s", "%H:%M:%S"))
+    formatter = _Formatter(f"{head} %(module)s: %(message)s", "%H:%M:%S")
+    formatter.converter = time.gmtime
+    handler.setFormatter(formatter)
     handler.addFilter(_WithoutRepeats())
     logging.raiseExceptions = False
     logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
     os.environ[VARIABLE] = path
-    return path
 
 
-def join_log() -> None:
+def join_log(path: Path | None = None) -> None:
     """For a process that gpuleak starts, which has no one to tell if it cannot log."""
+    if path:
+        os.environ[VARIABLE] = str(path)
     with contextlib.suppress(GpuleakError):
         start_logging()
 
@@ -98,6 +104,8 @@ def describe_failure(error: BaseException) -> str:
     logger.error("failed", exc_info=error, stacklevel=2)
     if isinstance(error, GpuleakError):
         return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "it was interrupted."
     if isinstance(error, MemoryError):
         return "gpuleak ran out of memory. Raise its limit, such as `ulimit -v`."
     if isinstance(error, OSError):

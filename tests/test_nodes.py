@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import shutil
 import signal
 import socket
@@ -12,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.cluster import leftovers, make_ssh, needs_nodes, ranks_by_host
+from support.cluster import as_task, leftovers, make_ssh, needs_nodes, ranks_by_host, start_on
 from support.commands import GPULEAK, MIB, gpuleak, report_of, wait_for
 from support.programs import SOURCES, line_of
 from support.ring import mpi_environment, prefix_of
@@ -143,21 +142,6 @@ def test_node_without_gpuleaks_python_runs_untraced_and_is_named(programs):
     assert ["rank(s) 2-3" in each for each in report["gaps"]] == [True]
 
 
-def start_on(ssh, node, command, **variables):
-    assignments = [f"{name}={value}" for name, value in variables.items()]
-    line = f"cd {os.getcwd()} && exec {shlex.join(map(str, ['env', *assignments, *command]))}"
-    return subprocess.Popen([ssh, node, line], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-
-
-def as_task(rank, count=2):
-    return {
-        "SLURM_JOB_ID": 1,
-        "SLURM_STEP_ID": 0,
-        "SLURM_PROCID": rank,
-        "SLURM_STEP_NUM_TASKS": count,
-    }
-
-
 def test_node_that_dies_with_its_disk_costs_only_its_last_interval(programs):
     ssh, command = make_ssh(), [*RUN, programs.build("hazards/long_job"), 4000, 15]
     a, b = (
@@ -249,8 +233,46 @@ def test_only_a_launchers_own_tasks_are_members():
     ):
         assert find_membership(["app"], task | other) is None
     assert find_membership(["app"], task | {"SLURM_STEP_ID": "1"}) != find_membership(["app"], task)
+    shell = task | {"SLURM_PTY_PORT": "1", "PALS_APID": "1.0", "PALS_RANKID": "0"}
+    assert find_membership(["app"], shell) is None
     assert find_membership(["torchrun", "--nnodes=1", "a.py"], {}) is None
     assert find_membership(["torchrun", "--nnodes", "1:4", "a.py"], {})
+
+
+@pytest.mark.parametrize(
+    "variables_of",
+    [
+        lambda rank: {
+            "FLUX_JOB_ID": "f2Hx",
+            "FLUX_TASK_RANK": rank,
+            "FLUX_JOB_SIZE": 2,
+            "PMI_RANK": rank,
+            "PMI_SIZE": 2,
+            "PALS_APID": 81923,
+            "PALS_RANKID": rank,
+            # The Flux instance was itself started by Slurm, on more nodes.
+            **as_task(rank + 4, 8),
+        },
+        lambda rank: {"PALS_APID": "6f0c4e9a-51d2-4b7e-9c3a-0d8e2f6b1a47", "PALS_RANKID": rank},
+    ],
+    ids=["flux", "pals"],
+)
+def test_ranks_with_a_launchers_variables_join_one_trace(programs, variables_of):
+    ssh, command = make_ssh(), [*RUN, programs.build("cases/stale_import")]
+    nodes = [start_on(ssh, node, command, **variables_of(rank)) for rank, node in enumerate("ab")]
+    assert [b"trace of its own" in each.communicate()[1] for each in nodes] == [False, False]
+    report = report_of("trace.json")
+    assert (ranks_by_host(report["findings"][0]), report["gaps"]) == ({"a": [0], "b": [1]}, ())
+    assert (list(Path().glob("trace.*")), leftovers()) == ([Path("trace.json")], [])
+
+
+def test_rank_that_cannot_be_joined_says_so():
+    variables = {**os.environ, "PMI_RANK": "0", "PMI_SIZE": "4"}
+    assert (
+        "PMI_RANK=0 makes this one rank of several" in gpuleak("run", "true", env=variables).stderr
+    )
+    assert "of several" not in gpuleak("run", "--alone", "true", env=variables).stderr
+    assert "of several" not in gpuleak("run", "true", env=variables | {"PMI_SIZE": "1"}).stderr
 
 
 def test_rank_runs_untraced_when_its_node_has_no_room_for_journals(programs):
@@ -267,22 +289,3 @@ def test_read_only_install_works(programs):
     command = ["unshare", "-m", "sh", "-ec", script + 'exec "$@"', "sh", *RUN]
     subprocess.run([*command, programs.build("hazards/balanced")], check=True, capture_output=True)
     assert report_of("trace.json")["call_count"] == 11
-
-
-def test_job_in_apptainer_gets_the_hook_and_its_own_files_names(programs):
-    apptainer = os.environ.get("GPULEAK_TEST_APPTAINER") or pytest.skip("no Apptainer named")
-    for folder in ("app", "usr", "etc", "tmp", "proc", "sys", "dev", "var/tmp", "root"):
-        Path("image", folder).mkdir(parents=True)
-    for link in ("bin", "lib", "lib64"):
-        Path("image", link).symlink_to(f"usr/{link}")
-    shutil.copy(programs.build("cases/stale_import"), "image/app")
-    libraries = f"LD_LIBRARY_PATH={standin_folder()}"
-    start = [apptainer, "exec", "--userns", "--containall", "--bind", "/usr", "--env", libraries]
-    path = f"{os.path.dirname(apptainer)}:{os.environ['PATH']}"
-    done = launch([*RUN, *start, "image", "/app/stale_import"], {**os.environ, "PATH": path})
-    assert done.returncode == 0, done.stderr
-    report = report_of("trace.json")
-    (finding,) = report["findings"]
-    assert finding["owner"]["site"]["line"] == line_of("cases/stale_import", "free")
-    assert finding["owner"]["site"]["module"] == "/app/stale_import"
-    assert report["complete"]

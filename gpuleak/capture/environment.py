@@ -76,7 +76,7 @@ def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str
     return environment
 
 
-def is_under_scheduler() -> bool:
+def _is_under_scheduler() -> bool:
     return any(name in os.environ for name in _SCHEDULERS)
 
 
@@ -108,7 +108,7 @@ def _reach_other_nodes(
     stays_here = (
         any(map(is_mpi_launcher, command))
         and not any(map(_NAMES_HOSTS.match, command))
-        and not is_under_scheduler()
+        and not _is_under_scheduler()
     )
     # Open MPI splits the agent at spaces, and passes it through a shell.
     if not stays_here and _PLAIN_PATH.fullmatch(str(hook)) and os.access(carrier, os.X_OK):

@@ -16,7 +16,7 @@ from gpuleak.capture.folder import PREFIX, JournalFolder
 from gpuleak.capture.native import HOOK_NAME, hook_path
 from gpuleak.capture.status import parse_identity, read_status, set_lease
 from gpuleak.capture.targets import Target, explain_denial
-from gpuleak.log import VARIABLE as LOG_VARIABLE
+from gpuleak.log import ignoring, log_path
 
 LEASE_NS = 5_000_000_000
 """A hook that hears nothing from gpuleak for this long detaches by itself."""
@@ -54,7 +54,7 @@ class Injection:
         try:
             self._require_possible()
             hook, inside, outside = self._choose_places()
-            if log := os.environ.get(LOG_VARIABLE):
+            if log := log_path():
                 with contextlib.suppress(FileExistsError):
                     (outside / "log").symlink_to(log)
             # The lease of a gpuleak that was killed takes a moment to run out.
@@ -74,7 +74,7 @@ class Injection:
 
     def end_at(self, time_ns: int) -> None:
         if self.journal:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 set_lease(self.journal, time_ns)
 
     def close(self) -> None:
@@ -97,7 +97,7 @@ class Injection:
             return hook_path(), journals, journals
         # A container or another user gets a folder of its own, with a copy of the hook.
         for parent in ("tmp", "dev/shm", "var/tmp"):
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 if not os.statvfs(root / parent).f_flag & os.ST_NOEXEC:
                     anchor = self._anchor(root / parent)
                     name = os.path.basename(tempfile.mkdtemp(prefix=PREFIX, dir=anchor))

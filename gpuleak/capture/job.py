@@ -16,11 +16,12 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any, ClassVar, NoReturn
 
 from gpuleak.capture import procfs
 from gpuleak.errors import GpuleakError
+from gpuleak.log import ignoring
 
 PASSED_ON = (
     signal.SIGHUP,
@@ -33,10 +34,13 @@ PASSED_ON = (
 )
 _WITNESS_WAIT_S = 0.1
 _GRACE_S = 5
+_UNINTERRUPTED_S = 2
 
 
 class Supervisor:
     """Inside its `with` block those signals do not end gpuleak, so the trace gets written."""
+
+    latest_job: "ClassVar[subprocess.Popen[bytes] | None]" = None
 
     def __init__(self) -> None:
         self._previous_handlers: dict[int, Any] = {}
@@ -52,7 +56,7 @@ class Supervisor:
         self._ignored = [
             each for each in PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
         ]
-        self._witness = _start_witness()
+        self._witness, self._has_witness = _start_witness(), True
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -80,7 +84,7 @@ class Supervisor:
             signal.signal(number, signal.SIG_IGN)
         try:
             # Launchers hand descriptors down to their ranks.
-            return subprocess.Popen(
+            Supervisor.latest_job = subprocess.Popen(
                 command,
                 executable=executable,
                 env=environment,
@@ -89,6 +93,7 @@ class Supervisor:
                 stdout=output,
                 stderr=output,
             )
+            return Supervisor.latest_job
         except OSError as error:
             if error.errno == errno.ENOEXEC and _is_text(command[0]):
                 return self.start(
@@ -110,11 +115,29 @@ class Supervisor:
             select.select([self._arrivals], [], [], min(max(deadline - time.monotonic(), 0), 1))
             if arrivals := self._take_arrivals():
                 self._pass_on(arrivals, job)
+            if os.getpid() == 1:
+                _reap_orphans(job, self._witness)
             if time.monotonic() >= deadline and job.poll() is None:
                 self.timed_out = True
                 _end_with_children(job)
         self.was_signalled |= bool(set(self._take_arrivals()) - set(self._ignored))
         return job.returncode
+
+    @contextlib.contextmanager
+    def finishing(self) -> Iterator[None]:
+        """After the job, Ctrl-C ends a step that takes long. At first it is meant for the job."""
+        began = time.monotonic()
+
+        def interrupt(*_: object) -> None:
+            if time.monotonic() - began > _UNINTERRUPTED_S and signal.SIGINT not in self._ignored:
+                self.was_signalled = True
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, _note_arrival)
 
     def pause(self, seconds: float) -> bool:
         """Where there is no job to pass a signal to. Returns early, and True, if one came."""
@@ -131,25 +154,38 @@ class Supervisor:
         self.on_signal()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._witness.wait(_WITNESS_WAIT_S)
-        if self._witness.returncode is not None:
+        if self._witness.returncode is not None and self._has_witness:
             witnessed = -self._witness.returncode
             self._dismiss_witness()
-            self._witness = _start_witness()
+            # Without one, the next signal is passed on whoever else got it.
+            with ignoring(OSError, MemoryError):
+                self._witness, self._has_witness = _start_witness(), True
             # `timeout` signals its child and then the group, which is one request.
             arrivals = list(dict.fromkeys(arrivals + self._take_arrivals()))
             if job.poll() is None and os.getpgid(job.pid) == os.getpgrp():
                 arrivals = [number for number in arrivals if number != witnessed]
         for number in arrivals:
-            with contextlib.suppress(PermissionError):
+            with ignoring(PermissionError):
                 job.send_signal(number)
 
     def _dismiss_witness(self) -> None:
-        self._witness.kill()
-        self._witness.communicate()
+        if self._has_witness:
+            self._witness.kill()
+            self._witness.communicate()
+        self._has_witness = False
 
 
 def _note_arrival(*_: object) -> None:
     """Python has already written the signal's number to the wake-up pipe."""
+
+
+def _reap_orphans(*own: "subprocess.Popen[bytes]") -> None:
+    """A container's first process inherits them all."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            for child in own:
+                if child.pid == ended[0]:
+                    child.returncode = os.waitstatus_to_exitcode(ended[1])
 
 
 def _end_with_children(job: "subprocess.Popen[bytes]") -> None:

@@ -3,40 +3,34 @@
 import os
 import socket
 import sys
+from pathlib import Path
 
 import msgspec
 
 from gpuleak.capture.procfs import boot_id
+from gpuleak.log import log_path
 
 
-class JobTicket(msgspec.Struct, frozen=True):
+class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     job: str
-    parts: str
+    parts: Path
     """The folder on the shared file system in which each node leaves its part of the trace."""
     simulated: bool = False
-    journal_parent: str | None = None
+    journal_parent: Path | None = None
     with_source: bool = False
-    output: str | None = None
+    output: Path | None = None
     """Where the last node to finish writes the trace, if no gpuleak waits outside the job."""
     member_count: int = 0
+    log: Path | None = msgspec.field(default_factory=log_path)
 
     def encode(self) -> str:
         """remote/arrival.c reads the first four fields."""
         search_path = ":".join(os.path.abspath(each) for each in sys.path if each)
         fields = (boot_id(), socket.gethostname(), sys.executable, search_path)
-        own = "\0".join("" if each is None else str(each) for each in msgspec.structs.astuple(self))
+        own = msgspec.msgpack.encode(self, enc_hook=os.fsencode)
         return ",".join(os.fsencode(each).hex() for each in (*fields, own))
 
     @classmethod
     def decode(cls, text: str) -> "JobTicket":
-        fields = os.fsdecode(bytes.fromhex(text.split(",")[4])).split("\0")
-        job, parts, simulated, journal_parent, with_source, output, member_count = fields
-        return cls(
-            job,
-            parts,
-            simulated == "True",
-            journal_parent or None,
-            with_source == "True",
-            output or None,
-            int(member_count),
-        )
+        own = bytes.fromhex(text.split(",")[4])
+        return msgspec.msgpack.decode(own, type=cls, dec_hook=lambda _, raw: Path(os.fsdecode(raw)))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpuleak.capture import procfs
+from gpuleak.log import logger
 
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
 _MPI_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\..*)?")
@@ -64,6 +65,7 @@ def find_membership(command: Sequence[str], variables: Mapping[str, str]) -> Mem
             continue
         count = _number(variables.get(launcher.size, ""))
         if count > 1 or not launcher.size:
+            logger.debug("joining the job %s by %s", key, launcher.rank)
             return Membership(digest(*key), variables[launcher.rank], count)
         break
     return _as_torchrun_node(command, variables)

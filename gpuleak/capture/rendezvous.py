@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import itertools
 import os
+import shlex
 import socket
 import stat
 import tempfile
@@ -16,6 +17,7 @@ from gpuleak.capture.folder import PREFIX, JournalFolder
 from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.launchers import digest
 from gpuleak.capture.procfs import boot_id
+from gpuleak.log import ignoring
 
 _AGENT, _MEMBERS, _CLOSED, _MESSAGES, _TRACE = "agent", "members", "closed", "messages", "merged"
 _FINISHING_S = 120
@@ -73,7 +75,7 @@ def close_if_empty(folder: JournalFolder) -> bool:
 def read_members(folder: JournalFolder) -> list[Member]:
     members = {}
     for line in (folder.root / _MEMBERS).read_text(errors="replace").splitlines():
-        with contextlib.suppress(ValueError):
+        with ignoring(ValueError):
             pid, status, name = line.split(" ", 2)
             members[pid] = Member(name, int(pid), int(status) if status else None)
     return list(members.values())
@@ -81,13 +83,18 @@ def read_members(folder: JournalFolder) -> list[Member]:
 
 def leave_message(folder: JournalFolder, message: str) -> None:
     """For the last rank to pass on, since the agent has no terminal."""
-    with contextlib.suppress(OSError), open(folder.root / _MESSAGES, "ab") as file:
+    with ignoring(OSError), open(folder.root / _MESSAGES, "ab") as file:
         file.write(os.fsencode(message) + b"\0")
+
+
+def lacks_node(folder: JournalFolder, cause: str) -> str:
+    command = shlex.join(["gpuleak", "recover", str(folder.root)])
+    return f"{socket.gethostname()} could not finish its part: {cause} There, try `{command}`."
 
 
 def leave_trace(folder: JournalFolder, content: bytes) -> None:
     """For the last rank to sum up: the output may be a pipe, and cannot be read back."""
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         (folder.root / _TRACE).write_bytes(content)
 
 
@@ -100,7 +107,7 @@ class Seat:
         """The first rank calls `set_up`, to start an agent that keeps the given descriptor."""
         self._name = name
         parent = Path(ticket.journal_parent or tempfile.gettempdir()).resolve()
-        key = digest(ticket.parts, boot_id(), socket.gethostname(), str(os.getuid()))
+        key = digest(str(ticket.parts), boot_id(), socket.gethostname(), str(os.getuid()))
         for attempt in itertools.count():
             self.folder = JournalFolder(parent / f"{PREFIX}{key}-{attempt}")
             with contextlib.suppress(FileExistsError):
@@ -140,7 +147,7 @@ class Seat:
 
     def leave(self, exit_status: int) -> Farewell:
         """The last rank waits for the agent, which a scheduler would otherwise kill."""
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             self._record(exit_status)
         try:
             with _alone_in(self.folder.root):
@@ -157,4 +164,8 @@ class Seat:
                 break
             time.sleep(0.01)
         with open(self._messages, "rb") as messages, open(self._trace, "rb") as trace:
-            return Farewell(os.fsdecode(messages.read()).split("\0")[:-1], trace.read())
+            said = os.fsdecode(messages.read()).split("\0")[:-1]
+            # An agent that finishes removes the folder.
+            if not said and self.folder.root.exists():
+                said = [lacks_node(self.folder, "its agent was killed, or is still busy.")]
+            return Farewell(said, trace.read())

@@ -1,6 +1,5 @@
 """Starts and stops the sampler. Quick to import, so that the sampler can start first."""
 
-import contextlib
 import os
 import select
 import subprocess
@@ -8,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from gpuleak.capture.native import python_running
+from gpuleak.log import ignoring
 
 if TYPE_CHECKING:
     from gpuleak.capture.folder import JournalFolder
@@ -49,7 +49,7 @@ class SamplerProcess:
     def stop(self) -> None:
         if self._is_serving:
             self._say("stop")
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            with ignoring(subprocess.TimeoutExpired):
                 self._process.wait(timeout=5)
         self._is_serving = False
         self._process.kill()
@@ -58,6 +58,6 @@ class SamplerProcess:
                 pipe.close()
 
     def _say(self, line: str) -> None:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             if self._process.stdin:
                 self._process.stdin.write(f"{line}\n".encode())

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gpuleak.capture.procfs import is_running, pid_namespace
+from gpuleak.log import ignoring
 
 _LAYOUT = struct.Struct("<8sQQQQQqQ")
 _LEASE_AND_WORK = struct.Struct("<QQ")
@@ -123,7 +124,7 @@ def is_being_written(journal: Path, identity: Identity, status: Status) -> bool:
 
 def wait_for_lock(journal: Path) -> None:
     """Until its writer lets go, or at once if that cannot be waited for."""
-    with contextlib.suppress(OSError), open_in_journal(journal / "status") as file:
+    with ignoring(OSError), open_in_journal(journal / "status") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
 
 

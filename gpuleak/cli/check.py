@@ -75,7 +75,7 @@ def check(
     \b
     0  clean
     1  a leak or misuse, or a budget is exceeded
-    2  bad usage or input
+    2  bad usage or input, or gpuleak itself failed
     3  the command failed, or too little was seen to judge
     """
     from gpuleak.diagnosis.gate import rule
@@ -108,7 +108,7 @@ def check(
     except GpuleakError as error:
         raise GpuleakError(str(error), 2) from None
     if trace is None:
-        return 3
+        return 2
 
     # A command's own output keeps stdout to itself.
     diagnosis = common.show_diagnosis(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from gpuleak.errors import GpuleakError
+from gpuleak.log import logger
 from gpuleak.units import log_safe, parse_seconds
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def unless_closed(stream: TextIO) -> Iterator[None]:
 
 
 def say(message: str) -> None:
+    logger.info("%s", message)
     if sys.stderr:
         with contextlib.suppress(OSError), unless_closed(sys.stderr):
             print(log_safe(f"gpuleak: {message}"), file=sys.stderr)

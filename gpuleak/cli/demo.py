@@ -40,6 +40,6 @@ def demo(output: Path, simulate: bool, verbose: bool) -> int:
             3,
         )
     if outcome.trace is None:
-        return 3
+        return 2
     common.show_diagnosis(outcome.trace, sys.stdout, verbose)
     return 0

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 
 import click
 
@@ -15,6 +16,7 @@ from gpuleak.cli.demo import demo
 from gpuleak.cli.diff import diff
 from gpuleak.cli.doctor import doctor
 from gpuleak.cli.fix import fix
+from gpuleak.cli.foreign_exit import exiting_with
 from gpuleak.cli.merge import merge
 from gpuleak.cli.recover import recover
 from gpuleak.cli.redact import redact
@@ -22,6 +24,7 @@ from gpuleak.cli.report import report
 from gpuleak.cli.run import run
 from gpuleak.cli.watch import watch
 from gpuleak.errors import GpuleakError
+from gpuleak.log import describe_failure, logger, start_logging
 
 
 @click.group(
@@ -37,19 +40,30 @@ def gpuleak() -> None:
     """
 
 
+@exiting_with(lambda: 2)
 def main() -> None:
+    threading.excepthook = _report_thread
+    # Each of numpy's threads would take address space, and gpuleak uses none of them.
+    # This leaves os.environ as it is, and so the job's environment.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
     try:
+        start_logging()
+        logger.info("gpuleak %s, Python %s: %s", __version__, sys.version.split()[0], sys.argv[1:2])
         sys.exit(gpuleak.main(prog_name="gpuleak", standalone_mode=False))
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         sys.exit(128 + signal.SIGINT)
-    except GpuleakError as error:
-        say(str(error))
-        sys.exit(error.exit_status)
-    except OSError as error:
-        say(f"{error}. Check the path, its permissions and the free space.")
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        sys.exit(2)
+    # Python's own status would be 1, which means a leak.
+    except Exception as error:
+        say(describe_failure(error))
+        if isinstance(error, OSError):
+            with contextlib.suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(error.exit_status if isinstance(error, GpuleakError) else 2)
+
+
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    if failure.exc_value:
+        say(f"a background task stopped: {describe_failure(failure.exc_value)}")

@@ -6,6 +6,14 @@ from pathlib import Path
 import click
 
 from gpuleak.cli import common
+from gpuleak.cli.foreign_exit import exiting_with
+from gpuleak.log import describe_failure
+
+
+def _status_of_job() -> int:
+    from gpuleak.capture.job import Supervisor, shell_status
+
+    return shell_status(Supervisor.latest_job.wait()) if Supervisor.latest_job else 2
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -16,6 +24,7 @@ from gpuleak.cli import common
 @click.option("--alone", is_flag=True, help="Under a launcher, do not join the other ranks' trace.")
 @common.verbose_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@exiting_with(_status_of_job)
 def run(
     output: Path,
     simulate: bool,
@@ -31,7 +40,7 @@ def run(
     """
     from gpuleak.capture.environment import untraced_environment
     from gpuleak.capture.job import exit_like_job
-    from gpuleak.capture.launchers import find_membership
+    from gpuleak.capture.launchers import find_membership, find_unjoined_rank
     from gpuleak.capture.sampler_process import SamplerProcess
 
     trace, encoded_trace = None, b""
@@ -48,6 +57,12 @@ def run(
             with_source=source,
         )
     else:
+        if not alone and (rank := find_unjoined_rank(os.environ)):
+            common.say(
+                f"{rank} makes this one rank of several, but its launcher names no job that "
+                "gpuleak knows, so each rank writes a trace of its own. To get one, start the "
+                "launcher under `gpuleak run`. --alone turns this message off."
+            )
         # It starts while the rest is imported. A simulated one needs its folder first.
         with nullcontext() if simulate else SamplerProcess(None, untraced_environment()) as sampler:
             from gpuleak.workflows.run import run_job
@@ -69,5 +84,5 @@ def run(
             common.show_diagnosis(trace or decode_trace(encoded_trace), sys.stderr, verbose)
     # The job's status matters more than its summary.
     except (Exception, KeyboardInterrupt) as error:
-        common.say(f"no summary ({error!r}). Try `gpuleak report {output}`.")
+        common.say(f"no summary: {describe_failure(error)} Try `gpuleak report {output}`.")
     exit_like_job(exit_status)

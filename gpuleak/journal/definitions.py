@@ -1,6 +1,5 @@
 """A journal's definitions: the calls, devices, modules and stacks that its records refer to."""
 
-import contextlib
 import io
 import os
 import uuid
@@ -11,6 +10,7 @@ from urllib.parse import unquote_to_bytes
 
 from gpuleak.capture.status import open_in_journal
 from gpuleak.journal.events import CallType
+from gpuleak.log import ignoring
 
 
 class LoadedModule(NamedTuple):
@@ -52,7 +52,7 @@ class Definitions:
 
     def read_more(self, journal: Path) -> None:
         with (
-            contextlib.suppress(OSError),
+            ignoring(OSError),
             io.BufferedReader(open_in_journal(journal / "definitions")) as file,
         ):
             file.seek(self._read_bytes)

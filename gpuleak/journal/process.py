@@ -1,6 +1,5 @@
 """Follows one process's journal."""
 
-import contextlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from gpuleak.capture.status import Identity, Status, is_being_written, read_stat
 from gpuleak.journal.definitions import Definitions
 from gpuleak.journal.events import Call, WorkReading
 from gpuleak.journal.segments import RECORD, Batch, Fold, Records, read_records
+from gpuleak.log import ignoring
 
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""
@@ -57,7 +57,7 @@ class ProcessJournal:
             if not next_ns or (limit_ns is not None and next_ns > limit_ns):
                 continue
             del self.next_times_ns[name]
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 first = self.read_counts[name]
                 records = read_records(folder / name, first, _BATCH_RECORDS)
                 if len(records):
@@ -81,7 +81,7 @@ class ProcessJournal:
 
     def _look_ahead(self, folder: Path, name: str) -> int:
         first = self.read_counts.setdefault(name, 0)
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             if len(head := read_records(folder / name, first, 1)):
                 self.next_times_ns[name] = max(int(head["exit_ns"][0]), 1)
             elif 0 < (folder / name).stat().st_size <= first * RECORD.itemsize:
@@ -137,7 +137,7 @@ class ProcessJournal:
 
     def discard_read_segments(self, folder: Path) -> None:
         for name in _segment_names(folder):
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 size_bytes = (folder / name).stat().st_size
                 read_bytes = self.read_counts.get(name, 0) * RECORD.itemsize
                 if self.is_exhausted or 0 < size_bytes == read_bytes:

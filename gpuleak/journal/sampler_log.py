@@ -1,6 +1,5 @@
 """Follows the sampler's log."""
 
-import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from gpuleak.capture.node_log import (
     Reading,
     SamplerFailure,
 )
+from gpuleak.log import ignoring
 
 _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.Entry)
 
@@ -45,12 +45,12 @@ class SamplerLog:
         if names[0] != self.segment:
             self.segment, self.read_bytes = names[0], 0
         readings = []
-        with contextlib.suppress(OSError), open(folder / self.segment, "rb") as file:
+        with ignoring(OSError), open(folder / self.segment, "rb") as file:
             file.seek(self.read_bytes)
             for line in file:
                 if line.endswith(b"\n"):
                     self.read_bytes += len(line)
-                    with contextlib.suppress(ValueError, RecursionError):
+                    with ignoring(ValueError, RecursionError):
                         readings += self._add(_DECODER.decode(line))
         if len(names) > 1:
             self.segment, self.read_bytes = names[1], 0

@@ -1,6 +1,5 @@
 """Turns addresses into functions, files and lines."""
 
-import contextlib
 import ctypes
 import functools
 import os
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gpuleak.journal.definitions import Address, LoadedModule
+from gpuleak.log import ignoring, logger
 
 _HASHED_BYTES = 4096
 
@@ -65,15 +65,17 @@ def _open_symbols(module: LoadedModule, root: str) -> Any:
     fallback = None
     paths = (at + path for path in _candidate_files(module) for at in dict.fromkeys(("", root)))
     for path in filter(os.path.isfile, paths):
-        with contextlib.suppress(SymbolicError, OSError, StopIteration):
+        with ignoring(SymbolicError, OSError, StopIteration):
             contents = next(Archive.open(os.fsencode(path)).iter_objects())
             identity = _fingerprint(path) if ":" in module.identity else contents.code_id
             if identity != module.identity:
+                logger.debug("%s is not the file that the job loaded", path)
                 continue
             if "debug" in contents.features:
                 return contents.make_symcache()
             fallback = fallback or contents
-    with contextlib.suppress(SymbolicError):
+    logger.debug("no lines for %s: no file with its debug information was found", module.path)
+    with ignoring(SymbolicError):
         return fallback.make_symcache() if fallback else None
     return None
 

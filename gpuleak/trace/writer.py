@@ -1,18 +1,16 @@
 """Writes a trace without ever losing an earlier one."""
 
 import contextlib
-import fcntl
 import gzip
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from gpuleak.errors import GpuleakError
-from gpuleak.files import is_stream, write_atomically
+from gpuleak.files import draft_of, is_stream, write_atomically
 from gpuleak.trace.model import Trace
 
 
@@ -45,32 +43,43 @@ def write_trace(trace: Trace, path: Path, keeps_earlier: bool = True) -> Path | 
         path.write_bytes(content)
         return None
     path = Path(os.path.realpath(path)) if path.is_symlink() else path
-    with _exclusive(path.parent):
-        is_taken = keeps_earlier and path.exists() and path.stat().st_size
-        earlier = _move_aside(path) if is_taken else None
-        try:
-            write_atomically(path, content)
-        except OSError:
-            if earlier:
-                earlier.rename(path)
-            raise
+    if not keeps_earlier:
+        write_atomically(path, content)
+        return None
+    # No lock: other runs may finish at the same moment, and anyone may hold one for ever.
+    with draft_of(path, content) as draft:
+        earlier = None
+        while not _claim(path, draft):
+            earlier = _move_aside(path) or earlier
     return earlier
 
 
-@contextlib.contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
-    """Two runs may finish at once with the same output. Not every file system can lock."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+def _claim(path: Path, draft: Path) -> bool:
+    """Gives the draft that name, unless it is taken."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        return False
+    except OSError:
+        # Some file systems have no hard links.
+        if path.exists():
+            return False
+        draft.rename(path)
+    return True
 
 
-def _move_aside(path: Path) -> Path:
+def _move_aside(path: Path) -> Path | None:
+    """None if the file was empty, or another run moved it first."""
     stem, dot, ending = path.name.rpartition(".json")
-    names = (f"{stem}.{n}{dot}{ending}" if dot else f"{ending}.{n}" for n in itertools.count(1))
-    return path.rename(
-        next(path.with_name(n) for n in names if not os.path.lexists(path.parent / n))
-    )
+    for number in itertools.count(1):
+        aside = path.with_name(f"{stem}.{number}{dot}{ending}" if dot else f"{ending}.{number}")
+        with contextlib.suppress(FileExistsError):
+            aside.touch(0o600, exist_ok=False)
+            break
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            path.replace(aside)
+    finally:
+        if is_empty := not aside.stat().st_size:
+            aside.unlink()
+    return None if is_empty else aside

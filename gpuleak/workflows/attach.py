@@ -25,12 +25,14 @@ from gpuleak.capture.target_search import Choice, TargetSearch
 from gpuleak.capture.targets import Target
 from gpuleak.diagnosis.libraries import pool_of
 from gpuleak.errors import GpuleakError
-from gpuleak.files import printable
+from gpuleak.files import is_stream, printable
+from gpuleak.log import ignoring
 from gpuleak.trace.model import Module, Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.background import reducing
+from gpuleak.workflows.parts import OuterPartWriter, Parts
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.saving import save_trace
 from gpuleak.workflows.signposts import signpost
@@ -88,7 +90,10 @@ class _Party:
         self._renewer.join()
         end_ns = now_ns()
         gaps = [
-            ("detached-early", f"{each.target.name} detached early, while gpuleak was suspended.")
+            (
+                "detached-early",
+                f"{each.target.name} detached early: gpuleak was suspended, or failed.",
+            )
             for each in self._members
             if each.journal and (status := read_status(each.journal)) and status.has_detached
         ]
@@ -140,7 +145,10 @@ def attach(
         with sampler:
             sampler.wait_until_ready(10)
             party.admit(targets)
-            reduced = stack.enter_context(reducing(folder, run))
+            parts = Parts.beside(output, folder.job)
+            # It names no job, so that it can be merged with other nodes' attaches.
+            writer = None if is_stream(output) else OuterPartWriter(parts, job="")
+            reduced = stack.enter_context(reducing(folder, run, say, writer))
             until = "Ctrl-C" if duration_s is None else f"{duration_s:g} s have passed"
             until = f"the verdict is clear or {until}" if until_decided else until
             count = f"{len(targets)} process{'es' * (len(targets) > 1)}"
@@ -148,11 +156,13 @@ def attach(
             is_decided = _watch_for_decision(folder, say) if until_decided else lambda: False
             _record(supervisor, search, party, duration_s, is_decided)
             gaps = party.detach()
-        with progress("making the trace", say):
-            trace = reduced().finish(run, gaps=gaps)
-        trace = replace(trace, modules=[*trace.modules, *party.pool_modules.values()])
-        trace = with_source_lines(trace) if with_source else trace
-        save_trace(trace, output, say)
+        with supervisor.finishing():
+            with progress("making the trace", say):
+                trace = reduced().finish(run, gaps=gaps)
+            trace = replace(trace, modules=[*trace.modules, *party.pool_modules.values()])
+            trace = with_source_lines(trace) if with_source else trace
+            save_trace(trace, output, say)
+        parts.remove([parts.outer_file])
         folder.remove()
     return trace
 
@@ -192,6 +202,6 @@ def _record(
         if is_decided():
             break
         if time.monotonic() > next_search:
-            with contextlib.suppress(GpuleakError):
+            with ignoring(GpuleakError):
                 party.admit([e for e in search.find(party.targets) if not e.is_under_run])
             next_search = time.monotonic() + _SEARCH_S

@@ -7,38 +7,57 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from gpuleak.capture.folder import JournalFolder, Run
+from gpuleak.log import describe_failure
 from gpuleak.workflows.parts import PartWriter
 
 if TYPE_CHECKING:
     from gpuleak.workflows.reducer import Reducer
 
+_STOPPING_S = 5
+
 
 @contextlib.contextmanager
 def reducing(
-    folder: JournalFolder, run: Run, writer: PartWriter | None = None
+    folder: JournalFolder, run: Run, say: Callable[[str], None], writer: PartWriter | None = None
 ) -> "Iterator[Callable[[], Reducer]]":
-    """What it yields stops the reducer, and returns it."""
-    from concurrent.futures import ThreadPoolExecutor
-
+    """What it yields stops the reducer, and returns it. One that failed starts again then."""
     # numpy's import would start a thread on each of the job's cores, and let it spin a while.
     # This leaves os.environ as it is, and so the next job's environment.
     os.putenv("OPENBLAS_NUM_THREADS", "1")
     stop = threading.Event()
+    stopped: list[Reducer] = []
 
-    def follow() -> "Reducer":
+    @contextlib.contextmanager
+    def reporting_failure() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            say(
+                f"reading the journals failed, and is retried at the end: {describe_failure(error)}"
+            )
+
+    @reporting_failure()
+    def follow() -> None:
         from gpuleak.workflows.reducer import Reducer
 
         reducer = Reducer.start(folder, run)
         reducer.follow(stop, writer)
-        return reducer
+        stopped.append(reducer)
 
     def take() -> "Reducer":
         stop.set()
-        return following.result()
+        if thread.is_alive():
+            thread.join()
+        from gpuleak.workflows.reducer import Reducer
 
-    with ThreadPoolExecutor(1) as background:
-        following = background.submit(follow)
-        try:
-            yield take
-        finally:
-            stop.set()
+        return stopped[0] if stopped else Reducer.resume(folder, run)
+
+    thread = threading.Thread(target=follow, daemon=True)
+    with reporting_failure():
+        thread.start()
+    try:
+        yield take
+    finally:
+        stop.set()
+        if thread.is_alive():
+            thread.join(_STOPPING_S)

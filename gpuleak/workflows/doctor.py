@@ -18,6 +18,7 @@ from gpuleak.units import MIB, format_bytes
 from gpuleak.workflows.driver import Driver, find_driver
 from gpuleak.workflows.programs import command_for
 from gpuleak.workflows.run import run_job
+from gpuleak.workflows.trial_attach import find_attach_problem
 
 OK, LIMITED, BROKEN = "ok", "limited", "broken"
 _TRIAL_ROUNDS = 12
@@ -42,7 +43,7 @@ def examine() -> Iterator[Check]:
     yield _check_driver(driver)
     yield _check_nvml()
     yield from _try_tracing(simulate=driver.problem is not None)
-    yield _check_attaching()
+    yield _check_attaching(driver)
     if preload := os.environ.get("LD_PRELOAD"):
         yield Check("LD_PRELOAD", OK, f"{preload} stays in force, after the hook")
 
@@ -56,12 +57,16 @@ def _check_journal_space() -> Check:
     return Check("Journals", OK, detail)
 
 
-def _check_attaching() -> Check:
+def _check_attaching(driver: Driver) -> Check:
     if platform.machine() != "x86_64":
         return Check("Attach", LIMITED, f"on {platform.machine()} only with --no-inject")
     if obstacle := yama_obstacle():
         return Check("Attach", LIMITED, f"{obstacle}.")
-    return Check("Attach", OK, "Yama does not stand in the way")
+    if not driver.version:
+        return Check("Attach", LIMITED, "not tried, since there is no driver")
+    if problem := find_attach_problem():
+        return Check("Attach", LIMITED, f"{problem}.")
+    return Check("Attach", OK, "redirected the driver's calls in a running program")
 
 
 def _check_driver(driver: Driver) -> Check:
@@ -84,7 +89,10 @@ def _check_nvml() -> Check:
         )
         return Check("NVML", LIMITED, f"{error}. {advice}")
     names = ", ".join(dict.fromkeys(gpu.name for gpu in inventory.gpus))
-    return Check("NVML", OK, f"driver {inventory.driver_version}, {names}")
+    unified = "; memory is unified, so only processes are measured" * any(
+        gpu.is_unified for gpu in inventory.gpus
+    )
+    return Check("NVML", OK, f"driver {inventory.driver_version}, {names}{unified}")
 
 
 def _try_tracing(simulate: bool) -> Iterator[Check]:

@@ -78,7 +78,7 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
     deadline = time.monotonic() + _LAST_PARTS_S * waits
     while parts.running() and time.monotonic() < deadline:
         time.sleep(0.05)
-    if not (files := parts.files()):
+    if not (files := [each for each in parts.files() if each != parts.outer_file]):
         return outer, []
     merged, taken = _merged([outer], files)
     # A login node has no part in the job, and no GPU.
@@ -136,7 +136,7 @@ def gather(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
     merged, taken = _merged([], parts.files())
     with contextlib.suppress(GpuleakError):
         earlier = None if is_stream(output) else read_trace(output)
-        if earlier and earlier.job == merged.job:
+        if earlier and merged.job and earlier.job == merged.job:
             known = {identity_of(node) for node in merged.nodes}
             others = (node for node in earlier.nodes if identity_of(node) not in known)
             members = {name for node in merged.nodes for name in node.members}

@@ -1,7 +1,6 @@
 """Samples and reduces for all of a job's ranks on one node, and lives no longer than they do."""
 
 import os
-import shlex
 import signal
 import sys
 import time
@@ -18,6 +17,7 @@ from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.program import preload_obstacles
 from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import wait_for_writers
+from gpuleak.log import describe_failure, join_log
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import encode_trace
@@ -32,7 +32,7 @@ class _Agent:
     def __init__(self, folder: JournalFolder, ticket: JobTicket) -> None:
         self._folder, self._ticket = folder, ticket
         self._run = folder.read_run()
-        self._parts = Parts(Path(ticket.parts))
+        self._parts = Parts(ticket.parts)
         self._writer = PartWriter(self._parts, self._as_part)
         self._members: list[rendezvous.Member] = []
 
@@ -45,7 +45,8 @@ class _Agent:
             self._folder, sampler_environment(self._folder, self._run.simulated)
         )
         self._members = rendezvous.read_members(self._folder)
-        with reducing(self._folder, self._run, self._writer) as reduced:
+        say = partial(rendezvous.leave_message, self._folder)
+        with reducing(self._folder, self._run, say, self._writer) as reduced:
             with sampler:
                 self._follow_members(sampler)
                 wait_for_writers(self._folder.processes)
@@ -54,10 +55,9 @@ class _Agent:
             run = replace(self._run, exit_status=next(filter(None, statuses), 0))
             trace = reduced().finish(run, preload_obstacles(run.command))
         part = self._writer.finish(with_source_lines(trace) if self._ticket.with_source else trace)
-        if self._ticket.output:
-            say = partial(rendezvous.leave_message, self._folder)
-            if merged := merge_if_last(self._parts, part, Path(self._ticket.output), say):
-                rendezvous.leave_trace(self._folder, encode_trace(merged))
+        output = self._ticket.output
+        if output and (merged := merge_if_last(self._parts, part, output, say)):
+            rendezvous.leave_trace(self._folder, encode_trace(merged))
 
     def _follow_members(self, sampler: SamplerProcess) -> None:
         followed: set[int] = set()
@@ -86,12 +86,10 @@ class _Agent:
 
 def main() -> None:
     folder = JournalFolder(Path(sys.argv[1]))
+    join_log()
     try:
         _Agent(folder, JobTicket.decode(sys.argv[2])).serve()
         folder.remove()
     except Exception as error:
-        command = shlex.join(["gpuleak", "recover", str(folder.root)])
-        rendezvous.leave_message(
-            folder, f"the trace lacks {os.uname().nodename}: {error} There, try `{command}`."
-        )
+        rendezvous.leave_message(folder, rendezvous.lacks_node(folder, describe_failure(error)))
     os._exit(0)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from gpuleak.log import ignoring
 from gpuleak.units import format_duration
 
 _FIRST_S, _LONGEST_SILENCE_S = 2.0, 60.0
@@ -22,9 +23,11 @@ def progress(doing: str, say: Callable[[str], None]) -> Iterator[None]:
             silence_s = min(2 * silence_s, _LONGEST_SILENCE_S)
 
     ticker = threading.Thread(target=tick, daemon=True)
-    ticker.start()
+    with ignoring(RuntimeError):
+        ticker.start()
     try:
         yield
     finally:
         done.set()
-        ticker.join()
+        if ticker.is_alive():
+            ticker.join()

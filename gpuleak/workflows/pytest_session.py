@@ -18,6 +18,7 @@ from gpuleak.diagnosis.selection import Selection
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.ledger.holdings import Holding
 from gpuleak.ledger.ledger import Ledger
+from gpuleak.log import join_log
 from gpuleak.reports import wording
 from gpuleak.trace.model import ACCOUNTED, Trace
 from gpuleak.units import format_bytes, inert
@@ -31,6 +32,7 @@ def run_pytest_traced(arguments: Sequence[str], simulate: bool) -> int:
     """The hook must be in a process from its start, so pytest starts again."""
     start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
     command = [sys.executable, "-c", start, *arguments]
+    join_log()
     with Supervisor() as supervisor:
         folder = JournalFolder.create(["pytest", *arguments], simulate, None)
         with captured_job(supervisor, folder, command, {FOLDER_VARIABLE: str(folder.root)}) as job:

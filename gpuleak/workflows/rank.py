@@ -20,6 +20,7 @@ from gpuleak.capture.native import python_running
 from gpuleak.capture.program import require_runnable
 from gpuleak.capture.rendezvous import Farewell, Seat
 from gpuleak.errors import GpuleakError
+from gpuleak.log import describe_failure, join_log
 from gpuleak.trace.writer import require_writable
 from gpuleak.units import log_safe
 from gpuleak.workflows.parts import Parts
@@ -46,11 +47,11 @@ def run_member(
     require_writable(output)
     ticket = JobTicket(
         membership.job,
-        str(Parts.beside(output, membership.job).folder),
+        Parts.beside(output, membership.job).folder,
         simulate,
-        str(journal_parent.absolute()) if journal_parent else None,
+        journal_parent and journal_parent.absolute(),
         with_source,
-        str(output.absolute()),
+        output.absolute(),
         membership.member_count,
     )
     return _run_seated(command, None, ticket, membership.member, say)
@@ -87,10 +88,15 @@ def _run_seated(
             seat = Seat(ticket, name, start_agent)
             environment = job_environment(seat.folder, ticket.simulated)
             _wait_for_sampler(seat.folder, 30 if ticket.simulated else 1)
-        except (OSError, GpuleakError) as error:
-            say(f"{os.uname().nodename} is not traced: {error}. Try another --journal-dir.")
+        except Exception as error:
+            cause = describe_failure(error)
+            say(f"{os.uname().nodename} is not traced: {cause} Try another --journal-dir.")
         status = supervisor.wait(supervisor.start(command, environment, executable=executable))
-        farewell = seat.leave(status) if seat else Farewell()
+        try:
+            with supervisor.finishing():
+                farewell = seat.leave(status) if seat else Farewell()
+        except (Exception, KeyboardInterrupt) as error:
+            farewell = Farewell([f"did not wait for the trace: {describe_failure(error)}"])
     for message in farewell.messages:
         say(message)
     return RankOutcome(status, farewell.trace)
@@ -113,6 +119,7 @@ def main() -> None:
 
     ticket, words = JobTicket.decode(sys.argv[1]), sys.argv[2:]
     if words:
+        join_log(ticket.log)
         program, *command = words
         named = shutil.which(command[0])
         executable = None if named and os.path.samefile(named, program) else program

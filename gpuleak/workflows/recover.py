@@ -1,6 +1,5 @@
 """Makes a trace from the folder that a killed run left."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,34 +7,50 @@ from pathlib import Path
 from gpuleak import __version__
 from gpuleak.capture.folder import PREFIX, JournalFolder, Run
 from gpuleak.errors import GpuleakError
+from gpuleak.log import ignoring
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows import checkpoint
+from gpuleak.workflows.merge import gather
+from gpuleak.workflows.parts import Parts
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducer import Reducer
 from gpuleak.workflows.saving import save_trace
+from gpuleak.workflows.signposts import output_of
 
 
 def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
     """Changes nothing in the folder, so it can be repeated, also while the job still runs."""
-    folder = find_folder(path)
-    run = folder.read_run()
-    require_writable(output)
-    # A sampler whose job has just ended needs a moment to say so.
-    time.sleep(0.1)
-    with progress("reading the journals", say):
-        trace = _resume(folder, run, say)
+    if parts := _parts_instead(path):
+        require_writable(output)
+        say(f"the journals are gone, so the trace is what was last saved in {parts.folder}")
+        trace, _, _ = gather(parts, output)
+    else:
+        folder = find_folder(path)
+        run = folder.read_run()
+        require_writable(output)
+        # A sampler whose job has just ended needs a moment to say so.
+        time.sleep(0.1)
+        with progress("reading the journals", say):
+            trace = _resume(folder, run, say)
     save_trace(trace, output, say)
     return trace
+
+
+def _parts_instead(path: Path) -> Parts | None:
+    """For a link to journals that were wiped, or a folder with only one such link."""
+    links = list(path.glob("*.journals")) if path.is_dir() else [path]
+    if len(links) == 1 and links[0].is_symlink() and not links[0].exists():
+        return Parts.newest_beside(output_of(links[0]))
+    return None
 
 
 def _resume(folder: JournalFolder, run: Run, say: Callable[[str], None]) -> Trace:
     if not folder.checkpoint.exists():
         return Reducer.start(folder, run).finish(run)
-    with contextlib.suppress(OSError, ValueError):
+    with ignoring(OSError, ValueError):
         if run.gpuleak_version == __version__:
-            return Reducer(folder, *checkpoint.decode(folder.checkpoint.read_bytes())).finish(run)
+            return Reducer.resume(folder, run).finish(run)
     say(
         f"the checkpoint is damaged or from another gpuleak ({run.gpuleak_version}), "
         "so the trace ends where that one last saved"

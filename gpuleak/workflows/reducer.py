@@ -16,6 +16,7 @@ from gpuleak.journal.segments import Fold
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger.folding import fold
 from gpuleak.ledger.ledger import Ledger
+from gpuleak.log import ignoring
 from gpuleak.trace.builder import build_trace
 from gpuleak.trace.model import UNFINISHED, Trace
 from gpuleak.trace.names import is_hook
@@ -56,7 +57,7 @@ class _Chore:
     def doing(self) -> Iterator[None]:
         began_s = time.thread_time()
         # If the disk is full the segments stay, and the hook reports what it then cannot write.
-        with contextlib.suppress(OSError), _without_collection():
+        with ignoring(OSError), _without_collection():
             yield
         cost_s = time.thread_time() - began_s
         self._next_s = time.monotonic() + max(_SAVING_S, cost_s / self._share)
@@ -78,6 +79,13 @@ class Reducer:
     @classmethod
     def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
         return cls(folder, NodeJournals(run), Ledger(is_attached=run.attached))
+
+    @classmethod
+    def resume(cls, folder: JournalFolder, run: Run) -> "Reducer":
+        """From its last checkpoint. Raises ValueError if that is damaged."""
+        if not folder.checkpoint.exists():
+            return cls.start(folder, run)
+        return cls(folder, *checkpoint.decode(folder.checkpoint.read_bytes()))
 
     def follow(self, stop: threading.Event, writer: PartWriter | None = None) -> None:
         while True:

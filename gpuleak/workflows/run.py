@@ -11,18 +11,20 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from gpuleak.capture.environment import is_under_scheduler, job_environment, sampler_environment
+from gpuleak.capture.environment import job_environment, sampler_environment
 from gpuleak.capture.folder import JournalFolder
 from gpuleak.capture.job import Supervisor
 from gpuleak.capture.job_ticket import JobTicket
 from gpuleak.capture.program import preload_obstacles, require_runnable
 from gpuleak.capture.sampler_process import SamplerProcess
 from gpuleak.capture.status import wait_for_writers
+from gpuleak.files import is_stream
+from gpuleak.log import describe_failure, ignoring
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.background import reducing
-from gpuleak.workflows.parts import Parts, PartWriter, interval_s
+from gpuleak.workflows.parts import OuterPartWriter, Parts
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.saving import save_trace
 from gpuleak.workflows.signposts import signpost
@@ -88,50 +90,40 @@ def run_job(
         run = folder.read_run()
         say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
         parts = Parts.beside(output, folder.job)
-        parent = str(journal_parent.absolute()) if journal_parent else None
-        ticket = JobTicket(folder.job, str(parts.folder), simulate, parent, with_source)
-        writer = _own_part_writer(parts, folder.job, supervisor) if output else None
-        with captured_job(
-            supervisor, folder, command, variables or {}, job_output, ticket, sampler
-        ) as job:
-            began = time.monotonic()
-            reduced = stack.enter_context(reducing(folder, run, writer))
-            stack.enter_context(signpost(output, folder))
-            exit_status = supervisor.wait(job, limit_s)
-            seconds = time.monotonic() - began
-            run = replace(run, exit_status=exit_status)
-            with contextlib.suppress(OSError):
-                folder.write_run(run)
-        trace = None
+        parent = journal_parent and journal_parent.absolute()
+        ticket = JobTicket(folder.job, parts.folder, simulate, parent, with_source)
+        writer = OuterPartWriter(parts, folder.job) if output and not is_stream(output) else None
+        if writer:
+            supervisor.on_signal = writer.hurry
+        job, trace, seconds = None, None, 0.0
         try:
-            # Not before the job, which would wait for the symbol reader that this imports.
-            from gpuleak.workflows.merge import with_parts
+            with captured_job(
+                supervisor, folder, command, variables or {}, job_output, ticket, sampler
+            ) as job:
+                began = time.monotonic()
+                reduced = stack.enter_context(reducing(folder, run, say, writer))
+                stack.enter_context(signpost(output, folder))
+                run = replace(run, exit_status=supervisor.wait(job, limit_s))
+                seconds = time.monotonic() - began
+                with ignoring(OSError):
+                    folder.write_run(run)
+            with supervisor.finishing():
+                with progress("making the trace", say):
+                    finished = reduced().finish(run, preload_obstacles(command))
+                    finished = with_source_lines(finished) if with_source else finished
+                    # Not before the job, which would wait for what this imports.
+                    from gpuleak.workflows.merge import with_parts
 
-            with progress("making the trace", say):
-                finished = reduced().finish(run, preload_obstacles(command))
-                finished = with_source_lines(finished) if with_source else finished
-                if writer and writer.running_file.exists():
-                    writer.finish(finished)
-                finished, taken = with_parts(finished, parts, waits=True)
-            save_trace(finished, output, say)
-            parts.remove(taken)
+                    finished, taken = with_parts(finished, parts, waits=True)
+                save_trace(finished, output, say)
             trace = finished
+            parts.remove([*taken, parts.outer_file])
             folder.remove()
-        # Whatever went wrong here, the job's status must still reach the caller.
-        except Exception as error:
+        # Whatever went wrong once the job had started, its status must still reach the caller.
+        except (Exception, KeyboardInterrupt) as error:
+            if job is None:
+                raise
             command_line = shlex.join(["gpuleak", "recover", str(folder.root)])
-            say(f"no trace was written: {error} Try `{command_line}`.")
-    return Outcome(exit_status, trace, seconds, supervisor.timed_out, supervisor.was_signalled)
-
-
-def _own_part_writer(parts: Parts, job: str, supervisor: Supervisor) -> PartWriter:
-    """This node's storage is wiped too, if a scheduler kills gpuleak."""
-    began = time.monotonic()
-
-    def is_wanted() -> bool:
-        is_at_risk = supervisor.was_signalled or time.monotonic() - began > interval_s() / 2
-        return is_at_risk and (is_under_scheduler() or parts.folder.exists())
-
-    writer = PartWriter(parts, lambda trace: replace(trace, job=job), is_wanted)
-    supervisor.on_signal = writer.hurry
-    return writer
+            say(f"no trace was written: {describe_failure(error)} Try `{command_line}`.")
+            supervisor.wait(job, limit_s)
+    return Outcome(job.returncode, trace, seconds, supervisor.timed_out, supervisor.was_signalled)

@@ -16,6 +16,7 @@ from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.suppressions import parse_suppressions
 from gpuleak.errors import GpuleakError
 from gpuleak.files import read_text
+from gpuleak.log import logger
 from gpuleak.trace.reader import read_trace
 from gpuleak.units import log_safe, nearest_rate, nearest_size, parse_bytes, parse_count, parse_rate
 
@@ -195,4 +196,5 @@ def _origin(path: Path, text: str, keys: _Keys) -> str:
 
 
 def _warn(message: str) -> None:
+    logger.warning("%s", message)
     print(log_safe(f"gpuleak: {message}"), file=sys.stderr)

@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpuleak.capture.folder import JournalFolder
+from gpuleak.log import ignoring
 
 
 def signpost_path(output: Path) -> Path:
     return output.parent / f"{output.name}.journals"
 
 
+def output_of(link: Path) -> Path:
+    return link.parent / link.name.removesuffix(".journals")
+
+
 @contextlib.contextmanager
 def signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             if output and not output.is_char_device():
                 link = signpost_path(output)
                 if link.is_symlink() and not link.exists():

@@ -1,6 +1,7 @@
 """Nodes on this machine, made by the scripts in tests/cluster."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -32,3 +33,18 @@ def ranks_by_host(finding):
 
 def leftovers(root="."):
     return [*Path(root).glob("*.parts"), *Path(root).glob("**/nodes/*/disk/gpuleak-*")]
+
+
+def start_on(ssh, node, command, **variables):
+    assignments = [f"{name}={value}" for name, value in variables.items()]
+    line = f"cd {os.getcwd()} && exec {shlex.join(map(str, ['env', *assignments, *command]))}"
+    return subprocess.Popen([ssh, node, line], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+def as_task(rank, count=2):
+    return {
+        "SLURM_JOB_ID": 1,
+        "SLURM_STEP_ID": 0,
+        "SLURM_PROCID": rank,
+        "SLURM_STEP_NUM_TASKS": count,
+    }

@@ -10,6 +10,7 @@ from support.programs import INCLUDE, SOURCES
 SOURCE = Path(__file__).parents[1] / "workloads/mpi_ring.c"
 STEADY_SOURCE = SOURCES / "benchmarks/steady_ring.c"
 
+_RUNTIME = SOURCES / "mocks/runtime"
 _SMCUDA = "--mca opal_cuda_support 1 --mca pml ob1 --mca btl self,smcuda"
 TRANSPORTS = {
     "openmpi4": ("GPULEAK_TEST_OPENMPI4", f"{_SMCUDA} --mca oob_tcp_if_include lo"),
@@ -36,6 +37,16 @@ def mpi_environment(prefix):
     }
 
 
+def build_mock_runtime(folder):
+    """As runtime.o, and as the library that UCX wants."""
+    Path(folder, "versions").write_text("libcudart.so.13 { global: *; };")
+    for step in (
+        ["cc", "-c", "-fPIC", f"-I{INCLUDE}", _RUNTIME / "runtime.c"],
+        ["cc", "-shared", "runtime.o", "-Wl,--version-script=versions", "-o", "libcudart.so.13"],
+    ):
+        subprocess.run(step, cwd=folder, check=True)
+
+
 def build_ring(folder, simulated=False, source=SOURCE, extra=()):
     """Makes the program and a stripped copy. What is built against Open MPI 4 runs under 5."""
     prefix = prefix_of("openmpi4")
@@ -44,20 +55,8 @@ def build_ring(folder, simulated=False, source=SOURCE, extra=()):
     common += ["-o", source.stem, "-Xlinker", "--allow-shlib-undefined"]
     steps = [["nvcc", *common]]
     if simulated:
-        runtime = SOURCES / "mocks/runtime"
-        Path(folder, "versions").write_text("libcudart.so.13 { global: *; };")
-        steps = [
-            ["cc", "-c", "-fPIC", f"-I{INCLUDE}", runtime / "runtime.c"],
-            [
-                "cc",
-                "-shared",
-                "runtime.o",
-                "-Wl,--version-script=versions",
-                "-o",
-                "libcudart.so.13",
-            ],
-            ["cc", f"-I{runtime}", "runtime.o", *common, "-ldl"],
-        ]
+        build_mock_runtime(folder)
+        steps = [["cc", f"-I{_RUNTIME}", "runtime.o", *common, "-ldl"]]
     for step in (*steps, ["strip", source.stem, "-o", f"{source.stem}_stripped"]):
         subprocess.run(step, cwd=folder, check=True)
 

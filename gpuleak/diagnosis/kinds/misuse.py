@@ -11,6 +11,7 @@ from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.parties import how_to_get_lines, make_party
 from gpuleak.diagnosis.remedies import find_dangers_in_force
+from gpuleak.log import logger
 from gpuleak.trace.model import Failure
 from gpuleak.units import format_bytes
 
@@ -105,6 +106,8 @@ def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]
                 memory = failure.evidence.memory if failure.evidence else "device"
                 key = CauseKey(wrong.kind, memory, stack.library, stack.component, stack.place)
                 groups[key, wrong].append((view, failure))
+            else:
+                logger.debug("%s returned %d, which is no misuse", failure.name, failure.result)
     misuses = []
     for (key, wrong), failures in sorted(groups.items(), key=lambda item: item[0][0].place):
         misuses.append(misuse := _describe(key, wrong, failures))

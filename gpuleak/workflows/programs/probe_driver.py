@@ -12,7 +12,8 @@ def probe_driver() -> dict[str, object]:
     version, count = ctypes.c_int(), ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
     if error := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return {"problem": f"the driver found no usable GPU (CUDA error {error})"}
+        problem = f"the driver found no usable GPU (CUDA error {error})"
+        return {"version": version.value, "problem": problem}
     return {"version": version.value, "count": count.value}
 
 
