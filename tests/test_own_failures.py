@@ -1,5 +1,6 @@
 """When gpuleak itself is in trouble, it says so in a line, and the job keeps its status."""
 
+import contextlib
 import fcntl
 import os
 import resource
@@ -65,7 +66,10 @@ def test_ctrl_c_ends_a_write_that_hangs_and_the_journals_stay():
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tool:
         run_file = wait_for(lambda: next(Path("journals").glob("*/run.json"), None))
         wait_for(lambda: '"exit_status":4' in run_file.read_text())
-        wait_for(lambda: tool.send_signal(signal.SIGINT) or time.sleep(0.2) or tool.poll())
+        while tool.returncode is None:
+            tool.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                tool.wait(2.5)
         assert (tool.returncode, "it was interrupted" in tool.stderr.read()) == (4, True)
     assert gpuleak("recover", "journals").returncode == 0
 
