@@ -5,7 +5,7 @@ from support.programs import line_of
 
 pytestmark = pytest.mark.any_driver
 
-OBJECTS = ["stream", "event", "module", "array", "texture", "green-context"]
+OBJECTS = ["stream", "event", "module", "array", "texture"]
 ALLOCATIONS = {
     "device": ("allocation-pile-up", "device", 8),
     "managed": ("allocation-pile-up", "managed", 1),
@@ -39,6 +39,8 @@ def test_allocations_pile_up_and_only_device_bytes_enter_the_sum(case, name):
     ("name", "kind"),
     [
         ("green-stream", "stream-pile-up"),
+        # Driver 580 keeps 4 MiB of each one that is destroyed, so there the twin leaks too.
+        pytest.param("green-context", "green-context-pile-up", marks=pytest.mark.standin_only),
         pytest.param("external-memory", "external-memory-pile-up", marks=pytest.mark.standin_only),
     ],
 )
@@ -52,6 +54,7 @@ def test_objects_of_newer_calls_leak_by_count(case, name, kind):
     [
         ("host-pool", "host", 8),
         ("managed-pool", "managed", 8),
+        ("managed-on-device", "device", 8),
         ("generic-node", "device", 32),
         pytest.param("locality-domain", "device", 8, marks=pytest.mark.standin_only),
     ],

@@ -34,6 +34,15 @@ __attribute__((noinline)) static word reserve_of(CUmemoryPool pool) {
     return bytes;
 }
 
+/* A managed pool that prefers a device takes its memory there at once, as any other does. */
+RARE static uint8_t flags_of_managed(const struct record *record) {
+    int device = -1;
+    (void)ASK_BESIDE_CAPTURE(cuMemRangeGetAttribute, &device, sizeof device,
+                             CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, record->handle,
+                             record->size);
+    return device < 0 ? FLAG_MANAGED : 0;
+}
+
 static void note_pools_reserve(struct record *record) {
     /* Addresses that a pool gave out a moment ago are still its own, and need no more reserve. */
     static __thread struct {
@@ -59,8 +68,9 @@ static void note_pools_reserve(struct record *record) {
     void *values[] = {(void *)&pool, &device, &type, &is_managed};
     if (ASK(cuPointerGetAttributes, COUNT_OF(values), attributes, values, record->handle) && pool) {
         /* A default pool is made by no traced call, and need not be the device's. */
-        recent.flags =
-            (type == CU_MEMORYTYPE_HOST ? FLAG_ON_HOST : 0) | (is_managed ? FLAG_MANAGED : 0);
+        recent.flags = type == CU_MEMORYTYPE_HOST ? FLAG_ON_HOST : 0;
+        if (is_managed)
+            recent.flags = flags_of_managed(record);
         record->flags |= recent.flags;
         record->related = (word)pool;
         record->context = reserve_of(pool);
@@ -94,7 +104,8 @@ void note_pool_location(const struct invocation *invocation, struct record *reco
     if (record->result)
         return;
     note_place(properties->location, record);
-    if (properties->type == CU_MEM_ALLOCATION_TYPE_MANAGED)
+    if (properties->type == CU_MEM_ALLOCATION_TYPE_MANAGED &&
+        properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
         record->flags |= FLAG_MANAGED;
 }
 

@@ -14,6 +14,7 @@
     X(cuMemGetAddressRange_v2)                                                                     \
     X(cuMemGetInfo_v2)                                                                             \
     X(cuMemPoolGetAttribute)                                                                       \
+    X(cuMemRangeGetAttribute)                                                                      \
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamGetCaptureInfo_v2)                                                                   \
     X(cuThreadExchangeStreamCaptureMode)

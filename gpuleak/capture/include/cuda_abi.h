@@ -112,7 +112,7 @@ enum {
 };
 enum { CU_GRAPH_NODE_TYPE_MEM_ALLOC = 10, CU_GRAPH_NODE_TYPE_MEM_FREE = 11 };
 enum { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1, CU_MEM_HANDLE_TYPE_FABRIC = 8 };
-enum { CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1 };
+enum { CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION = 2 };
 enum { CU_STREAM_CAPTURE_STATUS_ACTIVE = 1, CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
 enum { CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT = 0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT = 2 };
 enum {
@@ -166,6 +166,8 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
 CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address);
 CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
                                 CUdeviceptr address);
+CUresult cuMemRangeGetAttribute(void *value, size_t value_bytes, int attribute, CUdeviceptr address,
+                                size_t size);
 CUresult cuMemHostRegister(void *address, size_t size, unsigned flags);
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags);
 CUresult cuMemHostUnregister(void *address);

@@ -7,14 +7,15 @@
 struct CUpool_st {
     CUmemoryPool next;
     CUdevice device;
-    enum range_kind like; /* where its memory lies, if not on the device */
+    enum range_kind like; /* what its pointers say that they are */
+    bool is_off_device;
     uint64_t used_bytes, threshold_bytes;
     unsigned chunk_count;
     block_id chunks[DEVICE_BYTES / POOL_CHUNK_BYTES];
 };
 
 static CUmemoryPool pools, default_pools[DEVICE_COUNT], graph_pools[DEVICE_COUNT];
-static CUmemoryPool host_pool, managed_pool;
+static CUmemoryPool host_pool, managed_pools[2];
 
 static CUmemoryPool pool_in(CUmemoryPool *slot, CUdevice device) {
     if (!*slot) {
@@ -49,7 +50,7 @@ CUresult take_from_pool(CUmemoryPool pool, CUdeviceptr address, uint64_t size_by
     REQUIRE(charged_bytes <= DEVICE_BYTES - pool->used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
     while (pool->chunk_count * POOL_CHUNK_BYTES < pool->used_bytes + charged_bytes) {
         block_id chunk =
-            create_block(machine_device(pool->device), pool->like ? 0 : POOL_CHUNK_BYTES);
+            create_block(machine_device(pool->device), pool->is_off_device ? 0 : POOL_CHUNK_BYTES);
         if (!chunk) {
             trim(pool, reserved_bytes);
             return CUDA_ERROR_OUT_OF_MEMORY;
@@ -81,10 +82,23 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
 CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location, int type) {
     ENTER();
     bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
-    if (!is_managed && location->type == CU_MEM_LOCATION_TYPE_DEVICE)
+    bool is_off_device = location->type != CU_MEM_LOCATION_TYPE_DEVICE;
+    if (!is_managed && !is_off_device)
         return cuDeviceGetDefaultMemPool(pool, location->id);
-    *pool = pool_in(is_managed ? &managed_pool : &host_pool, 0);
+    *pool = pool_in(is_managed ? &managed_pools[is_off_device] : &host_pool, 0);
     (*pool)->like = is_managed ? RANGE_MANAGED : RANGE_HOST;
+    (*pool)->is_off_device = is_off_device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRangeGetAttribute(void *value, size_t value_bytes, int attribute, CUdeviceptr address,
+                                size_t size) {
+    ENTER();
+    const struct range *range = size ? find_range(address) : NULL;
+    REQUIRE(attribute == CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, CUDA_ERROR_NOT_SUPPORTED);
+    REQUIRE(range && memory_of(range) == RANGE_MANAGED && value_bytes == sizeof(int),
+            CUDA_ERROR_INVALID_VALUE);
+    *(int *)value = range->pool && !range->pool->is_off_device ? range->pool->device : -2;
     return CUDA_SUCCESS;
 }
 

@@ -60,5 +60,4 @@ ANSWER(cuMemPoolGetAccess, CUDA_ERROR_NOT_SUPPORTED)
 ANSWER(cuMemPoolImportFromShareableHandle, CUDA_ERROR_NOT_SUPPORTED)
 ANSWER(cuMemPoolImportPointer, CUDA_ERROR_NOT_SUPPORTED)
 ANSWER(cuMemPoolSetAccess, CUDA_ERROR_NOT_SUPPORTED)
-ANSWER(cuMemRangeGetAttribute, CUDA_ERROR_NOT_SUPPORTED)
 /* NOLINTEND(misc-use-internal-linkage, misc-unused-parameters) */

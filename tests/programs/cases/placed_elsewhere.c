@@ -43,6 +43,8 @@ int main(int argc, char **argv) {
         if (!strcmp(argv[1], "host-pool"))
             from_default_pool(CU_MEM_LOCATION_TYPE_HOST, CU_MEM_ALLOCATION_TYPE_PINNED, healthy);
         else if (!strcmp(argv[1], "managed-pool"))
+            from_default_pool(0, CU_MEM_ALLOCATION_TYPE_MANAGED, healthy);
+        else if (!strcmp(argv[1], "managed-on-device"))
             from_default_pool(CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_ALLOCATION_TYPE_MANAGED, healthy);
         else if (!strcmp(argv[1], "locality-domain"))
             from_locality_domain(healthy);
