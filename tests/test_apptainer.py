@@ -11,7 +11,7 @@ from support.cluster import as_task, leftovers, make_ssh, needs_nodes, ranks_by_
 from support.commands import GPULEAK, MIB, gpuleak, report_of, wait_for
 from support.programs import line_of
 
-from gpuleak.capture.native import standin_folder
+from gpuleak.system.installation import standin_folder
 
 APPTAINER = Path(os.environ.get("GPULEAK_TEST_APPTAINER", ""))
 pytestmark = [needs_nodes, pytest.mark.skipif(not APPTAINER.name, reason="no Apptainer named")]

@@ -14,9 +14,10 @@ from support.commands import GPULEAK, MIB, gpuleak, report_of, wait_for
 from support.programs import line_of
 from support.running import hook_threads, running, standin_environment
 
-from gpuleak.capture import injection, procfs, targets
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.native import standin_folder
+from gpuleak.attach import injection, targets
+from gpuleak.system import procfs
+from gpuleak.system.installation import standin_folder
+from gpuleak.system.journal_folder import JournalFolder
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 pytestmark = pytest.mark.skipif(

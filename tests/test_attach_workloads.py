@@ -10,7 +10,7 @@ from support.recorded import RECORDED, TESTS
 from support.ring import TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
 from support.running import running, standin_environment
 
-from gpuleak.capture import procfs
+from gpuleak.system import procfs
 
 
 def attach_to(command, environment, duration_s, wait=lambda job: None):

@@ -8,7 +8,7 @@ import pytest
 from support.commands import MIB, wait_for
 from support.puppet import OUT, ByValue, Out, Puppet
 
-from gpuleak.capture.native import standin_folder
+from gpuleak.system.installation import standin_folder
 
 pytestmark = pytest.mark.any_driver
 

@@ -18,7 +18,7 @@ from gpuleak.ledger import cancelling
 from gpuleak.reports.text import write_text
 from gpuleak.trace.reader import decode_trace
 from gpuleak.trace.writer import encode_trace
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -13,11 +13,11 @@ from support.recorded import RECORDED, edited_sample
 
 from gpuleak import GpuleakError, load
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import rule
-from gpuleak.diagnosis.suppressions import parse_suppressions
+from gpuleak.diagnosis.gate.policy import rule
+from gpuleak.diagnosis.gate.suppressions import parse_suppressions
 from gpuleak.reports.presentation import present
-from gpuleak.units import parse_bytes, parse_rate, parse_seconds
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.system.units import parse_bytes, parse_rate, parse_seconds
+from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.settings import load_policy, parse_budget
 
 SAMPLE = RECORDED / "format-1.json"

@@ -4,10 +4,10 @@ import pytest
 from support.histories import UUID
 from support.synthetic import GIB, MIB, Job
 
-from gpuleak.capture.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import Policy, rule
+from gpuleak.diagnosis.gate.policy import Policy, rule
 from gpuleak.reports.presentation import present
+from gpuleak.sampler.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 
 
 def diagnosis_of(folder, step, charged_to="job"):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from support.commands import MIB, report_of
 
-from gpuleak.capture.native import hook_path, standin_folder
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.system.installation import hook_path, standin_folder
 from gpuleak.trace.reader import read_trace
 
 
@@ -192,7 +192,7 @@ def test_hook_installed_under_a_path_with_a_space_is_loaded(programs, tmp_path):
 
     site = tmp_path / "site packages"
     shutil.copytree(Path(gpuleak.__file__).parent, site / "gpuleak")
-    shutil.copytree(hook_path().parent, site / "gpuleak/capture/lib", dirs_exist_ok=True)
+    shutil.copytree(hook_path().parent, site / "gpuleak/native/lib", dirs_exist_ok=True)
     path = os.pathsep.join([str(site), *sys.path[1:]])
     command = [sys.executable, "-S", "-m", "gpuleak", "run", "--simulate", "--"]
     command += ["sh", "-c", f"{programs.build('hazards/balanced')}; cat /proc/self/maps"]
@@ -208,7 +208,7 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
     needed = {name for name in re.findall(r"NEEDED\s+(\S+)", dump) if not name.startswith("ld-")}
     assert needed == {"libc.so.6", "libdl.so.2"}
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dump)) <= 28
-    table = (Path(__file__).parents[1] / "gpuleak/capture/hook/calls.def").read_text()
+    table = (Path(__file__).parents[1] / "gpuleak/native/hook/core/calls.def").read_text()
     exported = set(re.findall(r"\.text\s+\w+\s+Base\s+(\w+)", dump))
     assert exported == {
         "dlsym",

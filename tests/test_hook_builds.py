@@ -11,11 +11,11 @@ import pytest
 from support.programs import INCLUDE, Programs
 from support.running import hook_threads, running
 
-from gpuleak.capture import injection, targets
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.native import hook_path, standin_folder
-from gpuleak.diagnosis.stacks import Stacks
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.attach import injection, targets
+from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.system.installation import hook_path, standin_folder
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.workflows.reducing.reducer import Reducer
 
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
 # Under qemu a spawned program is this machine's own, and cannot load that hook.

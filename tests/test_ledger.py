@@ -12,7 +12,7 @@ from support.synthetic import ROWS
 from gpuleak.journal.events import BY_DESCRIPTOR, Call, CallType, ProcessEnd
 from gpuleak.journal.node import NodeJournals
 from gpuleak.ledger.ledger import Ledger
-from gpuleak.workflows import checkpoint
+from gpuleak.workflows.reducing import checkpoint
 
 TYPES = {name: CallType(name, *(word.replace("_", "-") for word in rest)) for name, *rest in ROWS}
 GRANULE = 2 * MIB

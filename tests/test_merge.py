@@ -11,7 +11,7 @@ from gpuleak import GpuleakError, load
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.redaction import redact
 from gpuleak.trace.writer import write_trace
-from gpuleak.workflows.merge import merge_files
+from gpuleak.workflows.cluster.merge import merge_files
 
 SAMPLE = read_trace(RECORDED / "format-1.json")
 """Two processes leak 320 MiB."""

@@ -9,8 +9,8 @@ from support.programs import INCLUDE, SOURCES
 from support.recorded import TESTS
 from support.synthetic import GIB, Job
 
-from gpuleak.capture.native import standin_folder
 from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.system.installation import standin_folder
 
 pytestmark = pytest.mark.any_driver
 

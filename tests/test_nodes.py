@@ -16,9 +16,9 @@ from support.commands import GPULEAK, MIB, gpuleak, report_of, wait_for
 from support.programs import SOURCES, line_of
 from support.ring import mpi_environment, prefix_of
 
-from gpuleak.capture import procfs
-from gpuleak.capture.launchers import find_membership
-from gpuleak.capture.native import hook_path, standin_folder
+from gpuleak.launch.launchers import find_membership
+from gpuleak.system import procfs
+from gpuleak.system.installation import hook_path, standin_folder
 from gpuleak.trace.reader import read_trace
 
 pytestmark = needs_nodes

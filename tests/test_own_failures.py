@@ -17,11 +17,11 @@ from support.cluster import as_task, needs_nodes
 from support.commands import GPULEAK, MIB, gpuleak, report_of, samplers_among, wait_for
 from support.recorded import TESTS
 
-from gpuleak.capture import procfs
-from gpuleak.capture.launchers import find_membership
+from gpuleak.launch.launchers import find_membership
+from gpuleak.system import procfs
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import write_trace
-from gpuleak.workflows.parts import Parts
+from gpuleak.workflows.cluster.parts import Parts
 
 RUN = [*GPULEAK, "run", "--simulate", "--"]
 RECORDED = TESTS / "traces/openmpi4-fixed.json.gz"
@@ -106,7 +106,9 @@ def test_exception_in_the_samplers_thread_is_a_gap(programs, tmp_path):
 
 
 def test_reducers_failure_is_told_at_once_and_made_up_for_at_the_end(programs, tmp_path):
-    fault = "from gpuleak.workflows.reducer import Reducer; Reducer.follow = lambda *_: 1 / 0"
+    fault = (
+        "from gpuleak.workflows.reducing.reducer import Reducer; Reducer.follow = lambda *_: 1 / 0"
+    )
     command = [*RUN, "sh", "-c", f"read line; {programs.build('cases/stale_import')}"]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=with_fault(tmp_path, fault), **pipes) as tool:
@@ -121,7 +123,7 @@ def test_reducers_failure_is_told_at_once_and_made_up_for_at_the_end(programs, t
     "broken",
     [
         "gpuleak.diagnosis.diagnose.diagnose",
-        "gpuleak.workflows.reducer.build_trace",
+        "gpuleak.workflows.reducing.reducer.build_trace",
         "gpuleak.workflows.run.signpost",
     ],
 )
@@ -210,7 +212,7 @@ def test_agent_that_is_killed_is_named_by_its_last_rank():
     assert rank.returncode == 0
 
 
-@pytest.mark.parametrize(("value", "file"), [("1", "gpuleak.log"), ("my log", "my log")])
+@pytest.mark.parametrize(("value", "file"), [("1", "gpuleak.system.log"), ("my log", "my log")])
 def test_one_variable_logs_gpuleak_and_the_hook(programs, value, file):
     stripped = programs.build("hazards/every_call", "-s")
     done = gpuleak(*RUN[3:], "env", "-C", "/", stripped, env=os.environ | {"GPULEAK_LOG": value})
@@ -227,4 +229,4 @@ def test_no_log_is_written_unless_asked_and_a_bad_one_is_refused(tmp_path):
     assert (done.returncode, "Cannot write the log" in done.stderr) == (2, True)
     fault = "import gpuleak.diagnosis.diagnose as d; d.diagnose = lambda *_: 1 / 0"
     gpuleak("report", RECORDED, env=with_fault(tmp_path, fault) | {"GPULEAK_LOG": "1"})
-    assert "Traceback" in Path("gpuleak.log").read_text()
+    assert "Traceback" in Path("gpuleak.system.log").read_text()

@@ -12,7 +12,7 @@ from support.recorded import RECORDED
 from support.synthetic import GIB, MIB, ROWS
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import rule
+from gpuleak.diagnosis.gate.policy import rule
 from gpuleak.diagnosis.model import (
     Balance,
     ChartPoint,

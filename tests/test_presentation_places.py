@@ -4,7 +4,7 @@ import pytest
 from support.recorded import RECORDED, edited_sample
 
 from gpuleak.diagnosis.model import Party, ProcessName
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.reports import wording
 from gpuleak.trace.reader import read_trace
 

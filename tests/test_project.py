@@ -9,7 +9,19 @@ from pathlib import Path
 from support.synthetic import ROWS
 
 ROOT = Path(__file__).parents[1]
-STAGES = ["capture", "journal", "ledger", "trace", "diagnosis", "reports", "workflows", "cli"]
+STAGES = [
+    "system",
+    "sampler",
+    "launch",
+    "attach",
+    "journal",
+    "ledger",
+    "trace",
+    "diagnosis",
+    "reports",
+    "workflows",
+    "cli",
+]
 
 
 def imported_stages(path):
@@ -59,7 +71,7 @@ def test_every_table_row_in_the_docs_is_in_a_table():
 
 def test_job_and_sampler_start_without_the_slow_imports():
     script = (
-        "import sys, gpuleak.cli.main, gpuleak.workflows.run, gpuleak.capture.sampler;"
+        "import sys, gpuleak.cli.main, gpuleak.workflows.run, gpuleak.sampler.main;"
         "print({'numpy', 'rich', 'symbolic', 'gpuleak.journal'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.programs import SOURCES, line_of
 
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.trace.reader import read_trace
 
 PYTHONS = [sys.executable, *filter(None, os.environ.get("GPULEAK_TEST_PYTHONS", "").split(":"))]

@@ -14,11 +14,11 @@ from support.ring import build_mock_runtime
 from support.running import running
 from support.synthetic import ROWS
 
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.injection import Injection
-from gpuleak.capture.targets import read_target
+from gpuleak.attach.injection import Injection
+from gpuleak.attach.targets import read_target
+from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.trace.reader import read_trace
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 
 FOLDERS = [each for each in os.environ.get("GPULEAK_TEST_DRIVERS", "").split(":") if each]
 PROGRAM = [sys.executable, SOURCES / "python/real_driver.py"]

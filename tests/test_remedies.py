@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gpuleak.diagnosis.catalogue import CATALOGUE
 from gpuleak.diagnosis.model import Party, StackFrame
-from gpuleak.diagnosis.remedies import MCA_PREFIX, find_dangers_in_force, find_remedies
+from gpuleak.diagnosis.remedies.catalogue import CATALOGUE
+from gpuleak.diagnosis.remedies.matching import MCA_PREFIX, find_dangers_in_force, find_remedies
 
 ROOT = Path(__file__).parents[1]
 MPICH_CACHE = "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE"
@@ -163,7 +163,7 @@ def test_docs_list_every_setting():
 
 def test_hook_records_every_variable():
     """Otherwise a setting would be offered although it is in force."""
-    source = (ROOT / "gpuleak/capture/hook/settings.c").read_text()
+    source = (ROOT / "gpuleak/native/hook/core/settings.c").read_text()
     allowed = tuple(re.findall(r'^    "(\w+=?)",$', source, re.M))
     names = {name for entry in CATALOGUE for name in (entry.variable, entry.new_name) if name}
     unrecorded = {name for name in names if not f"{name}=".startswith(allowed)}

@@ -17,7 +17,7 @@ from support.commands import GPULEAK, MIB, gpuleak, report_of
 from support.recorded import RECORDED, keep_anonymous
 from support.ring import SOURCE, TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
 
-from gpuleak.capture import procfs
+from gpuleak.system import procfs
 
 pytestmark = pytest.mark.any_driver
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from support.commands import gpuleak, samplers_among, wait_for
 from support.running import standin_environment
 
-from gpuleak.capture import procfs, roll_call
-from gpuleak.capture.native import hook_path
-from gpuleak.capture.roll_call import RollCall
+from gpuleak.sampler import process_watcher as roll_call
+from gpuleak.sampler.process_watcher import RollCall
+from gpuleak.system import procfs
+from gpuleak.system.installation import hook_path
 
 
 def test_death_rings_the_alarm_and_a_living_process_is_not_polled(programs, monkeypatch):

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from support.commands import GPULEAK, MIB, gpuleak, report_of, samplers_among, wait_for
 
-from gpuleak.capture import procfs
-from gpuleak.capture.status import any_being_written
+from gpuleak.system import procfs
+from gpuleak.system.journal_status import any_being_written
 
 RUN = [*GPULEAK, "run", "--simulate", "--"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuleak.capture.sampling_plan import SamplingPlan
+from gpuleak.sampler.plan import SamplingPlan
 
 
 def sampled(is_shared, list_cost_s, seconds, arrivals=(), is_attached=False):

@@ -21,7 +21,7 @@ from gpuleak.trace.merging import merge_traces
 from gpuleak.trace.reader import decode_trace, read_trace
 from gpuleak.trace.thinning import thinned
 from gpuleak.trace.writer import encode_trace, write_trace
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 
 
 def reduced(job, fold=folding.fold):

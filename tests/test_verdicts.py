@@ -6,7 +6,7 @@ from support.commands import MIB
 from support.synthetic import GIB, Job, by_chance, ring_trace, sometimes
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import Policy, rule
+from gpuleak.diagnosis.gate.policy import Policy, rule
 from gpuleak.trace.writer import encode_trace
 
 

@@ -40,7 +40,7 @@ def attach(
 
     Takes in every descendant that uses a GPU, so a launcher's pid is enough.
     """
-    from gpuleak.capture.target_search import Choice
+    from gpuleak.attach.target_search import Choice
     from gpuleak.workflows import attach as workflow
 
     duration_s = common.seconds_of("--duration", duration)

@@ -9,7 +9,7 @@ from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
 
 if TYPE_CHECKING:
-    from gpuleak.diagnosis.gate import Ruling
+    from gpuleak.diagnosis.gate.policy import Ruling
     from gpuleak.diagnosis.model import Diagnosis
 
 _VERDICTS = {0: "passed", 1: "failed", 3: "is inconclusive"}
@@ -78,9 +78,9 @@ def check(
     2  bad usage or input, or gpuleak itself failed
     3  the command failed, or too little was seen to judge
     """
-    from gpuleak.diagnosis.gate import rule
+    from gpuleak.diagnosis.gate.policy import rule
+    from gpuleak.diagnosis.gate.suppressions import suppressions_for
     from gpuleak.diagnosis.selection import Selection
-    from gpuleak.diagnosis.suppressions import suppressions_for
     from gpuleak.reports.github import annotations
     from gpuleak.reports.junit import junit_xml
     from gpuleak.workflows.live import read_current

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from gpuleak.errors import GpuleakError
-from gpuleak.log import logger
-from gpuleak.units import log_safe, parse_seconds
+from gpuleak.system.log import logger
+from gpuleak.system.units import log_safe, parse_seconds
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis

@@ -19,7 +19,7 @@ def demo(output: Path, simulate: bool, verbose: bool) -> int:
 
     Without a GPU, the same program runs on a stand-in driver and the report says so.
     """
-    from gpuleak.units import format_exit
+    from gpuleak.system.units import format_exit
     from gpuleak.workflows.driver import find_driver
     from gpuleak.workflows.programs import command_for
     from gpuleak.workflows.run import run_job

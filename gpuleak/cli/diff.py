@@ -19,7 +19,7 @@ def diff(old: Path, new: Path, form: str) -> None:
     `gpuleak check NEW --baseline OLD`.
     """
     from gpuleak import load
-    from gpuleak.diagnosis.comparison import compare
+    from gpuleak.diagnosis.gate.comparison import compare
     from gpuleak.reports.changes import change_lines, changes_as_data
 
     before, after = load(old), load(new)

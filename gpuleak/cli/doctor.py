@@ -3,7 +3,7 @@ import textwrap
 
 import click
 
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 _COLOURS = {"ok": "green", "limited": "yellow", "broken": "red"}
 

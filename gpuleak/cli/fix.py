@@ -42,9 +42,9 @@ def fix(
     1  none stops it
     3  the job failed, or too little was seen
     """
-    from gpuleak.capture.program import require_runnable
-    from gpuleak.diagnosis.gate import rule
-    from gpuleak.diagnosis.trials import best
+    from gpuleak.diagnosis.gate.policy import rule
+    from gpuleak.diagnosis.remedies.trials import best
+    from gpuleak.launch.program import require_runnable
     from gpuleak.reports.trials import trial_lines
     from gpuleak.workflows.fix import Fixer, parse_candidate
 

@@ -24,7 +24,7 @@ from gpuleak.cli.report import report
 from gpuleak.cli.run import run
 from gpuleak.cli.watch import watch
 from gpuleak.errors import GpuleakError
-from gpuleak.log import describe_failure, logger, start_logging
+from gpuleak.system.log import describe_failure, logger, start_logging
 
 
 @click.group(

@@ -15,6 +15,6 @@ def merge(parts: tuple[Path, ...], output: Path) -> None:
     A PART is a folder TRACE.JOB.parts, a file from one, or one node's whole trace, such as attach
     and recover write. They are left as they are. To compare two times or runs, use diff.
     """
-    from gpuleak.workflows.merge import merge_files
+    from gpuleak.workflows.cluster.merge import merge_files
 
     common.show_diagnosis(merge_files(parts, output, common.say), sys.stderr)

@@ -6,7 +6,7 @@ import click
 
 from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
-from gpuleak.units import parse_ranges
+from gpuleak.system.units import parse_ranges
 
 _FORMATS = ("text", "json", "html", "markdown", "csv", "perfetto")
 _ENDINGS = {

@@ -7,11 +7,11 @@ import click
 
 from gpuleak.cli import common
 from gpuleak.cli.foreign_exit import exiting_with
-from gpuleak.log import describe_failure
+from gpuleak.system.log import describe_failure
 
 
 def _status_of_job() -> int:
-    from gpuleak.capture.job import Supervisor, shell_status
+    from gpuleak.launch.job import Supervisor, shell_status
 
     return shell_status(Supervisor.latest_job.wait()) if Supervisor.latest_job else 2
 
@@ -38,14 +38,14 @@ def run(
 
     Follows every child process and rank, prints a summary on stderr, and exits as the command did.
     """
-    from gpuleak.capture.environment import untraced_environment
-    from gpuleak.capture.job import exit_like_job
-    from gpuleak.capture.launchers import find_membership, find_unjoined_rank
-    from gpuleak.capture.sampler_process import SamplerProcess
+    from gpuleak.launch.environment import untraced_environment
+    from gpuleak.launch.job import exit_like_job
+    from gpuleak.launch.launchers import find_membership, find_unjoined_rank
+    from gpuleak.sampler.process import SamplerProcess
 
     trace, encoded_trace = None, b""
     if not alone and (membership := find_membership(command, os.environ)):
-        from gpuleak.workflows.rank import run_member
+        from gpuleak.workflows.cluster.rank import run_member
 
         exit_status, encoded_trace = run_member(
             command,

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gpuleak.diagnosis.call_paths import Callers, CallPath, is_in_a_librarys_cache, path_of
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
-from gpuleak.diagnosis.stacks import NOWHERE, Place, StackReading
+from gpuleak.diagnosis.stacks.call_paths import Callers, CallPath, is_in_a_librarys_cache, path_of
+from gpuleak.diagnosis.stacks.reading import NOWHERE, Place, StackReading
 from gpuleak.trace.model import Holding
 
 MANY_PLACES: Place = ("", "*", 0)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.libraries import POOLING_LIBRARIES, pool_of
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.reconcile import DeviceAccount
+from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES, pool_of
+from gpuleak.system.units import format_ranges
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
-from gpuleak.units import format_ranges
 
 
 def count_gpu_calls(trace: Trace) -> int:

@@ -7,19 +7,20 @@ from msgspec.structs import replace
 
 from gpuleak.diagnosis import coverage
 from gpuleak.diagnosis.causes import Case, CauseKey
-from gpuleak.diagnosis.failed_allocations import failed_allocations
-from gpuleak.diagnosis.findings import make_finding
-from gpuleak.diagnosis.identity import distinct_ids, legacy_key, numbered
-from gpuleak.diagnosis.kinds import KINDS, dead_owner, growth_terms, misuse
+from gpuleak.diagnosis.findings.assembly import make_finding
+from gpuleak.diagnosis.findings.failed_allocations import failed_allocations
+from gpuleak.diagnosis.findings.identity import distinct_ids, legacy_key, numbered
+from gpuleak.diagnosis.growth import terms as growth_terms
+from gpuleak.diagnosis.growth.observed import find_process_growth
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount, total_growth
+from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse
 from gpuleak.diagnosis.kinds.objects import without_companions
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.observed import find_process_growth
-from gpuleak.diagnosis.reconcile import DeviceAccount, total_growth
 from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.trace.model import Trace
 
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from gpuleak.diagnosis.libraries import library_of, library_of_module
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
-from gpuleak.diagnosis.stacks import Stacks
+from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
+from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")

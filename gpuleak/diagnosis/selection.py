@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
+from gpuleak.system.units import format_ranges, parse_seconds
 from gpuleak.trace.model import ACCOUNTED, Holding, Node, Trace
-from gpuleak.units import format_ranges, parse_seconds
 
 FEWEST_ITERATIONS = 4
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gpuleak.diagnosis.libraries import as_it_calls_itself, library_of_module
+from gpuleak.diagnosis.stacks.libraries import as_it_calls_itself, library_of_module
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES
 

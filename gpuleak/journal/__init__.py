@@ -1,1 +1,1 @@
-"""Reads what capture wrote, and turns addresses into names."""
+"""Reads what the hook and the sampler wrote, and turns addresses into names."""

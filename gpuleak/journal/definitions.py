@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from gpuleak.capture.status import open_in_journal
 from gpuleak.journal.events import CallType
-from gpuleak.log import ignoring
+from gpuleak.system.journal_status import open_in_journal
+from gpuleak.system.log import ignoring
 
 
 class LoadedModule(NamedTuple):

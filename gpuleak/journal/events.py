@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-# A record's flags, as in hook/journal.h.
+# A record's flags, as in hook/core/journal.h.
 NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED = 1, 2, 4, 8, 16
 OUT_OF_MEMORY = 2
 """The driver's result."""

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from gpuleak.capture.status import STOPPED_BY_BACKLOG
 from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.process import ProcessJournal
+from gpuleak.system.journal_status import STOPPED_BY_BACKLOG
 
 _HOOK_GAPS = {
     "foreign-runtime": "uses {}, which gpuleak does not trace, so that GPU memory was not seen.",

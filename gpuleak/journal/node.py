@@ -8,13 +8,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from gpuleak.capture.folder import JournalFolder, Run
-from gpuleak.capture.node_log import Launches, Reading
-from gpuleak.capture.status import Identity, parse_identity, read_status
 from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd, WorkReading
 from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
 from gpuleak.journal.sampler_log import SamplerLog
 from gpuleak.journal.segments import Fold, unfolded
+from gpuleak.sampler.node_log import Launches, Reading
+from gpuleak.system.journal_folder import JournalFolder, Run
+from gpuleak.system.journal_status import Identity, parse_identity, read_status
 
 END_OF_TIME_NS = 2**63 - 1
 _WRITING_NS = 250_000_000

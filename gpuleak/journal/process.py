@@ -7,11 +7,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.capture.status import Identity, Status, is_being_written, read_status, report_reduced
 from gpuleak.journal.definitions import Definitions
 from gpuleak.journal.events import Call, WorkReading
 from gpuleak.journal.segments import RECORD, Batch, Fold, Records, read_records
-from gpuleak.log import ignoring
+from gpuleak.system.journal_status import (
+    Identity,
+    Status,
+    is_being_written,
+    read_status,
+    report_reduced,
+)
+from gpuleak.system.log import ignoring
 
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""

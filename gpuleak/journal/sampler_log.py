@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from gpuleak.capture import node_log
-from gpuleak.capture.node_log import (
+from gpuleak.sampler import node_log
+from gpuleak.sampler.node_log import (
     Death,
     Finished,
     GpuUser,
@@ -18,7 +18,7 @@ from gpuleak.capture.node_log import (
     Reading,
     SamplerFailure,
 )
-from gpuleak.log import ignoring
+from gpuleak.system.log import ignoring
 
 _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.Entry)
 

@@ -1,4 +1,4 @@
-"""A journal's call segments: arrays of hook/journal.h's struct record."""
+"""A journal's call segments: arrays of hook/core/journal.h's struct record."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.capture.status import open_in_journal
 from gpuleak.journal.events import CallType
+from gpuleak.system.journal_status import open_in_journal
 
 RECORD = np.dtype(
     [

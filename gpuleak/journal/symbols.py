@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gpuleak.journal.definitions import Address, LoadedModule
-from gpuleak.log import ignoring, logger
+from gpuleak.system.log import ignoring, logger
 
 _HASHED_BYTES = 4096
 
@@ -91,7 +91,7 @@ def _candidate_files(module: LoadedModule) -> Iterator[str]:
 
 
 def _fingerprint(path: str) -> str:
-    """As hook/module_identity.c computes it."""
+    """As hook/stacks/module_identity.c computes it."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         ends = [

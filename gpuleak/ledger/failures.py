@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuleak.journal.events import Call, CallType
-from gpuleak.ledger.books import Books
 from gpuleak.ledger.graph import Reference
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED, ProcessState, table_of
+from gpuleak.ledger.state import Books
 
 MOST_EXAMPLES = 4
 

@@ -14,7 +14,6 @@ from gpuleak.journal.events import (
     ProcessEnd,
     WorkReading,
 )
-from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Failures, explain_failure
 from gpuleak.ledger.holdings import HoldingKey, Holdings, Site
 from gpuleak.ledger.process import CallCount, ProcessState
@@ -22,6 +21,7 @@ from gpuleak.ledger.rules import RULES
 from gpuleak.ledger.rules.census import mark_ownerless_imports, note_release
 from gpuleak.ledger.rules.pools import record_graph_step
 from gpuleak.ledger.samples import DeviceSamples
+from gpuleak.ledger.state import Books
 from gpuleak.ledger.timeline import Timeline
 
 _NO_WORK = ("release", "find", "launch")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.comparison import GONE, Change
+from gpuleak.diagnosis.gate.comparison import GONE, Change
 from gpuleak.diagnosis.model import Diagnosis, Finding
 from gpuleak.reports import wording
-from gpuleak.units import format_bytes
+from gpuleak.system.units import format_bytes
 
 
 def _amount(finding: Finding | None) -> str:

@@ -3,7 +3,7 @@
 import bisect
 
 from gpuleak.diagnosis.model import ChartPoint, DeviceReport
-from gpuleak.units import format_bytes
+from gpuleak.system.units import format_bytes
 
 _LABEL_WIDTH = 9
 _HEIGHT = 5

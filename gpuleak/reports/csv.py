@@ -4,10 +4,10 @@ import csv
 from typing import TextIO
 
 from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, Party
-from gpuleak.diagnosis.spelling import library
+from gpuleak.diagnosis.stacks.spelling import library
 from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 _PARTY = ("library", "processes", "function", "file", "line")
 _COLUMNS = (

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports.chart import draw_chart
 from gpuleak.reports.presentation import present
+from gpuleak.system.units import format_bytes
 from gpuleak.trace.model import UNFINISHED
-from gpuleak.units import format_bytes
 
 _MOST_ROWS = 4
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.gate import Ruling
+from gpuleak.diagnosis.gate.policy import Ruling
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 
 def _data(text: str) -> str:

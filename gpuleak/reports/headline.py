@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from gpuleak.diagnosis.model import CLEAN, LEAK, MISUSE, UNDECIDED, Diagnosis, Finding
 from gpuleak.reports import wording
 from gpuleak.reports.model import Headline
+from gpuleak.system.units import format_bytes, format_exit
 from gpuleak.trace.model import UNFINISHED
-from gpuleak.units import format_bytes, format_exit
 
 _MEMORIES = {"device": "device memory", "address-space": "address space"}
 

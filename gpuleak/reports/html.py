@@ -13,7 +13,7 @@ from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.errors import GpuleakError
 from gpuleak.reports.plot import make_plot
 from gpuleak.reports.presentation import present
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 _PAGE = Path(__file__).with_name("page")
 _MOST_DEVICES = 64

@@ -2,12 +2,12 @@
 
 from xml.etree import ElementTree
 
-from gpuleak.diagnosis.gate import Ruling
+from gpuleak.diagnosis.gate.policy import Ruling
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.headline import run_headline
 from gpuleak.reports.presentation import failures_of
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 
 def junit_xml(diagnosis: Diagnosis, ruling: Ruling) -> bytes:

@@ -10,7 +10,7 @@ from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
 from gpuleak.reports.model import Presentation, Row, ShownFinding, Stack
 from gpuleak.reports.presentation import present
-from gpuleak.units import inert
+from gpuleak.system.units import inert
 
 _MOST_FRAMES = 40
 _MOST_STACKS = 2

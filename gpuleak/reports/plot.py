@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpuleak.diagnosis.model import Record
 from gpuleak.reports.model import Presentation, ShownDevice
-from gpuleak.units import format_bytes
+from gpuleak.system.units import format_bytes
 
 _MOST_AREAS = 10
 _MOST_MARKS = 8

@@ -17,8 +17,8 @@ from gpuleak.diagnosis.model import (
     ProcessName,
     StackFrame,
 )
-from gpuleak.diagnosis.remedies import is_any_remedy_in_force
-from gpuleak.diagnosis.spelling import stack_line
+from gpuleak.diagnosis.remedies.matching import is_any_remedy_in_force
+from gpuleak.diagnosis.stacks.spelling import stack_line
 from gpuleak.reports import wording
 from gpuleak.reports.headline import run_headline, total
 from gpuleak.reports.model import (
@@ -31,7 +31,7 @@ from gpuleak.reports.model import (
     ShownFinding,
     Stack,
 )
-from gpuleak.units import format_duration
+from gpuleak.system.units import format_duration
 
 _MOST_SEPARATE_ROWS = 8
 

@@ -12,7 +12,7 @@ from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
 from gpuleak.reports.model import BalanceTable, Presentation, ShownFinding, Stack
 from gpuleak.reports.presentation import present
-from gpuleak.units import inert, log_safe
+from gpuleak.system.units import inert, log_safe
 
 _STYLES = {"LEAK": "bold red", "MISUSE": "bold red", "NO LEAK": "bold green", "BOUNDED": "cyan"}
 _LABEL_WIDTH = 12

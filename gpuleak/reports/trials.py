@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.model import UNDECIDED
-from gpuleak.diagnosis.trials import Trial, best
+from gpuleak.diagnosis.remedies.trials import Trial, best
 from gpuleak.reports import wording
-from gpuleak.units import format_bytes, format_duration, inert
+from gpuleak.system.units import format_bytes, format_duration, inert
 
 
 def _cells(trial: Trial) -> list[str]:

@@ -18,15 +18,15 @@ from gpuleak.diagnosis.model import (
     Release,
     Remedy,
 )
-from gpuleak.diagnosis.spelling import (
+from gpuleak.diagnosis.stacks.spelling import (
     is_own_code,
     library,
     library_and_place,
     position,
     short_function,
 )
-from gpuleak.diagnosis.spelling import place as place
-from gpuleak.units import format_bytes, format_duration, format_exit, format_ranges
+from gpuleak.diagnosis.stacks.spelling import place as place
+from gpuleak.system.units import format_bytes, format_duration, format_exit, format_ranges
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
 _ROLES = {"free": "Freed by", "export": "Exported by", "allocate": "Made by"}

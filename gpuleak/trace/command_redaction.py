@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from gpuleak.capture.launchers import is_mpi_launcher
+from gpuleak.launch.launchers import is_mpi_launcher
 
 HIDDEN = "..."
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from gpuleak.errors import GpuleakError
-from gpuleak.files import draft_of, is_stream, write_atomically
+from gpuleak.system.files import draft_of, is_stream, write_atomically
 from gpuleak.trace.model import Trace
 
 

@@ -11,31 +11,31 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpuleak.capture import procfs
-from gpuleak.capture.clock import now_ns
-from gpuleak.capture.environment import sampler_environment
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.injection import Injection, NotInjected
-from gpuleak.capture.job import Supervisor
-from gpuleak.capture.native import MACHINE_VARIABLE
-from gpuleak.capture.observation import Observation
-from gpuleak.capture.sampler_process import SamplerProcess
-from gpuleak.capture.status import read_status, wait_for_writers
-from gpuleak.capture.target_search import Choice, TargetSearch
-from gpuleak.capture.targets import Target
-from gpuleak.diagnosis.libraries import pool_of
+from gpuleak.attach.injection import Injection, NotInjected
+from gpuleak.attach.observation import Observation
+from gpuleak.attach.target_search import Choice, TargetSearch
+from gpuleak.attach.targets import Target
+from gpuleak.diagnosis.stacks.libraries import pool_of
 from gpuleak.errors import GpuleakError
-from gpuleak.files import is_stream, printable
-from gpuleak.log import ignoring
+from gpuleak.launch.environment import sampler_environment
+from gpuleak.launch.job import Supervisor
+from gpuleak.sampler.process import SamplerProcess
+from gpuleak.system import procfs
+from gpuleak.system.clock import now_ns
+from gpuleak.system.files import is_stream, printable
+from gpuleak.system.installation import MACHINE_VARIABLE
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.journal_status import read_status, wait_for_writers
+from gpuleak.system.log import ignoring
 from gpuleak.trace.model import Module, Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.background import reducing
-from gpuleak.workflows.parts import OuterPartWriter, Parts
+from gpuleak.workflows.cluster.parts import OuterPartWriter, Parts
+from gpuleak.workflows.journal_link import signpost
 from gpuleak.workflows.progress import progress
+from gpuleak.workflows.reducing.background import reducing
 from gpuleak.workflows.saving import save_trace
-from gpuleak.workflows.signposts import signpost
 
 _RENEWAL_S = 0.05
 _SEARCH_S = 1.0
@@ -169,7 +169,7 @@ def attach(
 
 def _watch_for_decision(folder: JournalFolder, say: Callable[[str], None]) -> Callable[[], bool]:
     # Not at the top: these import numpy, which must wait until `reducing` has limited its threads.
-    from gpuleak.diagnosis.decision import Decision
+    from gpuleak.diagnosis.gate.decision import Decision
     from gpuleak.trace.reader import read_trace
 
     decision, seen_ns = Decision(), 0

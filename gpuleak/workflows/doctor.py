@@ -8,13 +8,13 @@ import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuleak.capture.native import hook_path
-from gpuleak.capture.nvml import Nvml, NvmlUnavailable
-from gpuleak.capture.targets import yama_obstacle
+from gpuleak.attach.targets import yama_obstacle
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.errors import GpuleakError
-from gpuleak.units import MIB, format_bytes
+from gpuleak.sampler.nvml import Nvml, NvmlUnavailable
+from gpuleak.system.installation import hook_path
+from gpuleak.system.units import MIB, format_bytes
 from gpuleak.workflows.driver import Driver, find_driver
 from gpuleak.workflows.programs import command_for
 from gpuleak.workflows.run import run_job

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuleak.capture.launchers import is_mpi_launcher
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Finding
-from gpuleak.diagnosis.remedies import MCA_PREFIX, launcher_form
-from gpuleak.diagnosis.trials import OVERRIDDEN, Trial, judge_trial, untried
+from gpuleak.diagnosis.remedies.matching import MCA_PREFIX, launcher_form
+from gpuleak.diagnosis.remedies.trials import OVERRIDDEN, Trial, judge_trial, untried
 from gpuleak.errors import GpuleakError
+from gpuleak.launch.launchers import is_mpi_launcher
+from gpuleak.system.units import format_duration
 from gpuleak.trace.model import Trace
-from gpuleak.units import format_duration
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.run import run_job
 

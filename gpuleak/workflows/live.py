@@ -4,14 +4,14 @@ import contextlib
 import time
 from pathlib import Path
 
-from gpuleak.capture import procfs
-from gpuleak.capture.folder import JournalFolder
 from gpuleak.errors import GpuleakError
+from gpuleak.system import procfs
+from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
-from gpuleak.workflows.merge import gather, with_parts
-from gpuleak.workflows.parts import Parts
-from gpuleak.workflows.signposts import signpost_path
+from gpuleak.workflows.cluster.merge import gather, with_parts
+from gpuleak.workflows.cluster.parts import Parts
+from gpuleak.workflows.journal_link import signpost_path
 
 _FIRST_TRACE_WAIT_S = 30
 

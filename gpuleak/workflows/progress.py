@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from gpuleak.log import ignoring
-from gpuleak.units import format_duration
+from gpuleak.system.log import ignoring
+from gpuleak.system.units import format_duration
 
 _FIRST_S, _LONGEST_SILENCE_S = 2.0, 60.0
 

@@ -7,22 +7,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpuleak.capture import clock
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.job import Supervisor, shell_status
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import PASSED, Policy, Ruling, rule
-from gpuleak.diagnosis.left_behind import find_gains
+from gpuleak.diagnosis.gate.left_behind import find_gains
+from gpuleak.diagnosis.gate.policy import PASSED, Policy, Ruling, rule
 from gpuleak.diagnosis.model import MISUSE, UNDECIDED, Finding
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.journal.gaps import find_gaps
+from gpuleak.launch.job import Supervisor, shell_status
 from gpuleak.ledger.holdings import Holding
 from gpuleak.ledger.ledger import Ledger
-from gpuleak.log import join_log
 from gpuleak.reports import wording
+from gpuleak.system import clock
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.log import join_log
+from gpuleak.system.units import format_bytes, inert
 from gpuleak.trace.model import ACCOUNTED, Trace
-from gpuleak.units import format_bytes, inert
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
 
 FOLDER_VARIABLE = "GPULEAK_PYTEST_FOLDER"

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpuleak import __version__
-from gpuleak.capture.folder import PREFIX, JournalFolder, Run
 from gpuleak.errors import GpuleakError
-from gpuleak.log import ignoring
+from gpuleak.system.journal_folder import PREFIX, JournalFolder, Run
+from gpuleak.system.log import ignoring
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.merge import gather
-from gpuleak.workflows.parts import Parts
+from gpuleak.workflows.cluster.merge import gather
+from gpuleak.workflows.cluster.parts import Parts
+from gpuleak.workflows.journal_link import output_of
 from gpuleak.workflows.progress import progress
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.saving import save_trace
-from gpuleak.workflows.signposts import output_of
 
 
 def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:

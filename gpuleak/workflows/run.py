@@ -11,23 +11,23 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from gpuleak.capture.environment import job_environment, sampler_environment
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.job import Supervisor
-from gpuleak.capture.job_ticket import JobTicket
-from gpuleak.capture.program import preload_obstacles, require_runnable
-from gpuleak.capture.sampler_process import SamplerProcess
-from gpuleak.capture.status import wait_for_writers
-from gpuleak.files import is_stream
-from gpuleak.log import describe_failure, ignoring
+from gpuleak.launch.environment import job_environment, sampler_environment
+from gpuleak.launch.job import Supervisor
+from gpuleak.launch.job_ticket import JobTicket
+from gpuleak.launch.program import preload_obstacles, require_runnable
+from gpuleak.sampler.process import SamplerProcess
+from gpuleak.system.files import is_stream
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.journal_status import wait_for_writers
+from gpuleak.system.log import describe_failure, ignoring
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.background import reducing
-from gpuleak.workflows.parts import OuterPartWriter, Parts
+from gpuleak.workflows.cluster.parts import OuterPartWriter, Parts
+from gpuleak.workflows.journal_link import signpost
 from gpuleak.workflows.progress import progress
+from gpuleak.workflows.reducing.background import reducing
 from gpuleak.workflows.saving import save_trace
-from gpuleak.workflows.signposts import signpost
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def run_job(
                     finished = reduced().finish(run, preload_obstacles(command))
                     finished = with_source_lines(finished) if with_source else finished
                     # Not before the job, which would wait for what this imports.
-                    from gpuleak.workflows.merge import with_parts
+                    from gpuleak.workflows.cluster.merge import with_parts
 
                     finished, taken = with_parts(finished, parts, waits=True)
                 save_trace(finished, output, say)

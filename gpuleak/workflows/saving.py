@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpuleak.errors import GpuleakError
-from gpuleak.files import is_stream, write_atomically
+from gpuleak.system.files import is_stream, write_atomically
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import is_trace
 from gpuleak.trace.writer import require_writable, write_trace

@@ -11,14 +11,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import Policy
+from gpuleak.diagnosis.gate.policy import Policy
+from gpuleak.diagnosis.gate.suppressions import parse_suppressions
 from gpuleak.diagnosis.selection import EVERYTHING, Selection
-from gpuleak.diagnosis.suppressions import parse_suppressions
 from gpuleak.errors import GpuleakError
-from gpuleak.files import read_text
-from gpuleak.log import logger
+from gpuleak.system.files import read_text
+from gpuleak.system.log import logger
+from gpuleak.system.units import (
+    log_safe,
+    nearest_rate,
+    nearest_size,
+    parse_bytes,
+    parse_count,
+    parse_rate,
+)
 from gpuleak.trace.reader import read_trace
-from gpuleak.units import log_safe, nearest_rate, nearest_size, parse_bytes, parse_count, parse_rate
 
 if sys.version_info >= (3, 11):
     import tomllib

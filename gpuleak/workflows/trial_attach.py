@@ -4,11 +4,11 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.injection import Injection, NotInjected
-from gpuleak.capture.targets import require_process
+from gpuleak.attach.injection import Injection, NotInjected
+from gpuleak.attach.targets import require_process
+from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.workflows.programs import command_for
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 
 _CENSUS_S = 10
 

@@ -8,9 +8,9 @@ from benchmarks import measuring
 from support.commands import wait_for
 from support.running import hook_threads, running, standin_environment
 
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.injection import Injection
-from gpuleak.capture.targets import read_target
+from gpuleak.attach.injection import Injection
+from gpuleak.attach.targets import read_target
+from gpuleak.system.journal_folder import JournalFolder
 
 _CYCLES = 200
 _STAY_S = 0.05

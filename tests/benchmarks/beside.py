@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import measuring
 from support.commands import GPULEAK, samplers_among
 
-from gpuleak.capture import procfs
+from gpuleak.system import procfs
 
 _SETTLING_S, _WINDOW_S = 22, 12
 

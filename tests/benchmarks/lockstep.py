@@ -24,8 +24,8 @@ from typing import NamedTuple
 from benchmarks.measuring import TRACED, heading, row, spread
 from support.commands import report_of, samplers_among, wait_for
 
-from gpuleak.capture import procfs
-from gpuleak.capture.native import hook_path
+from gpuleak.system import procfs
+from gpuleak.system.installation import hook_path
 
 _SPAN, _ROUNDS = struct.Struct("qq"), struct.Struct("q")
 _PATIENCE_S = 120

@@ -10,7 +10,7 @@ from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.journal.segments import unfolded
 from gpuleak.ledger.folding import fold
 from gpuleak.trace.writer import encode_trace
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.reducing.reducer import Reducer
 
 
 def main(_rounds):

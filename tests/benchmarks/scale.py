@@ -16,8 +16,8 @@ from support.commands import GPULEAK, report_of
 from support.histories import churning_job, messaging_job, ring_job
 
 from gpuleak.trace.reader import read_trace
-from gpuleak.workflows.parts import Parts, PartWriter
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.workflows.cluster.parts import Parts, PartWriter
+from gpuleak.workflows.reducing.reducer import Reducer
 
 _MB = 10**6
 # From a small process, because a child's peak memory starts out as its parent's.

@@ -29,7 +29,7 @@ _RELEASES_CHECK = """
 import sys
 sys.meta_path[:] = [each for each in sys.meta_path if "editable" not in type(each).__module__]
 import gpuleak
-from gpuleak.diagnosis.gate import rule
+from gpuleak.diagnosis.gate.policy import rule
 assert gpuleak.__version__ == "0.2.1"
 for path in sys.stdin:
     found = gpuleak.load(path.strip())

@@ -7,7 +7,7 @@ from pathlib import Path
 from support.histories import UUID
 from support.synthetic import GIB, MIB, Job
 
-from gpuleak.capture.node_log import Finished, Gpu, Inventory, Launches, NodeLogWriter, Reading
+from gpuleak.sampler.node_log import Finished, Gpu, Inventory, Launches, NodeLogWriter, Reading
 
 _READING_NS = 10_000_000
 _SMALLEST_STEP_NS = 1_000_000

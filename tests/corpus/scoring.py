@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate import rule
+from gpuleak.diagnosis.gate.policy import rule
 
 PASSES, ACCUSES, UNDECIDED = "passes", "accuses", "undecided"
 

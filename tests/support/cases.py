@@ -3,7 +3,7 @@
 import pytest
 
 from gpuleak import load
-from gpuleak.diagnosis.gate import rule
+from gpuleak.diagnosis.gate.policy import rule
 from support.commands import MIB
 
 

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuleak.capture import procfs
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.reports.json import as_plain_data
+from gpuleak.system import procfs
 from gpuleak.trace.reader import read_trace
 
 GPULEAK = [sys.executable, "-m", "gpuleak"]
@@ -41,4 +41,4 @@ def wait_for(condition, timeout_s=30):
 
 
 def samplers_among(pids):
-    return [pid for pid in pids if "capture.sampler" in str(procfs.read_command(pid))]
+    return [pid for pid in pids if "sampler.main" in str(procfs.read_command(pid))]

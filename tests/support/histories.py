@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuleak.capture.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 from gpuleak.journal.segments import RECORD
+from gpuleak.sampler.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 from support.synthetic import GIB, MIB, NUMBERS, Job
 
 UUID = "GPU-00000000-0000-0000-0000-000000000000"

@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from gpuleak.capture import procfs
+from gpuleak.system import procfs
 from support.commands import GPULEAK, gpuleak, report_of, samplers_among, wait_for
 
 VICTIMS = ("rank", "sampler", "gpuleak")

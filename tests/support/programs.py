@@ -4,10 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
-from gpuleak.capture.native import standin_folder
+from gpuleak.system.installation import standin_folder
 
 SOURCES = Path(__file__).parents[1] / "programs"
-INCLUDE = Path(__file__).parents[2] / "gpuleak/capture/include"
+INCLUDE = Path(__file__).parents[2] / "gpuleak/native/include"
 
 
 class Programs:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpuleak.capture.folder import JournalFolder
-from gpuleak.capture.job import Supervisor
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.launch.job import Supervisor
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
 from support.recorded import anonymous
 

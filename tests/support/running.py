@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from gpuleak.capture.native import standin_folder
+from gpuleak.system.installation import standin_folder
 
 
 def standin_environment(environment=os.environ):

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from gpuleak.capture.folder import JournalFolder
 from gpuleak.journal.segments import RECORD
-from gpuleak.workflows.reducer import Reducer
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.workflows.reducing.reducer import Reducer
 
-TABLE = Path(__file__).parents[2] / "gpuleak/capture/hook/calls.def"
+TABLE = Path(__file__).parents[2] / "gpuleak/native/hook/core/calls.def"
 ROWS = re.findall(r"^(?:CALL|UNEXPORTED)\((\w+), +(\w+), (\w+), (\w+)", TABLE.read_text(), re.M)
 NUMBERS = {row[0]: number for number, row in enumerate(ROWS, 1)}
 MIB, GIB = 1 << 20, 1 << 30

@@ -1,6 +1,6 @@
 """Every constant that a verdict depends on. Shares are of the work since the first reference."""
 
-from gpuleak.units import MIB
+from gpuleak.system.units import MIB
 
 CELLS = 96
 """The work is cut into this many cells. More would show single rounds, and fewer hide epochs."""

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuleak.diagnosis.call_paths import telling_frames
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.paths import JudgedPath, Pile, judge_paths
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
 from gpuleak.diagnosis.model import BOUNDED
+from gpuleak.diagnosis.stacks.call_paths import telling_frames
 from gpuleak.trace.model import Holding
 
 _FEWEST_IN_A_CACHE = 4

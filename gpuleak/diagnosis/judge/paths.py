@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuleak.diagnosis.call_paths import CallPath
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import (
@@ -23,6 +22,7 @@ from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, wor
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
+from gpuleak.diagnosis.stacks.call_paths import CallPath
 from gpuleak.trace.model import Holding
 
 _IN_FLIGHT = Judgement(BOUNDED, "Each is released while the work goes on.")

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import Judgement, Subject
 from gpuleak.diagnosis.judge.histories import histories_of
 from gpuleak.diagnosis.judge.verdicts import judge, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
-from gpuleak.diagnosis.reconcile import DeviceAccount
 from gpuleak.diagnosis.series import Figures, bare_series
 from gpuleak.trace.model import Sample
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.identity import finding_id
+from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_party
+from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.kinds.error_codes import means_wrong_argument
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.parties import how_to_get_lines, make_party
-from gpuleak.diagnosis.remedies import find_dangers_in_force
-from gpuleak.log import logger
+from gpuleak.diagnosis.remedies.matching import find_dangers_in_force
+from gpuleak.system.log import logger
+from gpuleak.system.units import format_bytes
 from gpuleak.trace.model import Failure
-from gpuleak.units import format_bytes
 
 
 class _Wrong(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
-from gpuleak.diagnosis.libraries import POOLING_LIBRARIES
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 
 _PILES = (
     ("allocation-pile-up", "device-memory", "{bytes} in {count} live allocation{s}"),

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.reconcile import DeviceAccount
-from gpuleak.units import MIB
+from gpuleak.system.units import MIB
 
 _CHUNK_BYTES = 32 * MIB
 _RESERVE = Judgement(BOUNDED, "A pool keeps freed memory up to its release threshold, for reuse.")

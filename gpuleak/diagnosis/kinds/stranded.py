@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
-from gpuleak.diagnosis.failed_allocations import starved_by
+from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.model import BOUNDED, LEAK

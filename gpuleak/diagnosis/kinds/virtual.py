@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from gpuleak.diagnosis.causes import Case, Cause, find_causes
-from gpuleak.diagnosis.failed_allocations import left_by_error_path
+from gpuleak.diagnosis.findings.failed_allocations import left_by_error_path
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.kinds.pile_ups import allocation_case
-from gpuleak.diagnosis.libraries import POOLING_LIBRARIES
 from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 
 _RELEASE = "Call cuMemRelease once for cuMemCreate, and once more for each retain."
 _UNDO = "When an allocation fails, undo what was reserved, created and mapped before it."

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.books import Books
 from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.rules import allocations, census, ipc, objects, pools, registrations, virtual
+from gpuleak.ledger.state import Books
 
 _OBJECTS = (
     "array",

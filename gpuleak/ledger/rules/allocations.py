@@ -1,9 +1,9 @@
 """Plain device, managed and pinned host allocations."""
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.books import GRANULE_BYTES, Books, context_of, owner_for
 from gpuleak.ledger.graph import Block
 from gpuleak.ledger.process import ADDRESSED
+from gpuleak.ledger.state import GRANULE_BYTES, Books, context_of, owner_for
 
 
 def allocate_device(books: Books, call: Call, state: str = "private") -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.books import GRANULE_BYTES, Books, context_of, reference_for
 from gpuleak.ledger.graph import Grip
 from gpuleak.ledger.holdings import HoldingKey, Site
 from gpuleak.ledger.process import ADDRESSED, EARLIER, table_of
 from gpuleak.ledger.rules.allocations import allocate_device
+from gpuleak.ledger.state import GRANULE_BYTES, Books, context_of, reference_for
 
 
 def _is_news(books: Books, call: Call) -> bool:

@@ -1,10 +1,10 @@
 """CUDA IPC. Exporter and importer are matched on the handle, and on nothing else."""
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.books import Books, context_of, reference_for
 from gpuleak.ledger.graph import Grip
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED, EARLIER
+from gpuleak.ledger.state import Books, context_of, reference_for
 
 
 def export(books: Books, call: Call) -> None:

@@ -1,7 +1,7 @@
 """Contexts, and the objects in them whose calls state no size."""
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.books import Books, context_of, reference_for
+from gpuleak.ledger.state import Books, context_of, reference_for
 
 
 def create(books: Books, call: Call) -> None:

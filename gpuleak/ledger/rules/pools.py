@@ -1,10 +1,10 @@
 """Stream-ordered pools, and graphs, whose memory comes from one more pool on each device."""
 
 from gpuleak.journal.events import MANAGED, ON_HOST, Call
-from gpuleak.ledger.books import Books, owner_for, reference_for
 from gpuleak.ledger.graph import Block
 from gpuleak.ledger.process import ADDRESSED, Pool
 from gpuleak.ledger.rules import objects
+from gpuleak.ledger.state import Books, owner_for, reference_for
 
 _RESERVES = "pool-reserve"
 _GRAPH_POOL = 0

@@ -1,9 +1,9 @@
 """Memory that is pinned for a device or an adapter."""
 
 from gpuleak.journal.events import BY_DESCRIPTOR, Call
-from gpuleak.ledger.books import Books, context_of, reference_for
 from gpuleak.ledger.graph import Grip
 from gpuleak.ledger.process import table_of
+from gpuleak.ledger.state import Books, context_of, reference_for
 
 
 def register_host(books: Books, call: Call) -> None:

@@ -1,11 +1,11 @@
 """Virtual memory. A block lives while any handle, mapping, descriptor or binding refers to it."""
 
 from gpuleak.journal.events import BY_DESCRIPTOR, ON_HOST, Call
-from gpuleak.ledger.books import Books, owner_for, reference_for
 from gpuleak.ledger.failures import Evidence, explain_release
 from gpuleak.ledger.graph import Allocation, Block, Grip, Reference
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED
+from gpuleak.ledger.state import Books, owner_for, reference_for
 
 _HANDLES, _DESCRIPTORS, _BINDINGS = "memory-handle", "descriptor", "multicast-binding"
 

@@ -1,5 +1,5 @@
 /* Compiles only if the hook's idea of each struct agrees with the real header's. */
-#include "../../../gpuleak/capture/hook/registration_abi.h"
+#include "../../../gpuleak/native/hook/network/registration_abi.h"
 
 #include <infiniband/mlx5dv.h>
 #include <rdma/fi_domain.h>

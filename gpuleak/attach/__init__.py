@@ -1,0 +1,1 @@
+"""Gets the hook into a job that is already running."""

@@ -1,8 +1,0 @@
-/* Gives each distinct stack a number, and defines it in the journal once. */
-#pragma once
-
-#include "entry.h"
-
-uint32_t intern_stack(struct frame caller);
-
-void forget_stacks(void);

@@ -1,0 +1,1 @@
+"""Turns judged causes into findings: their size, id, holder and owner."""

@@ -1,0 +1,170 @@
+"""How large a finding is, and how fast it grows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuleak.diagnosis.causes import Case, Cause
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.model import BOUNDED, LEAK
+from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
+from gpuleak.trace.model import Holding
+
+
+class Amounts(NamedTuple):
+    reference_count: int
+    size_bytes: int
+    peak_bytes: int
+    nominal_bytes: int
+    """What its references span, also where they take no memory."""
+    bytes_per_s: float = 0
+
+
+class _Span(NamedTuple):
+    """One holder's references, from their first arrival in the work to their last."""
+
+    series: Series
+    first: int
+    last: int
+    work_end: int
+
+
+def measure(cases: Sequence[Case], lead: Case, has_starved: bool) -> Amounts:
+    """`lead` is the case with the worst verdict."""
+    causes = [case.cause for case in cases]
+    count, peak_bytes = map(sum, zip(*map(_peak, cases), strict=True))
+    if lead.measure == "overhead":
+        measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
+        return Amounts(count, measured, measured, measured)
+    if lead.measure != "size":
+        return Amounts(count, 0, 0, peak_bytes)
+    size_bytes, is_growing = peak_bytes, lead.judgement.verdict != BOUNDED
+    # A cache that evicts swings from round to round, and the top of a swing is not leaked.
+    if lead.judgement.verdict == LEAK and not has_starved and all(map(_has_clear_end, causes)):
+        spans = [span for cause in causes for span in _spans(cause, cause.holdings)]
+        count = sum(int(each.series.counts[each.last]) for each in spans)
+        size_bytes = sum(int(each.series.size_bytes[each.last]) for each in spans)
+    elif is_growing and any(each.view.displaced_by(each.holdings) for each in causes):
+        count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
+    rate = sum(rate_of(cause, cause.holdings) for cause in causes) if is_growing else 0
+    return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
+
+
+def _peak(case: Case) -> tuple[int, int]:
+    """A thinned timeline may miss the very peak, which each holding remembers for itself."""
+    cause, series = case.cause, case.cause.series
+    if case.moment is not None:
+        return int(series.counts[case.moment]), int(series.size_bytes[case.moment])
+    if cause.view.selection.start:
+        return max(_gain_in_window(cause, series.counts), 1), _gain_in_window(
+            cause, series.high_bytes
+        )
+    in_work = [each for each in cause.holdings if _is_all_work(cause, each)]
+    counts, sizes = (each[: cause.work_end + 1] for each in (series.counts, series.high_bytes))
+    return (
+        max(int(counts.max()), 1, *(each.peak_count for each in in_work)),
+        max([int(sizes.max()), *(each.peak_bytes for each in in_work)]),
+    )
+
+
+def _net_gain(cause: Cause) -> tuple[int, int]:
+    """As of its last arrival."""
+    series = cause.view.net_series(cause.holdings)
+    last = series.last_arrival(cause.work_end)
+    counts, sizes = series.counts[: last + 1], series.size_bytes[: last + 1]
+    return int(counts[-1] - counts.min()), int(sizes[-1] - sizes.min())
+
+
+def _is_all_work(cause: Cause, holding: Holding) -> bool:
+    view = cause.view
+    if view.selection.end or view.node.processes[holding.holder.process].shutdown_ns is not None:
+        before = [level for level in holding.levels if level.moment <= cause.work_end]
+        return bool(before) and before[-1].entered == holding.levels[-1].entered
+    return holding.state not in ("stranded", "orphaned", "closed")
+
+
+def _gain_in_window(cause: Cause, figures: Figures) -> int:
+    start = cause.view.moment_at(cause.view.from_ns)
+    return int(figures[start : max(cause.work_end, start) + 1].max() - figures[start])
+
+
+def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
+    view, spans = cause.view, []
+    for process in cause.by_holder:
+        series = view.net_series([each for each in holdings if each.holder.process == process])
+        end = view.work_end(process)
+        if len(arrivals := np.flatnonzero(gains_of(series.entered[: end + 1]))):
+            in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
+            spans.append(
+                _Span(series, int(in_work.min(initial=arrivals[-1])), int(arrivals[-1]), end)
+            )
+    return spans
+
+
+def _has_clear_end(cause: Cause) -> bool:
+    """Without MPI, the last releases cannot be told from the work."""
+    view = cause.view
+    starts_ns = [view.node.processes[each].work_start_ns for each in cause.by_holder]
+    if None in starts_ns or view.selection.start:
+        return False
+    return max(each or 0 for each in starts_ns) <= min(map(view.work_end_ns, cause.by_holder))
+
+
+def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
+    """Of the holders that worked at one time: those that follow each other do not add up."""
+    spans, rates = _spans(cause, holdings), []
+    for series, first, last, _ in spans:
+        seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
+        gain_bytes = int(series.size_bytes[first : last + 1].max() - series.size_bytes[first])
+        rates.append(gain_bytes / seconds if seconds else 0)
+    firsts, ends = np.array([each.first for each in spans]), np.array([e.work_end for e in spans])
+    return max((float(np.dot(rates, (firsts <= at) & (at <= ends))) for at in firsts), default=0)
+
+
+def per_iteration(cause: Cause) -> float:
+    """Between the marks themselves, where no iteration's buffers are in flight."""
+    counts = cause.view.iterations
+    if not counts.any() or not (spans := _spans(cause, cause.holdings)):
+        return 0
+    first, last = min(each.first for each in spans), max(each.last for each in spans)
+    if counts[last] - counts[first] < 2:
+        return 0
+    first, last = (
+        int(counts.searchsorted(counts[at] + step)) for at, step in ((first, 1), (last, 0))
+    )
+    sizes = cause.series.size_bytes
+    return int(sizes[last] - sizes[first]) / max(int(counts[last] - counts[first]), 1)
+
+
+def bytes_by_holder(cause: Cause) -> dict[int, int]:
+    """The most that each process gained."""
+    start = cause.view.moment_at(cause.view.from_ns)
+    gains = {}
+    for process, holdings in cause.by_holder.items():
+        sizes = cause.view.net_series(holdings).size_bytes[start : max(cause.work_end, start) + 1]
+        gains[process] = largest_rise(np.append(0, sizes) if start == 0 else sizes)
+    return gains
+
+
+def share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:
+    observed = sum(account.observed_bytes for account in accounts)
+    if cases[0].cause.key.memory != "device" or observed <= 0:
+        return None
+    by_view = {case.cause.view: [case] for case in cases}
+    explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
+    explained -= sum(account.displaced_by(by_view.get(account.view, ())) for account in accounts)
+    # It can grow by more than the device, if something else shrank meanwhile.
+    return round(min(explained / observed, 1), 4)
+
+
+def rates_by_device(
+    causes: Sequence[Cause], accounts: Sequence[DeviceAccount]
+) -> list[tuple[DeviceAccount, float]]:
+    by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
+    return [
+        (account, rate_of(cause, here))
+        for account in accounts
+        if (cause := by_view.get(account.view))
+        and (here := [each for each in cause.holdings if each.device == account.index])
+    ]

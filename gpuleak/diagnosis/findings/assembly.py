@@ -1,0 +1,169 @@
+"""Folds the cases of one cause, from every node, into a finding."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gpuleak.diagnosis.causes import MANY_PLACES, Case, Cause
+from gpuleak.diagnosis.findings.amounts import (
+    bytes_by_holder,
+    measure,
+    per_iteration,
+    rates_by_device,
+    share_of_growth,
+)
+from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_party
+from gpuleak.diagnosis.findings.failed_allocations import starved_by
+from gpuleak.diagnosis.findings.identity import path_ids
+from gpuleak.diagnosis.findings.outliers import find_outliers
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.model import (
+    BOUNDED,
+    SEVERITY,
+    Finding,
+    Link,
+    ProcessName,
+    Release,
+    Remedy,
+    StackFrame,
+    Variant,
+)
+from gpuleak.diagnosis.remedies.matching import find_remedies
+from gpuleak.diagnosis.stacks.call_paths import CallPath, path_of
+from gpuleak.diagnosis.stacks.reading import Stacks, place_of
+from gpuleak.system.units import format_bytes
+from gpuleak.trace.model import Holding
+
+_MOST_VARIANTS = 8
+
+
+def make_finding(
+    cases: Sequence[Case], accounts: Sequence[DeviceAccount], own_id: str, legacy_id: str
+) -> Finding:
+    lead = min(cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
+    causes = [case.cause for case in cases]
+    view, key = lead.cause.view, lead.cause.key
+    variants = _rank_variants(causes)
+    example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
+    holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
+    owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
+    path, callers = path_of(view, example), lead.cause.callers
+    holders_caller = callers.holder
+    seen = view.owner_site(example)
+    if seen is None or seen[0].stack == example.holder.stack:
+        holders_caller = callers.owner
+    holder = make_party(view, example.holder, holders, None, _if_among(holders_caller, path))
+    owner = (
+        make_party(view, seen[0], owners, seen[1], _if_among(callers.owner, path)) if seen else None
+    )
+    is_growing = lead.judgement.verdict != BOUNDED
+    starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
+    count, size_bytes, peak_bytes, nominal_bytes, rate = measure(cases, lead, bool(starved))
+    share = share_of_growth(cases, accounts)
+    # A registration's size says nothing of the device unless NVML bears it out.
+    rates = rates_by_device(causes, accounts) if rate and (example.counted or share) else []
+    for account, rate_here in rates:
+        account.add_rate(rate_here)
+    times_s = [s for account, each in rates if (s := account.seconds_until_full(each)) is not None]
+    held: Counter[ProcessName] = Counter()
+    for cause in causes if lead.measure == "size" else ():
+        held.update({cause.view.name(k): v for k, v in bytes_by_holder(cause).items()})
+    settings = [each.node.processes[site.process].settings for each, site in holders]
+    remedies: tuple[Remedy, ...] = ()
+    if lead.offers_remedies:
+        remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
+    return Finding(
+        id=own_id,
+        legacy_ids=(legacy_id,) if legacy_id != own_id else (),
+        path_ids=path_ids(causes),
+        kind=lead.kind or key.kind,
+        verdict=lead.judgement.verdict,
+        memory=key.memory,
+        size_bytes=size_bytes,
+        peak_bytes=peak_bytes,
+        count=count,
+        summary=lead.summary.format(
+            bytes=format_bytes(nominal_bytes), count=f"{count:,}", s="" if count == 1 else "s"
+        )
+        + ", from many lines" * (key.place == MANY_PLACES),
+        reason=lead.judgement.reason,
+        holder=holder,
+        owner=owner,
+        holds=example.kind,
+        labels=lead.labels,
+        rate_bytes_per_s=rate or None,
+        bytes_per_iteration=sum(map(per_iteration, causes)) or None if rate else None,
+        iteration_mark=view.mark.state if view.mark else None,
+        share_of_growth=share,
+        seconds_until_full=min(times_s, default=None),
+        bytes_by_holder=tuple(held[each] for each in holder.processes) if held else (),
+        releases=_releases(causes),
+        failed_allocation=lead.failed_allocation or starved,
+        variants=_describe_variants(variants, view.stacks),
+        links=_links(causes),
+        outliers=find_outliers(causes),
+        remedies=remedies,
+        advice=(
+            *(() if remedies and not lead.labels else lead.advice),
+            *how_to_get_lines(view, owner or holder),
+        ),
+    )
+
+
+def _if_among(caller: StackFrame | None, path: CallPath) -> StackFrame | None:
+    frames = (*path.owner, *path.holder)
+    return caller if caller and place_of(caller) in map(place_of, frames) else None
+
+
+def _weight(holding: Holding) -> int:
+    return holding.peak_bytes or holding.peak_count
+
+
+def _stacks_of(holding: Holding) -> tuple[int, int | None]:
+    return holding.holder.stack, holding.owner.stack if holding.owner else None
+
+
+def _rank_variants(causes: Sequence[Cause]) -> Counter[tuple[int, int | None]]:
+    weights: Counter[tuple[int, int | None]] = Counter()
+    for cause in causes:
+        for holding in cause.holdings:
+            weights[_stacks_of(holding)] += _weight(holding)
+    return weights
+
+
+def _describe_variants(
+    weights: Counter[tuple[int, int | None]], stacks: Stacks
+) -> tuple[Variant, ...]:
+    return tuple(
+        Variant(
+            round(weight / max(weights.total(), 1), 4),
+            stacks[holder].frames,
+            () if owner is None else stacks[owner].frames,
+        )
+        for (holder, owner), weight in weights.most_common(_MOST_VARIANTS)
+    )
+
+
+def _links(causes: Sequence[Cause]) -> tuple[Link, ...]:
+    sizes: Counter[tuple[ProcessName, ProcessName]] = Counter()
+    for cause in causes:
+        for holding in cause.holdings:
+            holder, owner = holding.holder.process, (holding.owner or holding.holder).process
+            sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
+    return tuple(Link(*pair, size_bytes) for pair, size_bytes in sizes.most_common() if size_bytes)
+
+
+def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
+    counts: Counter[tuple[str, bool, str | None]] = Counter()
+    for cause in causes:
+        for ending in (ending for holding in cause.holdings for ending in holding.endings):
+            stack = cause.view.stacks[ending.stack]
+            function = (
+                stack.through if stack.is_known_library else stack.site and stack.site.function
+            )
+            if ending.in_shutdown and ending.how == "call":
+                function = "MPI_Finalize"
+            counts[ending.how, ending.in_shutdown, function or None] += ending.count
+    return tuple(
+        Release(how, count, in_shutdown, function)
+        for (how, in_shutdown, function), count in counts.most_common()
+    )

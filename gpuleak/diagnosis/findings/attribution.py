@@ -1,0 +1,48 @@
+"""The holder or owner that a finding names."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from gpuleak.diagnosis.model import Party, StackFrame, in_rank_order
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.stacks.libraries import as_it_calls_itself
+from gpuleak.trace.model import Site
+
+
+def make_party(
+    view: NodeView,
+    example: Site,
+    everyone: Sequence[tuple[NodeView, Site]],
+    role: str | None = None,
+    caller: StackFrame | None = None,
+) -> Party:
+    """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
+    stack = view.stacks[example.stack]
+    library, version = as_it_calls_itself(
+        stack.library, view.library_version(example.process, stack.library)
+    )
+    return Party(
+        library=library,
+        version=version,
+        component=stack.component,
+        processes=in_rank_order({each.name(site.process) for each, site in everyone}),
+        stack=stack.frames,
+        site=caller or stack.site,
+        through=None if caller else stack.through,
+        role=role,
+    )
+
+
+def how_to_get_lines(view: NodeView, party: Party) -> tuple[str, ...]:
+    site = party.site
+    if site is None or site.line or not site.module:
+        return ()
+    name = os.path.basename(site.module)
+    if any(each.was_unreadable and each.path == site.module for each in view.trace.modules):
+        return (f"{name} was changed or removed while it ran. Keep it in place to get lines.",)
+    offsets = [f"{each.offset or 0:#x}" for each in party.stack if each.module == site.module]
+    return (
+        f"{name} has no line numbers. Build it with -g and do not strip it, or give an unstripped "
+        f"copy to: addr2line -fie {shlex.quote(name)} {' '.join(offsets[:8])}",
+    )

@@ -1,0 +1,52 @@
+"""The ids by which suppressions and baselines know a finding. They come from names alone, since
+lines and offsets move with every build."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
+from gpuleak.diagnosis.stacks.call_paths import path_of
+from gpuleak.diagnosis.stacks.reading import NOWHERE, place_of
+
+
+def _digest(key: CauseKey, names: Iterable[str]) -> str:
+    text = "\0".join((key.kind, key.memory, key.library, key.component or "", *names))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def finding_id(key: CauseKey) -> str:
+    caller = key.caller[:2] if key.caller != NOWHERE else ()
+    return _digest(key, (*key.place[:2], *caller, *["peak"] * (key.trend == "peak")))
+
+
+def numbered(ids: Iterable[str]) -> Iterator[str]:
+    """Repeats get -2, -3 and so on."""
+    seen: Counter[str] = Counter()
+    for each in ids:
+        seen[each] += 1
+        yield each if seen[each] == 1 else f"{each}-{seen[each]}"
+
+
+def distinct_ids(keys: Iterable[CauseKey]) -> dict[CauseKey, str]:
+    """Those in one function are numbered in the order of their lines, to stay the same."""
+    in_order = sorted(set(keys), key=lambda each: (each.place, each.caller, each.trend))
+    return dict(zip(in_order, numbered(map(finding_id, in_order)), strict=True))
+
+
+def legacy_key(cause: Cause) -> CauseKey:
+    """Release 0.2 made one finding of all the paths through a line, and would name `<string>`."""
+    key = cause.key._replace(caller=NOWHERE, trend="")
+    frames = path_of(cause.view, cause.holdings[0]).owner
+    if frames and "-packages/" in (frames[0].module or frames[0].file or ""):
+        key = next((key._replace(place=place_of(e)) for e in frames if e.file == "<string>"), key)
+    return key
+
+
+def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:
+    """Unlike a finding's id, they do not depend on what else a run had."""
+    key = causes[0].key
+    if key.place == MANY_PLACES:
+        return ()
+    paths = {path for cause in causes for _, path in cause.by_path()}
+    return tuple(sorted({_digest(key, ("path", key.place[1], *each.names)) for each in paths}))

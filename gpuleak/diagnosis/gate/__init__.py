@@ -1,0 +1,1 @@
+"""Whether a run passes: budgets, baselines and suppressions."""

@@ -1,0 +1,27 @@
+"""What a window of a run left behind. One buffer is no trend, but it can be over a budget."""
+
+from typing import NamedTuple
+
+from gpuleak.diagnosis.model import StackFrame
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.selection import Selection
+from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.trace.model import Trace
+
+
+class Gain(NamedTuple):
+    size_bytes: int
+    kind: str
+    state: str
+    site: StackFrame | None
+
+
+def find_gains(trace: Trace, selection: Selection) -> list[Gain]:
+    """Of one node's holdings, from its first moment to its last. The largest comes first."""
+    view = NodeView(trace, trace.nodes[0], Stacks(trace), selection)
+    gains = [
+        Gain(int(sizes[-1] - sizes[0]), each.kind, each.state, view.stacks[each.holder.stack].site)
+        for each in view.node.holdings
+        if each.counted and len(sizes := view.series([each]).size_bytes)
+    ]
+    return sorted(gains, key=lambda gain: -gain.size_bytes)

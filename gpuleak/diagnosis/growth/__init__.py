@@ -1,0 +1,1 @@
+"""Splits each device's growth into findings and the other terms."""

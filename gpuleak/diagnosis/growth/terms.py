@@ -1,0 +1,114 @@
+"""The job's terms of the growth line that rise although no finding does. No one is accused."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuleak.diagnosis.causes import CauseKey
+from gpuleak.diagnosis.findings.identity import finding_id
+from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.terms import Rise, judge_term
+from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Finding, Party, in_rank_order
+from gpuleak.diagnosis.stacks.reading import NOWHERE
+from gpuleak.system.units import format_bytes
+
+_UNTRACED = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
+_WITHOUT_HOOK = (
+    "NVML charges stranded memory to its holder, so the process that grows may not be the one that "
+    "allocates. Trace the calls to find the cause."
+)
+_COPIED_DESCRIPTOR = (
+    "NVML charges it to no process, and the job exported memory as descriptors. Look for copies of "
+    "those that stay open: made by dup or fork, or received and never imported."
+)
+_WHOSE = Judgement(
+    UNDECIDED,
+    "The device keeps growing, and NVML does not say in which process. "
+    "A run alone on the GPU, or in the host's pid namespace, would decide.",
+)
+
+
+class _Term(NamedTuple):
+    kind: str
+    noun: str
+    find: Callable[[DeviceAccount], tuple[Rise, str] | None]
+    """Returns its rise and the advice."""
+
+
+def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
+    if not (rise := judge_term(account, account.residual_bytes, is_mixed=False)):
+        return None
+    processes = account.view.node.processes
+    advice = _UNTRACED if any(processes[user].calls for user in account.users) else _WITHOUT_HOOK
+    if account.knows_our_pids:
+        own = judge_term(account, account.own_residual_bytes, is_mixed=False)
+        if own and own.judgement.verdict == LEAK:
+            return rise, advice
+        if _has_exported(account, rise.size_bytes):
+            return rise, _COPIED_DESCRIPTOR
+    return rise._replace(judgement=_WHOSE) if rise.judgement.verdict == LEAK else rise, advice
+
+
+def _has_exported(account: DeviceAccount, size_bytes: int) -> bool:
+    """Whether about so much has passed through descriptors."""
+    view = account.view
+    descriptors = [e for e in view.node.holdings if e.kind == "descriptor" and e.levels]
+    largest = max((each.peak_bytes for each in view.node.holdings if each.counted), default=0)
+    return 2 * largest * sum(each.levels[-1].entered for each in descriptors) >= size_bytes
+
+
+def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
+    rise = judge_term(account, lambda sample: sample.overhead_bytes, is_mixed=True)
+    if rise is None or 2 * account.overhead_of(account.cases) >= rise.size_bytes:
+        return None
+    return rise, (
+        "It appeared as contexts, streams, modules or arrays were made, or limits raised. "
+        "--verbose shows how many of each stay open."
+    )
+
+
+def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
+    named = {id(each) for case in account.cases for each in case.cause.holdings}
+    others = [e for e in account.view.selected_holdings if e.counted and id(e) not in named]
+    sizes = account.bytes_of(others)
+    rise = judge_term(account, lambda sample: int(sizes[sample.moment]), is_mixed=True)
+    advice = "No process or kind of allocation piles up by itself. Look for processes that do."
+    return (rise, advice) if rise and not rise.judgement.is_peak else None
+
+
+_TERMS = (
+    _Term("unexplained-growth", "unexplained growth", _unexplained),
+    _Term("overhead-growth", "growth in driver overhead", _overhead),
+    _Term("other-allocations-growth", "growth in other allocations", _other_allocations),
+)
+
+
+def find(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
+    for term in _TERMS:
+        rises = [(account, *found) for account in accounts if (found := term.find(account))]
+        if not rises:
+            continue
+        _, lead, advice = min(rises, key=lambda each: SEVERITY.index(each[1].judgement.verdict))
+        size_bytes = sum(rise.size_bytes for _, rise, _ in rises)
+        observed = sum(account.observed_bytes for account in accounts)
+        users = {account.view.name(user) for account, _, _ in rises for user in account.users}
+        for account, rise, _ in rises:
+            account.add_rate(rise.bytes_per_s)
+        yield Finding(
+            id=finding_id(CauseKey(term.kind, "device", "", None, NOWHERE)),
+            kind=term.kind,
+            verdict=lead.judgement.verdict,
+            memory="device",
+            size_bytes=size_bytes,
+            peak_bytes=size_bytes,
+            count=0,
+            summary=f"{format_bytes(size_bytes)} of {term.noun}",
+            reason=lead.judgement.reason,
+            holder=Party("", None, None, in_rank_order(users), (), None, None),
+            owner=None,
+            rate_bytes_per_s=float(np.sum([rise.bytes_per_s for _, rise, _ in rises])) or None,
+            share_of_growth=round(min(size_bytes / observed, 1), 4) if observed > 0 else None,
+            advice=(advice,),
+        )

@@ -1,0 +1,1 @@
+"""Settings that stop a leak, and what runs under them show."""

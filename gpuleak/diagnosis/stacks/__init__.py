@@ -1,0 +1,1 @@
+"""Whose code a stack shows, and how its places are written."""

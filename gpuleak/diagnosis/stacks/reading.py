@@ -1,0 +1,105 @@
+"""What a stack says: whose line it is, and which library acted."""
+
+import os
+import re
+from typing import NamedTuple
+
+from gpuleak.diagnosis.model import StackFrame
+from gpuleak.diagnosis.stacks.libraries import library_of
+from gpuleak.trace.model import Trace
+
+_INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so|$)")
+_COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d+)?)+$| \[clone .*")
+_PRIVATE_NAME = re.compile(r"^([\w.:]*(\.|::))?[_<]")
+
+Place = tuple[str, str, int]
+NOWHERE: Place = ("", "", 0)
+
+
+def place_of(frame: StackFrame) -> Place:
+    file = os.path.basename(frame.file or frame.module or "")
+    return file, frame.function or "", frame.line or frame.offset or 0
+
+
+class StackReading(NamedTuple):
+    frames: tuple[StackFrame, ...]
+    site: StackFrame | None
+    through: str | None
+    library: str
+    component: str | None
+    is_known_library: bool
+
+    @property
+    def has_python(self) -> bool:
+        return any(frame.is_python for frame in self.frames)
+
+    @property
+    def place(self) -> Place:
+        """Tells one line of the user's from another."""
+        return place_of(self.site) if self.site else ("", self.through or "", 0)
+
+
+def _distance_from_user(frame: StackFrame) -> tuple[bool, bool, bool]:
+    """A line in the user's files beats one in an installed package, which beats an address.
+
+    `<string>` has no file to open, and is mostly the line with which a child process starts.
+    """
+    is_installed = "-packages/" in (frame.module or frame.file or "")
+    return not frame.line, frame.file == "<string>", is_installed
+
+
+def _public_name(frame: StackFrame) -> str | None:
+    """None for a private function, whose name the user never typed."""
+    name = re.sub(r"^P(?=MPI_)", "", frame.function or "")
+    return None if not name or _PRIVATE_NAME.search(name) else name
+
+
+def _is_interpreter(frame: StackFrame) -> bool:
+    return _INTERPRETER.match(os.path.basename(frame.module or "")) is not None
+
+
+class Stacks:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._readings: dict[int, StackReading] = {}
+        self._frames = [
+            StackFrame(
+                _COMPILER_SUFFIX.sub("", frame.function) if frame.function else None,
+                frame.file,
+                frame.line,
+                None if frame.module is None else trace.modules[frame.module].path,
+                frame.offset,
+                frame.source,
+            )
+            for frame in trace.frames
+        ]
+        self._libraries = [library_of(frame) for frame in self._frames]
+
+    def __getitem__(self, stack: int) -> StackReading:
+        if stack not in self._readings:
+            self._readings[stack] = self._read(self._trace.stacks[stack])
+        return self._readings[stack]
+
+    def _read(self, indexes: list[int]) -> StackReading:
+        # Where Python's own frames are known, the interpreter's say nothing more.
+        if any(self._frames[index].is_python for index in indexes):
+            indexes = [index for index in indexes if not _is_interpreter(self._frames[index])]
+        frames = tuple(self._frames[index] for index in indexes)
+        libraries = [self._libraries[index] for index in indexes]
+        own = [depth for depth, library in enumerate(libraries) if library is None]
+        site = min(own, key=lambda depth: _distance_from_user(frames[depth]), default=None)
+        through = None
+        if site and (frames[site - 1].is_python or not frames[site].is_python):
+            through = _public_name(frames[site - 1])
+        actor = next(
+            (at for at, each in enumerate(libraries) if not each or not each.is_plumbing), None
+        )
+        known = None if actor is None else libraries[actor]
+        name, component = "unknown", None
+        if known:
+            same = (each for each in libraries if each and each.name == known.name)
+            name, component = known.name, next((e.component for e in same if e.component), None)
+        elif actor is not None:
+            name = os.path.basename(frames[actor].module or frames[actor].file or name)
+        own_frame = None if site is None else frames[site]
+        return StackReading(frames, own_frame, through, name, component, known is not None)

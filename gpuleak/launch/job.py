@@ -1,0 +1,238 @@
+"""Runs the job so that each signal reaches it exactly once.
+
+The job stays in gpuleak's process group, which keeps the terminal and job control as they would be
+without gpuleak. A signal to that group reaches the job by itself, and one to gpuleak alone must be
+passed on. Nothing in a signal says which it was, so an idle witness shares the group: if the
+signal kills the witness, the job has it too.
+"""
+
+import contextlib
+import errno
+import math
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any, ClassVar, NoReturn
+
+from gpuleak.errors import GpuleakError
+from gpuleak.system import procfs
+from gpuleak.system.log import ignoring
+
+PASSED_ON = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+_WITNESS_WAIT_S = 0.1
+_GRACE_S = 5
+_UNINTERRUPTED_S = 2
+
+
+class Supervisor:
+    """Inside its `with` block those signals do not end gpuleak, so the trace gets written."""
+
+    latest_job: "ClassVar[subprocess.Popen[bytes] | None]" = None
+
+    def __init__(self) -> None:
+        self._previous_handlers: dict[int, Any] = {}
+        self.was_signalled = False
+        self.timed_out = False
+        self.on_signal: Callable[[], None] = lambda: None
+
+    def __enter__(self) -> "Supervisor":
+        self._arrivals, self._wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._previous_wakeup = signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
+        for number in (*PASSED_ON, signal.SIGCHLD):
+            self._previous_handlers[number] = signal.signal(number, _note_arrival)
+        self._ignored = [
+            each for each in PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
+        ]
+        self._witness, self._has_witness = _start_witness(), True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._dismiss_witness()
+        for number, handler in self._previous_handlers.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(self._previous_wakeup)
+        os.close(self._arrivals)
+        os.close(self._wakeup)
+
+    def start(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        output: IO[bytes] | None = None,
+        executable: str | None = None,
+    ) -> "subprocess.Popen[bytes]":
+        """With `output`, the job prints there and has no input."""
+        if early := [each for each in self._take_arrivals() if each not in self._ignored]:
+            raise GpuleakError("Interrupted before the job started.", 128 + early[0])
+        stdin = subprocess.DEVNULL if output else None
+        # The job inherits what was ignored, as under nohup. It may still set a handler of its
+        # own, so gpuleak goes on passing those signals to it.
+        for number in self._ignored:
+            signal.signal(number, signal.SIG_IGN)
+        try:
+            # Launchers hand descriptors down to their ranks.
+            Supervisor.latest_job = subprocess.Popen(
+                command,
+                executable=executable,
+                env=environment,
+                close_fds=False,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+            )
+            return Supervisor.latest_job
+        except OSError as error:
+            if error.errno == errno.ENOEXEC and _is_text(command[0]):
+                return self.start(
+                    ["/bin/sh", "-c", 'exec "$0" "$@"', *command], environment, output
+                )
+            raise GpuleakError(
+                f"{command[0]} cannot be started: {error.strerror}. "
+                "Check that it, and any interpreter that it names, runs on this machine.",
+                127 if error.errno == errno.ENOENT else 126,
+            ) from None
+        finally:
+            for number in self._ignored:
+                signal.signal(number, _note_arrival)
+
+    def wait(self, job: "subprocess.Popen[bytes]", limit_s: float | None = None) -> int:
+        """Returns the exit status, or minus the signal that ended the job."""
+        deadline = time.monotonic() + (math.inf if limit_s is None else limit_s)
+        while job.poll() is None:
+            select.select([self._arrivals], [], [], min(max(deadline - time.monotonic(), 0), 1))
+            if arrivals := self._take_arrivals():
+                self._pass_on(arrivals, job)
+            if os.getpid() == 1:
+                _reap_orphans(job, self._witness)
+            if time.monotonic() >= deadline and job.poll() is None:
+                self.timed_out = True
+                _end_with_children(job)
+        self.was_signalled |= bool(set(self._take_arrivals()) - set(self._ignored))
+        return job.returncode
+
+    @contextlib.contextmanager
+    def finishing(self) -> Iterator[None]:
+        """After the job, Ctrl-C ends a step that takes long. At first it is meant for the job."""
+        began = time.monotonic()
+
+        def interrupt(*_: object) -> None:
+            if time.monotonic() - began > _UNINTERRUPTED_S and signal.SIGINT not in self._ignored:
+                self.was_signalled = True
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, _note_arrival)
+
+    def pause(self, seconds: float) -> bool:
+        """Where there is no job to pass a signal to. Returns early, and True, if one came."""
+        select.select([self._arrivals], [], [], seconds)
+        return bool(set(self._take_arrivals()) - (set(self._ignored) - {signal.SIGINT}))
+
+    def _take_arrivals(self) -> list[int]:
+        with contextlib.suppress(BlockingIOError):
+            return [number for number in os.read(self._arrivals, 4096) if number in PASSED_ON]
+        return []
+
+    def _pass_on(self, arrivals: list[int], job: "subprocess.Popen[bytes]") -> None:
+        self.was_signalled |= bool(set(arrivals) - set(self._ignored))
+        self.on_signal()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._witness.wait(_WITNESS_WAIT_S)
+        if self._witness.returncode is not None and self._has_witness:
+            witnessed = -self._witness.returncode
+            self._dismiss_witness()
+            # Without one, the next signal is passed on whoever else got it.
+            with ignoring(OSError, MemoryError):
+                self._witness, self._has_witness = _start_witness(), True
+            # `timeout` signals its child and then the group, which is one request.
+            arrivals = list(dict.fromkeys(arrivals + self._take_arrivals()))
+            if job.poll() is None and os.getpgid(job.pid) == os.getpgrp():
+                arrivals = [number for number in arrivals if number != witnessed]
+        for number in arrivals:
+            with ignoring(PermissionError):
+                job.send_signal(number)
+
+    def _dismiss_witness(self) -> None:
+        if self._has_witness:
+            self._witness.kill()
+            self._witness.communicate()
+        self._has_witness = False
+
+
+def _note_arrival(*_: object) -> None:
+    """Python has already written the signal's number to the wake-up pipe."""
+
+
+def _reap_orphans(*own: "subprocess.Popen[bytes]") -> None:
+    """A container's first process inherits them all."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            for child in own:
+                if child.pid == ended[0]:
+                    child.returncode = os.waitstatus_to_exitcode(ended[1])
+
+
+def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
+    """A launcher gets the chance to end its ranks. What it leaves would spoil the next run."""
+    members = {
+        pid: stat.start_ticks for pid in procfs.family(job.pid) if (stat := procfs.read_stat(pid))
+    }
+    job.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        job.wait(_GRACE_S)
+    for pid, start_ticks in members.items():
+        if procfs.is_running(pid, start_ticks):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+    job.wait()
+
+
+def _start_witness() -> "subprocess.Popen[bytes]":
+    """`cat` dies of any of the signals, and ends by itself if gpuleak is killed."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+    )
+
+
+def _is_text(path: str) -> bool:
+    """Shells run a script that has no #! line, and so does gpuleak."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return b"\0" not in file.read(128)
+    return True
+
+
+def exit_like_job(status: int) -> NoReturn:
+    """A job that died of a signal takes gpuleak with it, so that a shell loop stops as it would."""
+    if status < 0:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, AttributeError):
+                stream.flush()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    sys.exit(shell_status(status))
+
+
+def shell_status(status: int) -> int:
+    return status if status >= 0 else 128 - status

@@ -1,0 +1,36 @@
+"""What a rank on another node must know of its job, in a form that survives any quoting."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import msgspec
+
+from gpuleak.system.log import log_path
+from gpuleak.system.procfs import boot_id
+
+
+class JobTicket(msgspec.Struct, frozen=True, array_like=True):
+    job: str
+    parts: Path
+    """The folder on the shared file system in which each node leaves its part of the trace."""
+    simulated: bool = False
+    journal_parent: Path | None = None
+    with_source: bool = False
+    output: Path | None = None
+    """Where the last node to finish writes the trace, if no gpuleak waits outside the job."""
+    member_count: int = 0
+    log: Path | None = msgspec.field(default_factory=log_path)
+
+    def encode(self) -> str:
+        """remote/restart_rank.c reads the first four fields."""
+        search_path = ":".join(os.path.abspath(each) for each in sys.path if each)
+        fields = (boot_id(), socket.gethostname(), sys.executable, search_path)
+        own = msgspec.msgpack.encode(self, enc_hook=os.fsencode)
+        return ",".join(os.fsencode(each).hex() for each in (*fields, own))
+
+    @classmethod
+    def decode(cls, text: str) -> "JobTicket":
+        own = bytes.fromhex(text.split(",")[4])
+        return msgspec.msgpack.decode(own, type=cls, dec_hook=lambda _, raw: Path(os.fsdecode(raw)))

@@ -1,0 +1,172 @@
+/* Passes one intercepted call on, and records it. */
+#include "attach/attachment.h"
+#include "core/calls.h"
+#include "core/lookup.h"
+#include "core/process.h"
+#include "core/system.h"
+#include "core/work.h"
+#include "cuda/driver.h"
+#include "cuda/pools.h"
+#include "stacks/stack_cache.h"
+#include "stacks/stacks.h"
+#include "stacks/unwind.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define MOST_STACK_WORDS 8
+
+struct stack_arguments {
+    word words[MOST_STACK_WORDS];
+};
+
+/* The innermost traced call that this thread is in, or that an exception or longjmp has left. */
+static __thread struct active {
+    const struct call *call;
+    word sp;
+} active;
+
+/* Set while the hook's own code runs, so that a signal handler cannot enter it again. */
+static __thread bool recording;
+
+static word invoke(const struct call *call, void *target, const struct invocation *invocation) {
+    if (!call->stack_words)
+        return ((word (*)(REGISTER_TYPES))target)(PASS_REGISTERS(invocation->registers));
+    struct stack_arguments rest = {{0}};
+    memcpy(rest.words, (const void *)invocation->caller.sp, call->stack_words * sizeof(word));
+    const word *w = rest.words;
+    typedef word (*wide)(REGISTER_TYPES, word, word, word, word, word, word, word, word);
+    return ((wide)target)(PASS_REGISTERS(invocation->registers), w[0], w[1], w[2], w[3], w[4], w[5],
+                          w[6], w[7]);
+}
+
+/* A stack that cannot be followed as far as that call is taken to be inside it. */
+RARE static bool is_inside_active_call(struct frame caller) {
+    word pcs[MOST_FRAMES];
+    word sps[MOST_FRAMES];
+    unsigned count = unwind(caller, pcs, sps);
+    for (unsigned index = 0; index < count; index++)
+        if (sps[index] >= active.sp)
+            return index && is_in_hook((const void *)pcs[index - 1]);
+    return true;
+}
+
+/* One call can enter twice: through another interposer, or as a variant built on its sibling. */
+static bool is_second_entry(const struct call *call, const struct invocation *invocation) {
+    const struct call *outer = active.call;
+    if (!outer || invocation->caller.sp >= active.sp || outer->library != call->library ||
+        outer->action != call->action || strcmp(outer->kind, call->kind) != 0)
+        return false;
+    /* Not while the hook's own code is interrupted, which may hold the unwinder's lock. */
+    if (recording)
+        return true;
+    int saved_errno = errno;
+    recording = true;
+    if (!is_inside_active_call(invocation->caller))
+        active.call = NULL;
+    recording = false;
+    errno = saved_errno;
+    return active.call;
+}
+
+static word read_source(source from, const struct invocation *invocation, bool succeeded) {
+    if (!(from & (SOURCE_ARG | SOURCE_OUT)))
+        return 0;
+    word value = argument(invocation, from & SOURCE_INDEX);
+    if (from & SOURCE_OUT)
+        return succeeded && value ? *(const word *)value : 0;
+    return value;
+}
+
+static void write_call(unsigned row, const struct invocation *invocation, struct record *record) {
+    const struct call *call = &calls[row];
+    if (recording) {
+        count_lost_call();
+        return;
+    }
+    int saved_errno = errno;
+    recording = true;
+    if (start_journal()) {
+        bool succeeded = record->result == 0;
+        record->call = row + 1;
+        record->work = (uint32_t)read_work();
+        record->handle |= read_source(call->handle, invocation, succeeded);
+        record->size = read_source(call->size, invocation, succeeded);
+        record->related = read_source(call->related, invocation, succeeded);
+        if (call->library == &library_cuda && !(call->skips_context && succeeded))
+            note_current_context(record);
+        if (call->scope)
+            record->context = read_source(call->scope, invocation, succeeded);
+        /* A captured free can only be of what a graph allocates. */
+        if (call->stream && succeeded && (call->action != ACTION_release || LOAD(has_graph_memory)))
+            note_capture(read_source(call->stream, invocation, true), call->stream & PER_THREAD,
+                         record);
+        if (call->after)
+            call->after(invocation, record);
+        if (record->call) {
+            record->stack = intern_stack(invocation->caller);
+            append_record(record);
+        }
+    } else {
+        count_lost_call();
+    }
+    recording = false;
+    errno = saved_errno;
+}
+
+static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
+    bool needs_entry = LOAD(was_attached);
+    if (needs_entry && !enter_attachment())
+        return;
+    write_call(row, invocation, record);
+    if (needs_entry)
+        leave_attachment();
+}
+
+/* First, because a job may never come back from it. */
+RARE static void record_shutdown(unsigned row, const struct invocation *invocation) {
+    struct record record = {.device = NO_DEVICE};
+    record.exit_ns = record.enter_ns = now_ns();
+    record_call(row, invocation, &record);
+}
+
+HOT_CODE word dispatch(unsigned entry, const struct invocation *invocation) {
+    unsigned row;
+    void *target = find_target(entry, invocation->caller.pc, &row);
+    const struct call *call = &calls[row];
+    if (!target) {
+        errno = EOPNOTSUPP;
+        return call->handle == RETURNED ? 0 : (word)call->library->not_supported;
+    }
+    if (call->action == ACTION_launch)
+        count_work();
+    if ((call->only_if && !LOAD(*call->only_if)) || is_second_entry(call, invocation))
+        return invoke(call, target, invocation);
+
+    bool is_release = call->action == ACTION_release;
+    struct record record = {.device = NO_DEVICE};
+    if (!call->is_instant || is_release)
+        record.enter_ns = now_ns();
+    if (call->action == ACTION_shut_down)
+        record_shutdown(row, invocation);
+    struct active outer = active;
+    active = (struct active){call, invocation->caller.sp};
+    word returned = invoke(call, target, invocation);
+    active = outer;
+    prefetch_stack(invocation->caller);
+    prefetch_slot();
+    record.exit_ns = call->is_instant && is_release ? record.enter_ns : now_ns();
+    record.enter_ns = record.enter_ns ? record.enter_ns : record.exit_ns;
+    if (call->handle == RETURNED) {
+        record.handle = returned;
+        record.result = returned ? 0 : -1;
+    } else if (!call->returns_nothing) {
+        record.result = (int32_t)returned;
+    }
+
+    if (call->action == ACTION_look_up)
+        call->after(invocation, &record);
+    else if (call->action != ACTION_shut_down)
+        record_call(row, invocation, &record);
+    return returned;
+}

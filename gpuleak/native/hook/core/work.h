@@ -1,0 +1,22 @@
+/* The work clock: how many launches, copies and fills this process has made. */
+#pragma once
+
+#include "core/system.h"
+
+/* The entry points add to it without a lock. Threads may lose a count, which changes no trend. */
+extern uint64_t *work_clock;
+
+static inline uint64_t read_work(void) {
+    return __atomic_load_n(LOAD(work_clock), __ATOMIC_RELAXED);
+}
+
+static inline void count_work(void) {
+    uint64_t *clock = LOAD(work_clock);
+    __atomic_store_n(clock, __atomic_load_n(clock, __ATOMIC_RELAXED) + 1, __ATOMIC_RELAXED);
+}
+
+/* From now on it is counted there. That memory must stay for as long as the process does. */
+void keep_work_at(uint64_t *place);
+
+/* Starts again from 0, in the hook's own memory. */
+void forget_work(void);

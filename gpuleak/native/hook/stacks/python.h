@@ -1,0 +1,24 @@
+/* Reads the calling thread's Python frames. That needs no GIL: a thread's own frames cannot change
+ * while it is in a C call, and they keep their code objects alive. */
+#pragma once
+
+#include "core/modules.h"
+
+struct python_frame {
+    const char *frame;
+    const char *c_frame; /* before 3.12: the record that the running interpreter call keeps */
+};
+
+/* Starts reading frames if this module is a CPython of a known version. One thread at a time. */
+void notice_python(const struct module *module);
+
+bool first_python_frame(struct python_frame *frame);
+bool next_python_frame(struct python_frame *frame);
+
+/* Mixes in what tells this frame's line from any other. */
+word python_frame_key(const struct python_frame *frame, word key);
+
+/* An address inside the native frame of the interpreter call that runs this frame. */
+word python_frame_anchor(const struct python_frame *frame);
+
+void define_python_frame(word number, const struct python_frame *frame);

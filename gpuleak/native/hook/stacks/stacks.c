@@ -1,0 +1,118 @@
+#include "stacks/stacks.h"
+
+#include "core/definitions.h"
+#include "core/word_map.h"
+#include "stacks/module_identity.h"
+#include "stacks/python.h"
+#include "stacks/unwind.h"
+
+static struct word_map stack_numbers, place_numbers;
+static uint32_t stack_count, place_count;
+static lock interning;
+
+/* Returns the number of the module at pc, or 0, and makes pc relative to it. */
+static word intern_module(word *pc) {
+    struct module module;
+    if (!find_module_at(*pc - 1, &module))
+        return 0;
+    *pc -= module.bias;
+    word key = mix((word)module.headers, module_generation()) | 1;
+    word number = map_get(&place_numbers, key);
+    if (!number) {
+        number = ++place_count;
+        define_module(number, &module);
+        notice_python(&module);
+        map_put(&place_numbers, key, number);
+    }
+    return number;
+}
+
+static word intern_python_frame(const struct python_frame *frame) {
+    word key = python_frame_key(frame, 0) | 1;
+    word number = map_get(&place_numbers, key);
+    if (!number) {
+        number = ++place_count;
+        define_python_frame(number, frame);
+        map_put(&place_numbers, key, number);
+    }
+    return number;
+}
+
+/* A Python frame is written like a native one, with a place of its own and no offset. It goes
+ * just inside the interpreter's frame that runs it. */
+static uint32_t define_stack(word *pcs, const word *sps, unsigned count) {
+    static struct {
+        word place, offset;
+    } frames[2 * MOST_FRAMES];
+    unsigned total = 0;
+    unsigned python_count = 0;
+    struct python_frame python;
+    bool has_python = first_python_frame(&python);
+    word anchor = has_python ? python_frame_anchor(&python) : 0;
+    for (unsigned index = 0; index <= count; index++) {
+        bool is_past_native = index == count;
+        while (has_python && python_count < MOST_FRAMES &&
+               (is_past_native || (index + 1 < count && anchor < sps[index + 1]))) {
+            frames[total].place = intern_python_frame(&python);
+            frames[total++].offset = 0;
+            python_count++;
+            has_python = next_python_frame(&python);
+            anchor = has_python ? python_frame_anchor(&python) : 0;
+        }
+        if (!is_past_native) {
+            frames[total].place = intern_module(&pcs[index]);
+            frames[total++].offset = pcs[index];
+        }
+    }
+    begin_definitions();
+    add_line("stack");
+    add_number(++stack_count);
+    for (unsigned index = 0; index < total; index++) {
+        add_number(frames[index].place);
+        add_number(frames[index].offset);
+    }
+    end_definitions();
+    return stack_count;
+}
+
+static word add_python_frames(word key) {
+    struct python_frame frame;
+    bool has_frame = first_python_frame(&frame);
+    for (unsigned count = 0; has_frame && count < MOST_FRAMES; count++) {
+        key = python_frame_key(&frame, key);
+        has_frame = next_python_frame(&frame);
+    }
+    return key;
+}
+
+RARE static uint32_t learn_stack(struct frame caller, word native_key, word key) {
+    take_lock(&interning);
+    uint32_t number = map_get(&stack_numbers, key);
+    if (!number) {
+        word pcs[MOST_FRAMES];
+        word sps[MOST_FRAMES];
+        unsigned count = unwind(caller, pcs, sps);
+        /* Modules first: one of them may be an interpreter that is not known yet. */
+        for (unsigned index = 0; index < count; index++)
+            intern_module(&(word){pcs[index]});
+        number = define_stack(pcs, sps, count);
+        key = add_python_frames(native_key) | 1;
+        map_put(&stack_numbers, key, number);
+    }
+    drop_lock(&interning);
+    return number;
+}
+
+uint32_t intern_stack(struct frame caller) {
+    word native_key = native_stack_key(caller);
+    word key = add_python_frames(native_key) | 1;
+    uint32_t number = map_get(&stack_numbers, key);
+    return number ? number : learn_stack(caller, native_key, key);
+}
+
+void forget_stacks(void) {
+    map_clear(&stack_numbers);
+    map_clear(&place_numbers);
+    stack_count = place_count = 0;
+    interning = 0;
+}

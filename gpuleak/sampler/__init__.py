@@ -1,0 +1,1 @@
+"""Logs what the devices report, and when processes end, beside a job."""

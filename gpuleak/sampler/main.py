@@ -1,0 +1,151 @@
+"""The sampler: a process of its own beside the job, so that a hanging NVML stops nothing else.
+
+It reads its folder from stdin and says "ready" on stdout. Then it reads the job's pids, and stops
+when told to. If stdin closes first, gpuleak was killed, and it goes on for as long as the job does.
+"""
+
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from gpuleak.sampler.memory import MemorySampler
+from gpuleak.sampler.node_log import (
+    Death,
+    Finished,
+    GpuUser,
+    Launches,
+    NodeLogWriter,
+    NvmlFailure,
+    OuterPid,
+    SamplerFailure,
+)
+from gpuleak.sampler.process_watcher import RollCall
+from gpuleak.system import clock, procfs
+from gpuleak.system.installation import HOOK_NAME
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.journal_status import Identity, read_status
+from gpuleak.system.log import describe_failure, join_log, logger
+
+_FAMILY_INTERVAL_S = 1.0
+_SHARE_FOR_FAMILY = 1 / 300
+"""The search reads about every process of the node, and a large one has thousands."""
+
+
+class Sampler:
+    def __init__(self, folder: JournalFolder) -> None:
+        self._log = NodeLogWriter(folder.node_log)
+        self._roll = RollCall(folder.processes)
+        self._journals = folder.processes
+        self._launch_counts: dict[str, int] = {}
+        self._pids: dict[str, int] = {}
+        self._known_gpu_pids: set[int] = set()
+        self._reported_pids: set[int] = set()
+        self._memory = MemorySampler(self._log, is_attached=folder.read_run().attached)
+
+    def sample_memory(self) -> None:
+        self._memory.run(lambda: os.write(1, b"ready\n"))
+
+    def run_reporting_failure(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self._log.write(SamplerFailure(describe_failure(error)))
+
+    def watch_job(self) -> None:
+        roots: dict[int, int] = {}
+        is_orphaned = False
+        next_census = time.monotonic() + _FAMILY_INTERVAL_S / 4
+        while True:
+            sources = [self._roll.alarm] if is_orphaned else [self._roll.alarm, 0]
+            if 0 in select.select(sources, [], [], self._roll.pause_s)[0]:
+                words = os.read(0, 1 << 16).split()
+                if b"stop" in words:
+                    break
+                is_orphaned = not words
+                roots |= {
+                    pid: stat.start_ticks
+                    for pid in map(int, words)
+                    if (stat := procfs.read_stat(pid))
+                }
+            self._call_roll()
+            self._read_work_clocks()
+            if time.monotonic() > next_census or not self._memory.gpu_pids <= self._known_gpu_pids:
+                began_s = time.thread_time()
+                self._note_gpu_users(roots)
+                by_cost_s = (time.thread_time() - began_s) / _SHARE_FOR_FAMILY
+                next_census = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)
+            if (
+                is_orphaned
+                and not self._roll.living
+                and not any(procfs.is_running(*each) for each in roots.items())
+            ):
+                break
+        self._call_roll(is_last=True)
+        if self._memory.is_stuck:
+            self._log.write(NvmlFailure("it stopped answering"))
+        self._log.write(Finished(clock.now_ns()))
+
+    def _call_roll(self, is_last: bool = False) -> None:
+        for name, identity in self._roll.take_arrivals().items():
+            self._note_pid(name, identity)
+            self._memory.note_arrival(self._pids.get(name))
+        for name in self._roll.take_deaths(asks_all=is_last):
+            self._log.write(Death(name, clock.now_ns()))
+
+    def _read_work_clocks(self) -> None:
+        """A job may go for hours without a traced call, whose record would carry its clock."""
+        statuses = {name: read_status(self._journals / name) for name in self._roll.living}
+        counts = {name: each.launch_count for name, each in statuses.items() if each}
+        if moved := {k: v for k, v in counts.items() if v != self._launch_counts.get(k, 0)}:
+            self._log.write(Launches(clock.now_ns(), moved))
+        self._launch_counts = counts
+
+    def _note_pid(self, journal: str, identity: Identity) -> None:
+        if identity.pid_namespace == procfs.pid_namespace():
+            self._pids[journal] = identity.pid
+        elif pid := procfs.find_in_namespace(identity.pid_namespace, identity.pid):
+            self._pids[journal] = pid
+            self._log.write(OuterPid(journal, pid))
+        else:
+            logger.debug("the process of %s was not found outside its container", journal)
+
+    def _note_gpu_users(self, roots: Iterable[int]) -> None:
+        gpu_pids = self._memory.gpu_pids
+        self._known_gpu_pids |= gpu_pids
+        traced = {self._pids.get(name) for name in self._roll.living}
+        for pid in set(procfs.family(*roots)) - self._reported_pids:
+            if pid in traced:
+                continue
+            maps = procfs.read_text(f"/proc/{pid}/maps")
+            has_hook = HOOK_NAME in maps
+            if pid in gpu_pids or ("/libcuda.so" in maps and not has_hook):
+                self._reported_pids.add(pid)
+                self._log.write(GpuUser(pid, procfs.read_text(f"/proc/{pid}/comm"), has_hook))
+
+
+def main() -> None:
+    # A scheduler signals every process of a job, and the job may outlive that.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    join_log()
+    # Unbuffered, to leave the lines that follow.
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        root = os.fsdecode(bytes.fromhex(stdin.readline().decode()))
+    if not root:
+        return
+    sampler = Sampler(JournalFolder(Path(root)))
+    run = sampler.run_reporting_failure
+    try:
+        run(threading.Thread(target=run, args=[sampler.sample_memory], daemon=True).start)
+        run(sampler.watch_job)
+    finally:
+        # An ordinary exit would wait for a thread that is stuck inside NVML.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Asks NVML, and logs what it says."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from gpuleak.sampler.node_log import NodeLogWriter, NvmlFailure
+from gpuleak.sampler.nvml import Nvml, NvmlUnavailable
+from gpuleak.sampler.plan import SamplingPlan
+
+_SILENCE_S = 2.0
+
+
+class MemorySampler:
+    def __init__(self, log: NodeLogWriter, is_attached: bool) -> None:
+        self._log, self._is_attached = log, is_attached
+        self.gpu_pids: frozenset[int] = frozenset()
+        self._pids_by_gpu: dict[str, set[int]] = {}
+        self._own_pids: frozenset[int] = frozenset()
+        self._asked_at: float | None = None
+        self._plan = SamplingPlan(time.monotonic(), is_attached)
+        self._has_arrival = threading.Event()
+
+    def note_arrival(self, pid: int | None) -> None:
+        """A process of the job has begun to use a GPU."""
+        self._own_pids |= {pid} if pid else set()
+        self._has_arrival.set()
+
+    @property
+    def is_stuck(self) -> bool:
+        asked_at = self._asked_at
+        return asked_at is not None and time.monotonic() - asked_at > _SILENCE_S
+
+    def run(self, say_ready: Callable[[], object]) -> None:
+        """For ever, in a thread of its own."""
+        try:
+            self._asked_at = time.monotonic()
+            nvml = Nvml()
+            self._log.write(nvml.inventory)
+            self._pids_by_gpu = {each.uuid: set() for each in nvml.inventory.gpus}
+            self._read_round(nvml)
+        except NvmlUnavailable as error:
+            self._log.write(NvmlFailure(str(error)))
+            return
+        finally:
+            self._asked_at = None
+            say_ready()
+        has_failed = False
+        while True:
+            began = time.monotonic()
+            try:
+                self._read_round(nvml)
+            except NvmlUnavailable as error:
+                if not has_failed:
+                    self._log.write(NvmlFailure(str(error)))
+                has_failed = True
+            ended = time.monotonic()
+            if self._has_arrival.wait(self._plan.pause_s(ended, ended - began)):
+                self._has_arrival.clear()
+                self._plan.note_arrival(time.monotonic())
+
+    def _read_round(self, nvml: Nvml) -> None:
+        # After an attach, the lists also say who could own an import. Unified memory has no other
+        # figure.
+        is_shared = {
+            uuid: self._is_attached or nvml.is_unified(uuid) or not pids <= self._own_pids
+            for uuid, pids in self._pids_by_gpu.items()
+        }
+        for uuid, with_processes in self._plan.choose(time.monotonic(), is_shared).items():
+            began = self._asked_at = time.monotonic()
+            cpu_began = time.thread_time()
+            try:
+                reading = nvml.read(uuid, with_processes)
+            finally:
+                self._asked_at = None
+            if with_processes:
+                # Time spent waiting holds up no one. Some kernels count processor time in ticks.
+                cost_s = min(time.thread_time() - cpu_began, time.monotonic() - began)
+                self._plan.note_list(uuid, began, cost_s)
+                self._pids_by_gpu[uuid] = set(reading.bytes_by_pid or ())
+            self._log.write(reading)
+        self.gpu_pids = frozenset().union(*self._pids_by_gpu.values())

@@ -1,0 +1,74 @@
+"""Notices a journal's coming and its end, at little cost while nothing happens."""
+
+import contextlib
+import os
+import threading
+import time
+from pathlib import Path
+
+from gpuleak.sampler.plan import interval_at
+from gpuleak.system.journal_status import (
+    Identity,
+    Status,
+    is_being_written,
+    parse_identity,
+    read_status,
+    wait_for_lock,
+)
+
+
+class RollCall:
+    def __init__(self, journals: Path) -> None:
+        self._journals = journals
+        self._seen: set[str] = set()
+        self.living: dict[str, tuple[Identity, Status]] = {}
+        self._locked: set[str] = set()
+        """Those whose end a thread waits for. The rest must be asked."""
+        self._arrived_s = time.monotonic()
+        self.alarm, self._ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        """Becomes readable when a journal may have ended."""
+
+    @property
+    def pause_s(self) -> float:
+        """Until the next call. A job's first process is looked for often, whenever it comes."""
+        if not self.living or self.living.keys() - self._locked:
+            return interval_at(0)
+        return interval_at(time.monotonic() - self._arrived_s)
+
+    def take_arrivals(self) -> dict[str, Identity]:
+        arrivals = {}
+        for name in set(os.listdir(self._journals)) - self._seen:
+            identity = parse_identity(name)
+            if identity and (status := read_status(self._journals / name)):
+                self._seen.add(name)
+                self.living[name], arrivals[name] = (identity, status), identity
+                self._arrived_s = time.monotonic()
+                if status.lock_shows_life:
+                    self._watch(name)
+        return arrivals
+
+    def take_deaths(self, asks_all: bool = False) -> list[str]:
+        with contextlib.suppress(BlockingIOError):
+            os.read(self.alarm, 1 << 16)
+        deaths = [
+            name
+            for name, known in self.living.items()
+            if (asks_all or name not in self._locked)
+            and not is_being_written(self._journals / name, *known)
+        ]
+        for name in deaths:
+            del self.living[name]
+        return deaths
+
+    def _watch(self, name: str) -> None:
+        def wait() -> None:
+            wait_for_lock(self._journals / name)
+            self._locked.discard(name)
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._ringer, b"!")
+
+        self._locked.add(name)
+        try:
+            threading.Thread(target=wait, daemon=True).start()
+        except RuntimeError:
+            self._locked.discard(name)

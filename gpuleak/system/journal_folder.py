@@ -1,0 +1,119 @@
+"""The folder in which one node's journals collect while a job runs."""
+
+import os
+import shutil
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from gpuleak import __version__
+from gpuleak.errors import GpuleakError
+from gpuleak.launch.launchers import digest
+from gpuleak.system import clock
+from gpuleak.system.files import printable, write_atomically
+from gpuleak.system.procfs import boot_id, pid_namespace, read_stat
+
+PREFIX = "gpuleak-"
+
+
+class Run(msgspec.Struct, frozen=True):
+    """What is known before the job starts."""
+
+    gpuleak_version: str
+    command: list[str]
+    simulated: bool
+    host: str
+    boot_id: str
+    pid_namespace: int
+    start_ns: int
+    start_unix_ns: int
+    exit_status: int | None = None
+    recorder: tuple[int, int] = (0, 0)
+    """The pid and start time of the gpuleak that runs the job."""
+    attached: bool = False
+
+
+class JournalFolder(msgspec.Struct, frozen=True):
+    root: Path
+
+    @classmethod
+    def create(
+        cls, command: list[str], simulated: bool, parent: Path | None, attached: bool = False
+    ) -> "JournalFolder":
+        try:
+            folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
+            folder.furnish(command, simulated, attached)
+        except OSError as error:
+            raise GpuleakError(
+                f"Cannot keep journals in {parent or 'the temporary folder'}: {error.strerror}. "
+                "Name a writable folder on a local disk with --journal-dir."
+            ) from None
+        return folder
+
+    def furnish(self, command: list[str], simulated: bool, attached: bool = False) -> None:
+        for part in (self.processes, self.node_log, self.simulated_machine):
+            part.mkdir(mode=0o700)
+        stat = read_stat(os.getpid())
+        self.write_run(
+            Run(
+                gpuleak_version=__version__,
+                command=[printable(word) for word in command],
+                simulated=simulated,
+                host=printable(socket.gethostname()),
+                boot_id=boot_id(),
+                pid_namespace=pid_namespace(),
+                start_ns=clock.now_ns(),
+                start_unix_ns=time.time_ns(),
+                recorder=(os.getpid(), stat.start_ticks if stat else 0),
+                attached=attached,
+            )
+        )
+
+    @property
+    def job(self) -> str:
+        """Names the job among those that write their traces to one place."""
+        return digest(socket.gethostname(), str(self.root.resolve()))
+
+    @property
+    def processes(self) -> Path:
+        return self.root / "processes"
+
+    @property
+    def node_log(self) -> Path:
+        return self.root / "node"
+
+    @property
+    def simulated_machine(self) -> Path:
+        return self.root / "machine"
+
+    @property
+    def run_file(self) -> Path:
+        return self.root / "run.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.root / "checkpoint"
+
+    @property
+    def latest_trace(self) -> Path:
+        return self.root / "latest.json"
+
+    def write_run(self, run: Run) -> None:
+        write_atomically(self.run_file, msgspec.json.encode(run))
+
+    def read_run(self) -> Run:
+        try:
+            if self.root.stat().st_uid != os.getuid():
+                raise GpuleakError(f"{self.root} belongs to another user. Ask them to recover it.")
+            return msgspec.json.decode(self.run_file.read_bytes(), type=Run)
+        except (OSError, ValueError) as error:
+            raise GpuleakError(
+                f"{self.run_file} cannot be read ({error}). "
+                "Name the folder that `gpuleak run` printed when it started."
+            ) from None
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)

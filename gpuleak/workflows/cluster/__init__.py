@@ -1,0 +1,1 @@
+"""Jobs on many nodes: each node's agent and part, and merging them."""

@@ -1,0 +1,134 @@
+"""Runs one rank of a job that spans nodes, with its node's agent beside it."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuleak.errors import GpuleakError
+from gpuleak.launch.environment import job_environment, untraced_environment
+from gpuleak.launch.job import PASSED_ON, Supervisor, exit_like_job
+from gpuleak.launch.job_ticket import JobTicket
+from gpuleak.launch.launchers import Membership
+from gpuleak.launch.program import require_runnable
+from gpuleak.launch.rendezvous import Farewell, Seat
+from gpuleak.system.installation import python_running
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.log import describe_failure, join_log
+from gpuleak.system.units import log_safe
+from gpuleak.trace.writer import require_writable
+from gpuleak.workflows.cluster.parts import Parts
+
+
+class RankOutcome(NamedTuple):
+    exit_status: int
+    encoded_trace: bytes
+    """Empty in all but the job's last rank."""
+
+
+def run_member(
+    command: Sequence[str],
+    output: Path,
+    membership: Membership,
+    *,
+    simulate: bool,
+    journal_parent: Path | None,
+    with_source: bool,
+    say: Callable[[str], None],
+) -> RankOutcome:
+    """For `srun gpuleak run`, in which every rank has a gpuleak of its own."""
+    require_runnable(command[0])
+    require_writable(output)
+    ticket = JobTicket(
+        membership.job,
+        Parts.beside(output, membership.job).folder,
+        simulate,
+        journal_parent and journal_parent.absolute(),
+        with_source,
+        output.absolute(),
+        membership.member_count,
+    )
+    return _run_seated(command, None, ticket, membership.member, say)
+
+
+def _run_seated(
+    command: Sequence[str],
+    executable: str | None,
+    ticket: JobTicket,
+    name: str,
+    say: Callable[[str], None],
+) -> RankOutcome:
+    def start_agent(folder: JournalFolder, life: int) -> None:
+        folder.furnish(list(command), ticket.simulated)
+        # Blocked until it has its handlers, so that an early signal does not kill it.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
+        try:
+            subprocess.Popen(
+                [
+                    *python_running("gpuleak.workflows.cluster.node_agent"),
+                    folder.root,
+                    ticket.encode(),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=untraced_environment(),
+                pass_fds=[life],
+                start_new_session=True,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    with Supervisor() as supervisor:
+        seat, environment = None, untraced_environment()
+        # One node's trouble must not end a job that runs on hundreds.
+        try:
+            seat = Seat(ticket, name, start_agent)
+            environment = job_environment(seat.folder, ticket.simulated)
+            _wait_for_sampler(seat.folder, 30 if ticket.simulated else 1)
+        except Exception as error:
+            cause = describe_failure(error)
+            say(f"{os.uname().nodename} is not traced: {cause} Try another --journal-dir.")
+        status = supervisor.wait(supervisor.start(command, environment, executable=executable))
+        try:
+            with supervisor.finishing():
+                farewell = seat.leave(status) if seat else Farewell()
+        except (Exception, KeyboardInterrupt) as error:
+            farewell = Farewell([f"did not wait for the trace: {describe_failure(error)}"])
+    for message in farewell.messages:
+        say(message)
+    return RankOutcome(status, farewell.trace)
+
+
+def _wait_for_sampler(folder: JournalFolder, timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        if any(each.stat().st_size for each in folder.node_log.iterdir()):
+            return
+        time.sleep(0.01)
+
+
+def main() -> None:
+    """remote/restart_rank.c starts this: first without a command, to see that it works."""
+
+    def say(message: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(2, os.fsencode(log_safe(f"gpuleak: {message}")) + b"\n")
+
+    ticket, words = JobTicket.decode(sys.argv[1]), sys.argv[2:]
+    if words:
+        join_log(ticket.log)
+        program, *command = words
+        named = shutil.which(command[0])
+        executable = None if named and os.path.samefile(named, program) else program
+        try:
+            exit_like_job(_run_seated(command, executable, ticket, "", say).exit_status)
+        except GpuleakError as error:
+            say(str(error))
+            sys.exit(error.exit_status)

@@ -1,0 +1,34 @@
+"""A link beside a job's output that leads to its journals, for `watch` and `recover`."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.log import ignoring
+
+
+def signpost_path(output: Path) -> Path:
+    return output.parent / f"{output.name}.journals"
+
+
+def output_of(link: Path) -> Path:
+    return link.parent / link.name.removesuffix(".journals")
+
+
+@contextlib.contextmanager
+def signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        with ignoring(OSError):
+            if output and not output.is_char_device():
+                link = signpost_path(output)
+                if link.is_symlink() and not link.exists():
+                    link.unlink()
+                link.symlink_to(folder.root)
+                stack.callback(_remove_quietly, link)
+        yield
+
+
+def _remove_quietly(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()

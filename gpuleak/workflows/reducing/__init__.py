@@ -1,0 +1,1 @@
+"""Turns a node's journals into its trace, while the job runs."""

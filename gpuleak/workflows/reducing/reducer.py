@@ -1,0 +1,165 @@
+"""Feeds a node's journals through the ledger while the job runs."""
+
+import contextlib
+import gc
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from gpuleak.journal.events import Event, WorkReading
+from gpuleak.journal.gaps import find_gaps
+from gpuleak.journal.node import NodeJournals
+from gpuleak.journal.segments import Fold
+from gpuleak.journal.symbols import Symbolizer
+from gpuleak.ledger.folding import fold
+from gpuleak.ledger.ledger import Ledger
+from gpuleak.system import clock
+from gpuleak.system.files import write_atomically
+from gpuleak.system.journal_folder import JournalFolder, Run
+from gpuleak.system.log import ignoring
+from gpuleak.trace.model import UNFINISHED, Trace
+from gpuleak.trace.writer import encode_trace
+from gpuleak.workflows.cluster.parts import PartWriter
+from gpuleak.workflows.reducing import checkpoint
+from gpuleak.workflows.reducing.trace_builder import build_trace
+from gpuleak.workflows.reducing.trace_tables import is_hook
+
+_POLL_S = 0.25
+_CHECKPOINT_CALLS = 1_000_000
+_SAVING_S = 2.0
+_SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector would search the whole ledger again and again, for cycles that are in use."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Chore:
+    """Due every few seconds, or less often if it would take more than its share of the time."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._next_s = time.monotonic() + _SAVING_S
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() > self._next_s
+
+    @contextlib.contextmanager
+    def doing(self) -> Iterator[None]:
+        began_s = time.thread_time()
+        # If the disk is full the segments stay, and the hook reports what it then cannot write.
+        with ignoring(OSError), _without_collection():
+            yield
+        cost_s = time.thread_time() - began_s
+        self._next_s = time.monotonic() + max(_SAVING_S, cost_s / self._share)
+
+
+class Reducer:
+    def __init__(self, folder: JournalFolder, journals: NodeJournals, ledger: Ledger) -> None:
+        self._folder = folder
+        self.journals = journals
+        self.ledger = ledger
+        self.fold: Fold = fold
+        self.second_ledger: Ledger | None = None
+        """Gets the same events, for a caller that makes the first forget its history."""
+        self._symbolizer = Symbolizer()
+        self._checkpoints = _Chore(_SHARE_FOR_CHECKPOINTS)
+        self._traces = _Chore(_SHARE_FOR_TRACES)
+        self._saved_count = 0
+
+    @classmethod
+    def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
+        return cls(folder, NodeJournals(run), Ledger(is_attached=run.attached))
+
+    @classmethod
+    def resume(cls, folder: JournalFolder, run: Run) -> "Reducer":
+        """From its last checkpoint. Raises ValueError if that is damaged."""
+        if not folder.checkpoint.exists():
+            return cls.start(folder, run)
+        return cls(folder, *checkpoint.decode(folder.checkpoint.read_bytes()))
+
+    def follow(self, stop: threading.Event, writer: PartWriter | None = None) -> None:
+        while True:
+            if writer:
+                writer.update(self.trace_so_far)
+            if stop.wait(_POLL_S):
+                return
+            self.reduce(clock.now_ns())
+
+    def _load_symbols(self) -> None:
+        """Now, while the files are sure to be the ones that the job loaded."""
+        for name, journal in self.journals.processes.items():
+            for module in journal.definitions.modules.values():
+                if not is_hook(module):
+                    self._symbolizer.load(module, self.journals.outer_pid(name))
+
+    def reduce(self, now_ns: int | None) -> None:
+        for events in self.journals.read(self._folder, now_ns, self.fold):
+            self._load_symbols()
+            with _without_collection():
+                self._apply(events)
+            if now_ns is not None:
+                self._do_chores()
+
+    def read_work_clocks(self) -> None:
+        """As of the last `reduce`, for a caller that cannot wait for the sampler."""
+        readings = [
+            WorkReading(clock.now_ns(), name, journal.status.launch_count)
+            for name, journal in self.journals.processes.items()
+            if not journal.is_exhausted
+        ]
+        self._apply(readings)
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        for ledger in filter(None, (self.ledger, self.second_ledger)):
+            ledger.apply(events)
+
+    def _do_chores(self) -> None:
+        if self._traces.is_due:
+            self._save_latest_trace()
+        if self._checkpoints.is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS:
+            self._save_checkpoint()
+
+    def _taken_count(self) -> int:
+        return sum(each.taken_count for each in self.journals.processes.values())
+
+    def _save_checkpoint(self) -> None:
+        with self._checkpoints.doing():
+            saved = checkpoint.encode(self.journals, self.ledger)
+            write_atomically(self._folder.checkpoint, saved, is_durable=False)
+            self.journals.discard_read_segments(self._folder)
+        self._saved_count = self._taken_count()
+
+    def _save_latest_trace(self) -> None:
+        with self._traces.doing():
+            latest = encode_trace(self.trace_so_far([("unfinished", UNFINISHED)]))
+            write_atomically(self._folder.latest_trace, latest, is_durable=False)
+
+    def trace_so_far(
+        self, gaps: Sequence[tuple[str, str]] = (), ledger: Ledger | None = None
+    ) -> Trace:
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=False)]
+        finished = (ledger or self.ledger).finished_copy()
+        return build_trace(self.journals, finished, self._symbolizer, gaps)
+
+    def finish(
+        self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()
+    ) -> Trace:
+        """`obstacles` are reasons why nothing may have been seen."""
+        self.reduce(None)
+        self.ledger.finish()
+        self.journals.run = run
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=True)]
+        processes = self.ledger.books.processes.values()
+        if not any(call.kind != "phase" for process in processes for call in process.calls):
+            gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]
+        return build_trace(self.journals, self.ledger, self._symbolizer, gaps)

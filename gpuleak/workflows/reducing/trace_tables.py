@@ -1,0 +1,65 @@
+"""Collects the trace's tables of modules, frames and stacks."""
+
+from typing import TypeVar
+
+from gpuleak.journal.definitions import Address, LoadedModule, PythonLine
+from gpuleak.journal.symbols import Symbolizer
+from gpuleak.journal.versions import package_version
+from gpuleak.system.files import printable
+from gpuleak.system.installation import HOOK_NAME
+from gpuleak.trace.model import Frame, Module
+
+_Item = TypeVar("_Item")
+
+
+def intern(table: dict[_Item, int], item: _Item) -> int:
+    return table.setdefault(item, len(table))
+
+
+def is_hook(module: LoadedModule | None) -> bool:
+    return module is not None and module.path.endswith(HOOK_NAME)
+
+
+def _is_hooks(address: Address | PythonLine) -> bool:
+    """A call made inside another traced call has the hook's frames in the middle of its stack."""
+    return isinstance(address, Address) and is_hook(address.module)
+
+
+class Names:
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+        self._frames_by_address: dict[Address, list[int]] = {}
+        self.modules: dict[Module, int] = {}
+        self.frames: dict[Frame, int] = {}
+        self.stacks: dict[tuple[int, ...], int] = {(): 0}
+
+    def add_module(self, loaded: LoadedModule) -> int:
+        module = Module(
+            printable(loaded.path),
+            printable(loaded.identity),
+            printable(loaded.version or package_version(loaded.path)) or None,
+            self._symbolizer.is_unreadable(loaded),
+        )
+        return intern(self.modules, module)
+
+    def add_stack(self, addresses: tuple[Address | PythonLine, ...]) -> int:
+        frames = tuple(
+            frame
+            for address in addresses
+            if not _is_hooks(address)
+            for frame in self._add_frames(address)
+        )
+        return intern(self.stacks, frames)
+
+    def _add_frames(self, address: Address | PythonLine) -> list[int]:
+        if isinstance(address, PythonLine):
+            function, file = printable(address.function), printable(address.file)
+            return [intern(self.frames, Frame(None, None, function, file, address.line or None))]
+        if address not in self._frames_by_address:
+            module = self.add_module(address.module) if address.module else None
+            offset = (address.offset - 1) % 2**63
+            self._frames_by_address[address] = [
+                intern(self.frames, Frame(module, offset, *location))
+                for location in self._symbolizer.locate(address)
+            ]
+        return self._frames_by_address[address]
