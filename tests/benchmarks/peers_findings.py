@@ -39,7 +39,7 @@ def main(_rounds):
     build_ring(Path())
     built = measuring.programs()
     ring = ring_command("openmpi5")
-    share = [sys.executable, TESTS / "workloads/torch_share.py", "consumer-keeps"]
+    share = [sys.executable, TESTS / "programs/workloads/torch_share.py", "consumer-keeps"]
     measuring.heading("Leaking run", "Tool", "It says")
     for name, command, sanitized, environment in (
         (

@@ -13,11 +13,11 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.measuring import heading, programs, row
-from corpus.generated import generated_trace
-from corpus.hooked import hooked_trace
-from corpus.jobs import all_jobs
-from corpus.scoring import Answer, gpuleak_answer, score, slope_answer
-from corpus.shapes import SHAPES
+from support.corpus.generated import generated_trace
+from support.corpus.hooked import hooked_trace
+from support.corpus.jobs import all_jobs
+from support.corpus.scoring import Answer, gpuleak_answer, score, slope_answer
+from support.corpus.shapes import SHAPES
 from support.recorded import TESTS
 
 from gpuleak.trace.writer import write_trace

@@ -1,4 +1,4 @@
-/* corpus_player FORM SCRIPT...: a rank for each script that tests/corpus wrote. */
+/* corpus_player FORM SCRIPT...: a rank for each script that tests/support/corpus wrote. */
 #include "case.h"
 
 #define MOST_SLOTS 8192

@@ -1,4 +1,4 @@
-"""Nodes on this machine, made by the scripts in tests/cluster."""
+"""Nodes on this machine, made by the scripts in tests/programs/cluster."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ needs_nodes = pytest.mark.skipif(
 
 
 def make_ssh():
-    Path("ssh").symlink_to(TESTS / "cluster/on_node")
+    Path("ssh").symlink_to(TESTS / "programs/cluster/on_node")
     return os.path.abspath("ssh")
 
 

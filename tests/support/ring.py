@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.programs import INCLUDE, SOURCES
 
-SOURCE = Path(__file__).parents[1] / "workloads/mpi_ring.c"
+SOURCE = Path(__file__).parents[1] / "programs/workloads/mpi_ring.c"
 STEADY_SOURCE = SOURCES / "benchmarks/steady_ring.c"
 
 _RUNTIME = SOURCES / "mocks/runtime"

@@ -1,4 +1,5 @@
-/* The real headers of the libraries that need an adapter. tests/test_real_headers.py finds them. */
+/* The real headers of the libraries that need an adapter. tests/native/test_real_headers.py finds
+ * them. */
 #pragma once
 
 #include <cufile.h>

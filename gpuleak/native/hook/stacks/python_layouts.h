@@ -1,4 +1,4 @@
-/* Where CPython keeps what the hook reads. tests/test_python.py runs each release. */
+/* Where CPython keeps what the hook reads. tests/native/test_python_frames.py runs each release. */
 #pragma once
 
 #include <stdint.h>

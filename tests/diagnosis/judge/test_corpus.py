@@ -3,11 +3,11 @@
 import random
 
 import pytest
-from corpus.generated import generated_trace
-from corpus.hooked import hooked_trace
-from corpus.jobs import FORMS, Job, all_jobs
-from corpus.scoring import gpuleak_answer, score
-from corpus.shapes import SHAPES
+from support.corpus.generated import generated_trace
+from support.corpus.hooked import hooked_trace
+from support.corpus.jobs import FORMS, Job, all_jobs
+from support.corpus.scoring import gpuleak_answer, score
+from support.corpus.shapes import SHAPES
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -13,7 +13,7 @@ from support.ring import TRANSPORTS, mpi_environment, prefix_of
 
 pytestmark = pytest.mark.any_driver
 
-SHARE, CASES = TESTS / "workloads/torch_share.py", SOURCES / "python/torch_cases.py"
+SHARE, CASES = TESTS / "programs/workloads/torch_share.py", SOURCES / "python/torch_cases.py"
 ALLOCATORS = {"default": "", "expandable": "expandable_segments:True"}
 
 
@@ -122,11 +122,13 @@ def test_healthy_program(python, on_gpu, name):
 
 def test_pinned_copies(python):
     finding = only_finding(
-        python(TESTS / "workloads/pool_cases.py", "pinned-copies"), "allocation-pile-up", "leak"
+        python(TESTS / "programs/workloads/pool_cases.py", "pinned-copies"),
+        "allocation-pile-up",
+        "leak",
     )
     assert (finding["memory"], finding["bytes"]) == ("host", 150 * 4 * MIB)
 
 
 def test_leak_under_a_pools_reserve_is_said_not_to_be_seen(python):
-    traced = python(TESTS / "workloads/pool_cases.py", "under-the-reserve")
+    traced = python(TESTS / "programs/workloads/pool_cases.py", "under-the-reserve")
     assert "did not see inside PyTorch's pool" in gpuleak("report", traced.path).stdout

@@ -100,7 +100,7 @@ def test_attach_to_torch_share(request, on_gpu):
 
     if on_gpu:
         script = 'echo started; exec "$@"'
-        share = [sys.executable, TESTS / "workloads/torch_share.py", "consumer-keeps", 80]
+        share = [sys.executable, TESTS / "programs/workloads/torch_share.py", "consumer-keeps", 80]
         report = attach_to(["sh", "-c", script, "sh", *share], os.environ, 4, until_both_work)
     else:
         report = report_of(RECORDED / f"{request.node.name}.json.gz")

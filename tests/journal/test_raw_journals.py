@@ -19,7 +19,7 @@ pytestmark = pytest.mark.any_driver
 def replayed(request, on_gpu):
     def replay(name, make_job):
         """Returns the diagnosis, and the growth that the job printed."""
-        folder = TESTS / "journals"
+        folder = TESTS / "traces/journals"
         if on_gpu:
             folder = request.config.getoption("--keep-traces") or Path()
             output = record_journals(*make_job(), folder / f"{name}.tar.xz")
@@ -48,7 +48,7 @@ def test_ring(replayed, transport, library):
 
 
 def test_consumer_that_keeps_its_tensors(replayed):
-    command = [sys.executable, str(TESTS / "workloads/torch_share.py"), "consumer-keeps"]
+    command = [sys.executable, str(TESTS / "programs/workloads/torch_share.py"), "consumer-keeps"]
     diagnosis, printed = replayed("consumer-keeps", lambda: (command, {}))
     (finding,) = diagnosis.failing
     assert (finding.kind, finding.size_bytes) == ("export-still-mapped", 16 * 64 * MIB)

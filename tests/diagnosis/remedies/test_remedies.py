@@ -1,15 +1,15 @@
 """Which settings are offered for which release of a library."""
 
 import re
-from pathlib import Path
 
 import pytest
+from support.recorded import TESTS
 
 from gpuleak.diagnosis.model import Party, StackFrame
 from gpuleak.diagnosis.remedies.catalogue import CATALOGUE
 from gpuleak.diagnosis.remedies.matching import MCA_PREFIX, find_dangers_in_force, find_remedies
 
-ROOT = Path(__file__).parents[1]
+ROOT = TESTS.parent
 MPICH_CACHE = "MPIR_CVAR_CH4_IPC_GPU_HANDLE_CACHE"
 MPICH_SIZE = "MPIR_CVAR_CH4_IPC_GPU_CACHE_SIZE=0"
 UCX_LIMIT, UCX_OFF = "UCX_RCACHE_MAX_REGIONS=64", "UCX_RCACHE_ENABLE=n"

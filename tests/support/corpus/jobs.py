@@ -3,8 +3,8 @@
 import itertools
 from typing import NamedTuple
 
-from corpus.script import NOISE_LEVELS, Script
-from corpus.shapes import SHAPES
+from support.corpus.script import NOISE_LEVELS, Script
+from support.corpus.shapes import SHAPES
 
 FORMS = ("own", "stranded", "count", "unexplained")
 """What a script's buffer becomes: an allocation, a peer's mapping of freed memory, an event, or

@@ -13,9 +13,9 @@ import zlib
 from pathlib import Path
 
 import pytest
-from corpus.generated import generated_trace
-from corpus.jobs import Job
 from support.commands import MIB, gpuleak, report_of
+from support.corpus.generated import generated_trace
+from support.corpus.jobs import Job
 from support.recorded import RECORDED
 
 from gpuleak.diagnosis.diagnose import diagnose

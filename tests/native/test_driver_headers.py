@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support.recorded import TESTS
 from support.synthetic import ROWS, TABLE
 
 FOLDER = os.environ.get("GPULEAK_TEST_CUDA_HEADERS")
@@ -54,7 +55,7 @@ def declared():
 
 
 def test_every_call_that_can_hold_memory_is_traced_or_listed(declared):
-    page = (Path(__file__).parents[1] / "docs/calls.md").read_text()
+    page = (TESTS.parent / "docs/calls.md").read_text()
     section = page.partition("## Driver calls that are not traced")[2].partition("\n## ")[0]
     listed = set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", section, re.M))))
     names, traced = set(map(base_of, declared)), {base_of(row[0]) for row in ROWS}

@@ -31,7 +31,7 @@ def test_both_forms_give_one_trace_also_at_the_time_limit(programs):
         while [ -n "$(squeue -h)" ]; do sleep 0.2; done
         scontrol show job | grep -c JobState=TIMEOUT"""
     done = subprocess.run(
-        [TESTS / "cluster/with_slurm", "sh", "-ec", script],
+        [TESTS / "programs/cluster/with_slurm", "sh", "-ec", script],
         capture_output=True,
         text=True,
         timeout=150,

@@ -4,10 +4,9 @@ import heapq
 import tempfile
 from pathlib import Path
 
+from gpuleak.sampler.node_log import Finished, Gpu, Inventory, Launches, NodeLogWriter, Reading
 from support.histories import UUID
 from support.synthetic import GIB, MIB, Job
-
-from gpuleak.sampler.node_log import Finished, Gpu, Inventory, Launches, NodeLogWriter, Reading
 
 _READING_NS = 10_000_000
 _SMALLEST_STEP_NS = 1_000_000

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import MIB, report_of
+from support.recorded import TESTS
 
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.installation import hook_path, standin_folder
@@ -208,7 +209,7 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
     needed = {name for name in re.findall(r"NEEDED\s+(\S+)", dump) if not name.startswith("ld-")}
     assert needed == {"libc.so.6", "libdl.so.2"}
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dump)) <= 28
-    table = (Path(__file__).parents[1] / "gpuleak/native/hook/core/calls.def").read_text()
+    table = (TESTS.parent / "gpuleak/native/hook/core/calls.def").read_text()
     exported = set(re.findall(r"\.text\s+\w+\s+Base\s+(\w+)", dump))
     assert exported == {
         "dlsym",

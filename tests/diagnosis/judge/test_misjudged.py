@@ -19,7 +19,7 @@ pytestmark = pytest.mark.any_driver
 def misjudged(trace):
     headers = [f"-I{SOURCES}/mocks/toolkit", f"-I{INCLUDE}"]
     driver = [f"-L{standin_folder()}", "-l:libcuda.so.1"]
-    source = TESTS / "workloads/misjudged.c"
+    source = TESTS / "programs/workloads/misjudged.c"
     subprocess.run(["cc", "-g", *headers, source, *driver, "-o", "misjudged"], check=True)
     return lambda name: trace("./misjudged", name)
 
