@@ -103,14 +103,14 @@ class Injection:
                     name = os.path.basename(tempfile.mkdtemp(prefix=PREFIX, dir=anchor))
                     self._cleanup.callback(shutil.rmtree, anchor / name, ignore_errors=True)
                     outside, inside = self._anchor(anchor / name), Path("/", parent, name)
-                    self._furnish(outside)
+                    self._copy_hook_into(outside)
                     return inside / HOOK_NAME, inside, outside
         raise NotInjected(
             "none of /tmp, /dev/shm and /var/tmp in its view of the files can take the hook. "
             "Give its container a writable /tmp without noexec"
         )
 
-    def _furnish(self, folder: Path) -> None:
+    def _copy_hook_into(self, folder: Path) -> None:
         with open(folder / HOOK_NAME, "xb") as copy:
             copy.write(hook_path().read_bytes())
             os.fchmod(copy.fileno(), 0o555)

@@ -8,10 +8,10 @@ from urllib.parse import quote_from_bytes
 from gpuleak.attach.targets import Target
 from gpuleak.system.clock import now_ns
 from gpuleak.system.journal_folder import JournalFolder
-from gpuleak.system.journal_status import outsiders_status
+from gpuleak.system.journal_status import status_without_hook
 
 
-class Observation:
+class UntracedProcess:
     """Ends like an Injection. `settings` names the variables that may be recorded."""
 
     def __init__(
@@ -29,7 +29,7 @@ class Observation:
         self._start_ns = now_ns()
         self._status = open(self.journal / "status", "xb", buffering=0)  # noqa: SIM115
         fcntl.flock(self._status, fcntl.LOCK_EX)
-        self._status.write(outsiders_status(self._start_ns, 0))
+        self._status.write(status_without_hook(self._start_ns, 0))
 
     def renew(self) -> None:
         if not self.target.is_running:
@@ -37,7 +37,7 @@ class Observation:
 
     def end_at(self, time_ns: int) -> None:
         if not self._status.closed:
-            os.pwrite(self._status.fileno(), outsiders_status(self._start_ns, time_ns), 0)
+            os.pwrite(self._status.fileno(), status_without_hook(self._start_ns, time_ns), 0)
         self.close()
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from gpuleak.system import procfs
 
 
 @dataclass(frozen=True)
-class Choice:
+class TargetChoice:
     """Which processes the user means."""
 
     pids: Sequence[int] = ()
@@ -20,7 +20,7 @@ class Choice:
 
 
 class TargetSearch:
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: TargetChoice) -> None:
         self._choice = choice
         self.named = [require_process(pid) for pid in dict.fromkeys(choice.pids)]
 

@@ -40,7 +40,7 @@ def attach(
 
     Takes in every descendant that uses a GPU, so a launcher's pid is enough.
     """
-    from gpuleak.attach.target_search import Choice
+    from gpuleak.attach.target_search import TargetChoice
     from gpuleak.workflows import attach as workflow
 
     duration_s = common.seconds_of("--duration", duration)
@@ -48,7 +48,7 @@ def attach(
         raise GpuleakError("Nothing to attach to. Name a pid, or write --gpu all.")
     names = [name.strip() for each in gpus for name in each.split(",")]
     trace = workflow.attach(
-        Choice(pids, names, not no_children),
+        TargetChoice(pids, names, not no_children),
         output,
         duration_s=duration_s,
         until_decided=until_decided,

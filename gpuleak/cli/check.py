@@ -9,7 +9,7 @@ from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
 
 if TYPE_CHECKING:
-    from gpuleak.diagnosis.gate.policy import Ruling
+    from gpuleak.diagnosis.gate.policy import GateResult
     from gpuleak.diagnosis.model import Diagnosis
 
 _VERDICTS = {0: "passed", 1: "failed", 3: "is inconclusive"}
@@ -78,7 +78,7 @@ def check(
     2  bad usage or input, or gpuleak itself failed
     3  the command failed, or too little was seen to judge
     """
-    from gpuleak.diagnosis.gate.policy import rule
+    from gpuleak.diagnosis.gate.policy import evaluate
     from gpuleak.diagnosis.gate.suppressions import suppressions_for
     from gpuleak.diagnosis.selection import Selection
     from gpuleak.reports.github import annotations
@@ -114,28 +114,28 @@ def check(
     diagnosis = common.show_diagnosis(
         trace, sys.stderr if command else sys.stdout, verbose, selection
     )
-    ruling = rule(diagnosis, policy)
+    gate_result = evaluate(diagnosis, policy)
     if junit:
-        save_report(junit_xml(diagnosis, ruling), junit)
+        save_report(junit_xml(diagnosis, gate_result), junit)
     if generated:
-        append_lines(suppressions_for(ruling.failing), generated)
+        append_lines(suppressions_for(gate_result.failing), generated)
     if github:
         with common.unless_closed(sys.stdout):
             for line in annotations(
-                diagnosis, ruling, os.environ.get("GITHUB_WORKSPACE", os.getcwd())
+                diagnosis, gate_result, os.environ.get("GITHUB_WORKSPACE", os.getcwd())
             ):
                 sys.stdout.buffer.write(f"{line}\n".encode())
-    _explain(diagnosis, ruling)
-    return ruling.exit_status
+    _explain(diagnosis, gate_result)
+    return gate_result.exit_status
 
 
-def _explain(diagnosis: "Diagnosis", ruling: "Ruling") -> None:
+def _explain(diagnosis: "Diagnosis", gate_result: "GateResult") -> None:
     for finding in diagnosis.findings:
-        if excuse := ruling.excused.get(finding.id):
+        if excuse := gate_result.excused.get(finding.id):
             common.say(f"{excuse}: {finding.summary}")
-    for suppression, count in ruling.uses.items():
+    for suppression, count in gate_result.uses.items():
         use = f"used for {count} finding(s)" if count else "unused"
         common.say(
             f"suppression {use}: {suppression.type}:{suppression.pattern} ({suppression.origin})"
         )
-    common.say(f"check {_VERDICTS[ruling.exit_status]}: {ruling.reason}")
+    common.say(f"check {_VERDICTS[gate_result.exit_status]}: {gate_result.reason}")

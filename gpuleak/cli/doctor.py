@@ -3,7 +3,7 @@ import textwrap
 
 import click
 
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 _COLOURS = {"ok": "green", "limited": "yellow", "broken": "red"}
 
@@ -20,7 +20,7 @@ def doctor() -> int:
     for check in examine():
         is_broken |= check.status == BROKEN
         lines = textwrap.wrap(
-            inert(check.detail), 59, break_long_words=False, break_on_hyphens=False
+            escape_controls(check.detail), 59, break_long_words=False, break_on_hyphens=False
         )
         status = click.style(f"{check.status:8}", fg=_COLOURS[check.status])
         text = f"{status} {check.name:11} " + f"\n{'':21}".join(lines)

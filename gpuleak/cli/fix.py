@@ -42,7 +42,7 @@ def fix(
     1  none stops it
     3  the job failed, or too little was seen
     """
-    from gpuleak.diagnosis.gate.policy import rule
+    from gpuleak.diagnosis.gate.policy import evaluate
     from gpuleak.diagnosis.remedies.trials import best
     from gpuleak.launch.program import require_runnable
     from gpuleak.reports.trials import trial_lines
@@ -63,4 +63,4 @@ def fix(
             common.print_lines(trial_lines(trials))
     if best(trials):
         return 0
-    return rule(trials[0].diagnosis).exit_status if trials[0].diagnosis else 3
+    return evaluate(trials[0].diagnosis).exit_status if trials[0].diagnosis else 3

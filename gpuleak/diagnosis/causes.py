@@ -68,7 +68,7 @@ class Cause:
         return self.view.moment_at(max(map(self.view.work_end_ns, self.by_holder)))
 
 
-class Case(NamedTuple):
+class JudgedCause(NamedTuple):
     """A cause with its verdict, and the words for it."""
 
     cause: Cause

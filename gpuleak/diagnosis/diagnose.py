@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gpuleak.diagnosis import coverage
-from gpuleak.diagnosis.causes import Case, CauseKey
+from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.findings.assembly import make_finding
 from gpuleak.diagnosis.findings.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings.identity import distinct_ids, legacy_key, numbered
@@ -28,7 +28,7 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
     selection.require_in(trace)
     stacks = Stacks(trace)
     views = [NodeView(trace, node, stacks, selection) for node in trace.nodes]
-    cases: dict[CauseKey, list[Case]] = defaultdict(list)
+    cases: dict[CauseKey, list[JudgedCause]] = defaultdict(list)
     accounts: list[DeviceAccount] = []
     for view in views:
         on_node = [case for find in KINDS for case in find(view)]

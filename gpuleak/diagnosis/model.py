@@ -49,7 +49,7 @@ class Outliers(Record, frozen=True):
     unit: str
 
 
-class Party(Record, frozen=True):
+class Attribution(Record, frozen=True):
     """Who holds or owns a finding's memory."""
 
     library: str
@@ -122,8 +122,8 @@ class Finding(Record, frozen=True):
     count: int
     summary: str
     reason: str
-    holder: Party
-    owner: Party | None
+    holder: Attribution
+    owner: Attribution | None
     holds: str = ""
     """The kind of reference."""
     labels: tuple[str, str] | None = None

@@ -12,9 +12,9 @@ from gpuleak.errors import GpuleakError
 from gpuleak.launch.launchers import is_mpi_launcher
 from gpuleak.system import procfs
 from gpuleak.system.installation import (
-    ARRIVAL_NAME,
     HOOK_NAME,
     MACHINE_VARIABLE,
+    RESTART_NAME,
     hook_path,
     standin_folder,
 )
@@ -34,7 +34,7 @@ def untraced_environment() -> dict[str, str]:
     """os.environ, without what Python, the symbol reader or a gpuleak on another node put there."""
     environment = dict(os.environ)
     preloads = environment.get("LD_PRELOAD", "").split(":")
-    others = [each for each in preloads if not each.endswith((HOOK_NAME, ARRIVAL_NAME))]
+    others = [each for each in preloads if not each.endswith((HOOK_NAME, RESTART_NAME))]
     if others != preloads:
         environment["LD_PRELOAD"] = ":".join(others)
     if not (original := procfs.read_environment(os.getpid())):
@@ -102,8 +102,8 @@ def _reach_other_nodes(
 ) -> None:
     """srun and Hydra pass the environment on as it is. Open MPI needs remote/fork_agent.c."""
     hook = hook_path()
-    arrival, carrier = hook.with_name(ARRIVAL_NAME), hook.with_name("gpuleak-carry")
-    _prepend(environment, "LD_PRELOAD", _loadable(arrival, folder))
+    restart, fork_agent = hook.with_name(RESTART_NAME), hook.with_name("gpuleak-fork-agent")
+    _prepend(environment, "LD_PRELOAD", _loadable(restart, folder))
     environment["GPULEAK_JOB"] = ticket.encode()
     stays_here = (
         any(map(is_mpi_launcher, command))
@@ -111,8 +111,8 @@ def _reach_other_nodes(
         and not _is_under_scheduler()
     )
     # Open MPI splits the agent at spaces, and passes it through a shell.
-    if not stays_here and _PLAIN_PATH.fullmatch(str(hook)) and os.access(carrier, os.X_OK):
+    if not stays_here and _PLAIN_PATH.fullmatch(str(hook)) and os.access(fork_agent, os.X_OK):
         libraries = standin_folder() if ticket.simulated else "-"
-        agent = f"{carrier} {ticket.encode()} {hook}:{arrival} {libraries}"
+        agent = f"{fork_agent} {ticket.encode()} {hook}:{restart} {libraries}"
         for name in _OPEN_MPI_AGENTS:
             environment[name] = f"{agent} {environment.get(name, '')}".rstrip()

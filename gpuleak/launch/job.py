@@ -2,8 +2,8 @@
 
 The job stays in gpuleak's process group, which keeps the terminal and job control as they would be
 without gpuleak. A signal to that group reaches the job by itself, and one to gpuleak alone must be
-passed on. Nothing in a signal says which it was, so an idle witness shares the group: if the
-signal kills the witness, the job has it too.
+passed on. Nothing in a signal says which it was, so an idle probe shares the group: if the
+signal kills the probe, the job has it too.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ PASSED_ON = (
     signal.SIGUSR2,
     signal.SIGALRM,
 )
-_WITNESS_WAIT_S = 0.1
+_PROBE_WAIT_S = 0.1
 _GRACE_S = 5
 _UNINTERRUPTED_S = 2
 
@@ -56,11 +56,11 @@ class Supervisor:
         self._ignored = [
             each for each in PASSED_ON if self._previous_handlers[each] == signal.SIG_IGN
         ]
-        self._witness, self._has_witness = _start_witness(), True
+        self._signal_probe, self._has_signal_probe = _start_signal_probe(), True
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._dismiss_witness()
+        self._stop_signal_probe()
         for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)
         signal.set_wakeup_fd(self._previous_wakeup)
@@ -116,7 +116,7 @@ class Supervisor:
             if arrivals := self._take_arrivals():
                 self._pass_on(arrivals, job)
             if os.getpid() == 1:
-                _reap_orphans(job, self._witness)
+                _reap_orphans(job, self._signal_probe)
             if time.monotonic() >= deadline and job.poll() is None:
                 self.timed_out = True
                 _end_with_children(job)
@@ -153,26 +153,26 @@ class Supervisor:
         self.was_signalled |= bool(set(arrivals) - set(self._ignored))
         self.on_signal()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._witness.wait(_WITNESS_WAIT_S)
-        if self._witness.returncode is not None and self._has_witness:
-            witnessed = -self._witness.returncode
-            self._dismiss_witness()
+            self._signal_probe.wait(_PROBE_WAIT_S)
+        if self._signal_probe.returncode is not None and self._has_signal_probe:
+            sent_to_group = -self._signal_probe.returncode
+            self._stop_signal_probe()
             # Without one, the next signal is passed on whoever else got it.
             with ignoring(OSError, MemoryError):
-                self._witness, self._has_witness = _start_witness(), True
+                self._signal_probe, self._has_signal_probe = _start_signal_probe(), True
             # `timeout` signals its child and then the group, which is one request.
             arrivals = list(dict.fromkeys(arrivals + self._take_arrivals()))
             if job.poll() is None and os.getpgid(job.pid) == os.getpgrp():
-                arrivals = [number for number in arrivals if number != witnessed]
+                arrivals = [number for number in arrivals if number != sent_to_group]
         for number in arrivals:
             with ignoring(PermissionError):
                 job.send_signal(number)
 
-    def _dismiss_witness(self) -> None:
-        if self._has_witness:
-            self._witness.kill()
-            self._witness.communicate()
-        self._has_witness = False
+    def _stop_signal_probe(self) -> None:
+        if self._has_signal_probe:
+            self._signal_probe.kill()
+            self._signal_probe.communicate()
+        self._has_signal_probe = False
 
 
 def _note_arrival(*_: object) -> None:
@@ -203,7 +203,7 @@ def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
     job.wait()
 
 
-def _start_witness() -> "subprocess.Popen[bytes]":
+def _start_signal_probe() -> "subprocess.Popen[bytes]":
     """`cat` dies of any of the signals, and ends by itself if gpuleak is killed."""
     return subprocess.Popen(
         ["/bin/sh", "-c", "ulimit -c 0; exec cat"],

@@ -29,7 +29,7 @@ class Member(NamedTuple):
     exit_status: int | None
 
 
-class Farewell(NamedTuple):
+class AgentResult(NamedTuple):
     """What the agent left for its node's last rank."""
 
     messages: Sequence[str] = ()
@@ -51,7 +51,7 @@ def _is_free(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _alone_in(root: Path) -> Iterator[os.stat_result]:
+def _locked(root: Path) -> Iterator[os.stat_result]:
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         status = os.fstat(descriptor)
@@ -66,7 +66,7 @@ def _alone_in(root: Path) -> Iterator[os.stat_result]:
 
 def close_if_empty(folder: JournalFolder) -> bool:
     """Once closed, a folder takes in no one: a later rank starts another."""
-    with _alone_in(folder.root):
+    with _locked(folder.root):
         if is_empty := _is_free(folder.root / _MEMBERS):
             (folder.root / _CLOSED).touch()
         return is_empty
@@ -98,7 +98,7 @@ def leave_trace(folder: JournalFolder, content: bytes) -> None:
         (folder.root / _TRACE).write_bytes(content)
 
 
-class Seat:
+class NodeRegistration:
     """One rank's place in the node's folder."""
 
     def __init__(
@@ -121,14 +121,14 @@ class Seat:
 
     def _take(self, set_up: Callable[[JournalFolder, int], None]) -> bool:
         root = self.folder.root
-        with _alone_in(root) as status, contextlib.ExitStack() as unless_seated:
+        with _locked(root) as status, contextlib.ExitStack() as unless_registered:
             is_new = not (root / _AGENT).exists()
             if not os.path.samestat(status, root.stat()) or (is_new and os.listdir(root)):
                 return False
             if not is_new and ((root / _CLOSED).exists() or _is_free(root / _AGENT)):
                 return False
             self._members = _open(root / _MEMBERS, os.O_RDWR | os.O_APPEND)
-            unless_seated.callback(os.close, self._members)
+            unless_registered.callback(os.close, self._members)
             fcntl.flock(self._members, fcntl.LOCK_SH)
             self._record(None)
             self._messages = _open(root / _MESSAGES, os.O_RDONLY)
@@ -138,22 +138,22 @@ class Seat:
                 with open(root / _AGENT, "r+b") as life:
                     fcntl.flock(life, fcntl.LOCK_EX)
                     set_up(self.folder, life.fileno())
-            unless_seated.pop_all()
+            unless_registered.pop_all()
         return True
 
     def _record(self, exit_status: int | None) -> None:
         status = "" if exit_status is None else exit_status
         os.write(self._members, os.fsencode(f"{os.getpid()} {status} {self._name}\n"))
 
-    def leave(self, exit_status: int) -> Farewell:
+    def leave(self, exit_status: int) -> AgentResult:
         """The last rank waits for the agent, which a scheduler would otherwise kill."""
         with ignoring(OSError):
             self._record(exit_status)
         try:
-            with _alone_in(self.folder.root):
+            with _locked(self.folder.root):
                 os.close(self._members)
                 if not _is_free(self.folder.root / _MEMBERS):
-                    return Farewell()
+                    return AgentResult()
                 (self.folder.root / _CLOSED).touch()
         except OSError:
             pass
@@ -168,4 +168,4 @@ class Seat:
             # An agent that finishes removes the folder.
             if not said and self.folder.root.exists():
                 said = [lacks_node(self.folder, "its agent was killed, or is still busy.")]
-            return Farewell(said, trace.read())
+            return AgentResult(said, trace.read())

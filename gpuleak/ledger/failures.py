@@ -7,7 +7,7 @@ from gpuleak.journal.events import Call, CallType
 from gpuleak.ledger.graph import Reference
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED, ProcessState, table_of
-from gpuleak.ledger.state import Books
+from gpuleak.ledger.state import LedgerState
 
 MOST_EXAMPLES = 4
 
@@ -57,8 +57,8 @@ def may_have_evidence(call: CallType) -> bool:
     return call.action == "release" or call.kind == "ipc-mapping"
 
 
-def explain_failure(books: Books, call: Call) -> Evidence | None:
-    process, kind, action = books.processes[call.process], call.type.kind, call.type.action
+def explain_failure(ledger: LedgerState, call: Call) -> Evidence | None:
+    process, kind, action = ledger.processes[call.process], call.type.kind, call.type.action
     if action == "release" and kind != "context":
         return explain_release(process, call)
     if (kind, action) == ("ipc-mapping", "export"):
@@ -66,9 +66,11 @@ def explain_failure(books: Books, call: Call) -> Evidence | None:
         return (
             _about("not-exportable", target) if target and target.kind != "device-memory" else None
         )
-    source = books.exports.get(call.related)
-    if (kind, action) == ("ipc-mapping", "acquire") and source and source.fate != "live":
-        return Evidence(f"owner-{source.fate}", source.last_seen[0], "device-memory", "device")
+    source = ledger.exports.get(call.related)
+    if (kind, action) == ("ipc-mapping", "acquire") and source and source.owner_state != "live":
+        return Evidence(
+            f"owner-{source.owner_state}", source.last_seen[0], "device-memory", "device"
+        )
     return None
 
 

@@ -9,7 +9,7 @@ _IMPORTS = ("ipc-mapping", "memory-handle", "memory-mapping")
 _HELD_STATES = {"live": "shared", "freed": "stranded"}
 
 
-class Grip(enum.Enum):
+class Role(enum.Enum):
     OWNS = enum.auto()
     HOLDS = enum.auto()
     """It keeps the memory alive after its owner has let go."""
@@ -27,7 +27,7 @@ class Block:
     owned: dict["Reference", None] = field(default_factory=dict)
     held: dict["Reference", None] = field(default_factory=dict)
     pinned: dict["Reference", None] = field(default_factory=dict)
-    keeper: "Reference | None" = None
+    charged_to: "Reference | None" = None
     """The one reference that is charged for it: the oldest of the strongest kind."""
 
 
@@ -37,7 +37,7 @@ class Allocation:
 
     block: Block
     made: Site
-    fate: str = "live"
+    owner_state: str = "live"
     """Or "freed", or "orphaned" when its owner died."""
     exported: Site | None = None
     freed: Site | None = None
@@ -66,7 +66,7 @@ class Reference:
     memory: str
     device: str | None
     allocation: Allocation | None = None
-    grip: Grip = Grip.HOLDS
+    role: Role = Role.HOLDS
     state: str = "open"
     """Its state for as long as nothing about its allocation says otherwise."""
     scope: object = None
@@ -74,7 +74,7 @@ class Reference:
     offset: int = 0
     """Where it starts in the memory or the multicast object that it refers to."""
     holding: Holding | None = None
-    booked_bytes: int = 0
+    charged_bytes: int = 0
     born: int = 0
     """When it came into its holding, by the clock of that holding's lives."""
 
@@ -94,24 +94,24 @@ def _owners_state(reference: Reference, allocation: Allocation) -> tuple[str, Si
     return "closed" if allocation.last_holder else "exported", allocation.exported
 
 
-def _classify(reference: Reference) -> HoldingKey:
+def _holding_key(reference: Reference) -> HoldingKey:
     allocation, kind, holder = reference.allocation, reference.kind, reference.site
-    if allocation is None or (reference.grip is Grip.PINS and allocation.fate == "live"):
+    if allocation is None or (reference.role is Role.PINS and allocation.owner_state == "live"):
         return HoldingKey(kind, reference.state, reference.memory, reference.device, False, holder)
-    if reference.grip is Grip.OWNS:
+    if reference.role is Role.OWNS:
         state, holder = _owners_state(reference, allocation)
     else:
-        state = _HELD_STATES.get(allocation.fate, allocation.fate)
-    counted = state != "shared" and reference.grip is not Grip.PINS
+        state = _HELD_STATES.get(allocation.owner_state, allocation.owner_state)
+    counted = state != "shared" and reference.role is not Role.PINS
     block, (owner, role) = allocation.block, allocation.last_seen
     made = allocation.made if role == "export" else None
     return HoldingKey(kind, state, block.memory, block.device, counted, holder, owner, role, made)
 
 
-def _members(whole: Allocation | Block, grip: Grip) -> dict[Reference, None]:
-    if grip is Grip.OWNS:
+def _members(whole: Allocation | Block, role: Role) -> dict[Reference, None]:
+    if role is Role.OWNS:
         return whole.owned
-    return whole.held if grip is Grip.HOLDS else whole.pinned
+    return whole.held if role is Role.HOLDS else whole.pinned
 
 
 @dataclass
@@ -122,72 +122,75 @@ class Graph:
 
     def add(self, reference: Reference) -> None:
         if allocation := reference.allocation:
-            _members(allocation, reference.grip)[reference] = None
-            _members(allocation.block, reference.grip)[reference] = None
-            if reference.grip is Grip.HOLDS and reference.kind in _IMPORTS:
+            _members(allocation, reference.role)[reference] = None
+            _members(allocation.block, reference.role)[reference] = None
+            if reference.role is Role.HOLDS and reference.kind in _IMPORTS:
                 allocation.importers[reference] = None
                 allocation.last_holder = reference.site
             elif reference.kind == "memory-mapping":
                 allocation.own_mappings += 1
                 allocation.was_mapped = True
-            self._choose_keeper(allocation.block)
+            self._choose_charged(allocation.block)
             if reference.state != "retained":
-                self.rebook_owners(allocation)
+                self.reclassify_owners(allocation)
         if reference.holding is None:
-            self.book(reference)
+            self.classify(reference)
 
     def remove(self, reference: Reference, ending: Ending) -> None:
         if holding := reference.holding:
             holding.endings[ending] = holding.endings.get(ending, 0) + 1
-            self.holdings.adjust(holding, -1, -reference.booked_bytes)
+            self.holdings.adjust(holding, -1, -reference.charged_bytes)
             holding.lives.end(reference.born)
             reference.holding = None
         if (allocation := reference.allocation) is None:
             return
-        del _members(allocation, reference.grip)[reference]
-        del _members(allocation.block, reference.grip)[reference]
+        del _members(allocation, reference.role)[reference]
+        del _members(allocation.block, reference.role)[reference]
         allocation.importers.pop(reference, None)
-        is_owner = reference.grip is Grip.OWNS
+        is_owner = reference.role is Role.OWNS
         allocation.own_mappings -= is_owner and reference.kind == "memory-mapping"
         has_let_go = is_owner and not allocation.owned
         if has_let_go and ending.how == "exit":
-            allocation.fate = "orphaned"
+            allocation.owner_state = "orphaned"
         elif has_let_go:
-            allocation.fate, allocation.freed = "freed", Site(reference.site.process, ending.stack)
-        self._choose_keeper(allocation.block)
+            allocation.owner_state, allocation.freed = (
+                "freed",
+                Site(reference.site.process, ending.stack),
+            )
+        self._choose_charged(allocation.block)
         if has_let_go:
             for other in (*allocation.held, *allocation.pinned):
-                self.book(other)
+                self.classify(other)
         elif reference.kind != "memory-handle" or not is_owner:
-            self.rebook_owners(allocation)
+            self.reclassify_owners(allocation)
 
-    def rebook_owners(self, allocation: Allocation) -> None:
+    def reclassify_owners(self, allocation: Allocation) -> None:
         for reference in allocation.owned:
-            self.book(reference)
+            self.classify(reference)
 
-    def _choose_keeper(self, block: Block) -> None:
-        former = block.keeper
-        block.keeper = next(iter(block.owned or block.held or block.pinned), None)
-        if former is not block.keeper:
-            for reference in (former, block.keeper):
+    def _choose_charged(self, block: Block) -> None:
+        former = block.charged_to
+        block.charged_to = next(iter(block.owned or block.held or block.pinned), None)
+        if former is not block.charged_to:
+            for reference in (former, block.charged_to):
                 if reference and reference.holding:
-                    self.book(reference)
+                    self.classify(reference)
 
-    def book(self, reference: Reference) -> None:
-        key = _classify(reference)
+    def classify(self, reference: Reference) -> None:
+        key = _holding_key(reference)
         size_bytes = reference.size_bytes
         if key.owner and key.state != "shared" and reference.allocation:
             block = reference.allocation.block
-            size_bytes = block.size_bytes if block.keeper is reference else 0
+            size_bytes = block.size_bytes if block.charged_to is reference else 0
         former = reference.holding
         if former and former.key == key:
-            if size_bytes != reference.booked_bytes:
-                self.holdings.adjust(former, 0, size_bytes - reference.booked_bytes)
+            if size_bytes != reference.charged_bytes:
+                self.holdings.adjust(former, 0, size_bytes - reference.charged_bytes)
         else:
             if former:
-                self.holdings.adjust(former, -1, -reference.booked_bytes)
+                self.holdings.adjust(former, -1, -reference.charged_bytes)
                 former.lives.end(reference.born)
             reference.holding = self.holdings.find(key)
             reference.born = reference.holding.lives.begin()
             self.holdings.adjust(reference.holding, 1, size_bytes)
-        reference.booked_bytes = size_bytes
+        reference.charged_bytes = size_bytes

@@ -21,7 +21,7 @@ from gpuleak.ledger.rules import RULES
 from gpuleak.ledger.rules.census import mark_ownerless_imports, note_release
 from gpuleak.ledger.rules.pools import record_graph_step
 from gpuleak.ledger.samples import DeviceSamples
-from gpuleak.ledger.state import Books
+from gpuleak.ledger.state import LedgerState
 from gpuleak.ledger.timeline import Timeline
 
 _NO_WORK = ("release", "find", "launch")
@@ -34,7 +34,7 @@ _DRIVER_CLEANUP_NS = 500_000_000
 
 @dataclass
 class Ledger:
-    books: Books = field(default_factory=Books)
+    state: LedgerState = field(default_factory=LedgerState)
     timeline: Timeline = field(default_factory=Timeline)
     failures: Failures = field(default_factory=Failures)
     samples: dict[str, DeviceSamples] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Ledger:
 
     @property
     def holdings(self) -> Holdings:
-        return self.books.graph.holdings
+        return self.state.graph.holdings
 
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -60,23 +60,23 @@ class Ledger:
             elif isinstance(event, Charge):
                 self._apply_charge(event)
             elif event.has_detached:
-                self.books.process(event.process).has_left = True
+                self.state.process(event.process).has_left = True
                 self._milestone(event.time_ns)
             else:
                 self._end_process(event)
 
     def finish(self) -> None:
         """After the last event."""
-        self.timeline.cut(self.holdings, self.latest_ns)
+        self.timeline.add_moment(self.holdings, self.latest_ns)
         for device in self.samples.values():
             device.finish()
 
     def finished_copy(self) -> "Ledger":
         """For reading only. It shares what finishing leaves alone, which is most of the ledger."""
-        history = (self.books.graph, self.timeline, self.samples)
+        history = (self.state.graph, self.timeline, self.samples)
         graph, timeline, samples = pickle.loads(pickle.dumps(history))
         copy = replace(
-            self, books=replace(self.books, graph=graph), timeline=timeline, samples=samples
+            self, state=replace(self.state, graph=graph), timeline=timeline, samples=samples
         )
         copy.finish()
         return copy
@@ -87,15 +87,15 @@ class Ledger:
         return self.samples[uuid]
 
     def _milestone(self, time_ns: int) -> None:
-        self.timeline.cut(self.holdings, time_ns, is_milestone=True)
+        self.timeline.add_moment(self.holdings, time_ns, is_milestone=True)
 
     def _apply_reading(self, reading: MemoryReading) -> None:
         ledger_bytes = self.holdings.device_bytes.get(reading.device, 0)
         sample = self._device(reading.device).add(reading, ledger_bytes)
         self.timeline.add_sample(self.holdings, sample)
-        if self.books.earlier_imports and reading.time_ns > self.next_owner_search_ns:
+        if self.state.earlier_imports and reading.time_ns > self.next_owner_search_ns:
             readings = [each.recent[-1].reading for each in self.samples.values() if each.recent]
-            if mark_ownerless_imports(self.books, {e for each in readings for e in each.users}):
+            if mark_ownerless_imports(self.state, {e for each in readings for e in each.users}):
                 self.next_owner_search_ns = reading.time_ns + _OWNER_SEARCH_NS
 
     def _apply_charge(self, charge: Charge) -> None:
@@ -106,12 +106,12 @@ class Ledger:
             if charge.size_bytes != holding.size_bytes:
                 change_bytes = charge.size_bytes - holding.size_bytes
                 self.holdings.adjust(holding, 1 - holding.count, change_bytes)
-            process = self.books.process(charge.process)
+            process = self.state.process(charge.process)
             process.first_context_ns.setdefault(charge.device, charge.time_ns)
 
     def _apply_call(self, call: Call) -> None:
-        process = self.books.process(call.process)
-        clock = self.books.graph.holdings.clock(call.process)
+        process = self.state.process(call.process)
+        clock = self.state.graph.holdings.clock(call.process)
         if call.launch_count not in (0, clock.launch_count):
             clock.advance_to_low_bits(call.launch_count)
         if call.type.kind == "mark":
@@ -120,7 +120,7 @@ class Ledger:
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
             count.failed += call.repeats
-            evidence = explain_failure(self.books, call)
+            evidence = explain_failure(self.state, call)
             if self.failures.add(call, evidence) and call.ran_out_of_memory:
                 self._milestone(call.time_ns)
             return
@@ -135,23 +135,23 @@ class Ledger:
     def _apply_rule(self, process: ProcessState, call: Call) -> None:
         kind, action = call.type.kind, call.type.action
         if self.is_attached and action == "release":
-            note_release(self.books, call)
-        holdings = self.books.graph.holdings
+            note_release(self.state, call)
+        holdings = self.state.graph.holdings
         holdings.device_changes.clear()
         rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
         if call.repeats > 1 and action == "release":
-            self.books.count_repeats(call)
-        if rule and (evidence := rule(self.books, call)):
+            self.state.count_repeats(call)
+        if rule and (evidence := rule(self.state, call)):
             self.failures.add(call, evidence)
         if call.repeats > 1 and action in ("acquire", "retain") and kind != "context":
-            self.books.count_repeats(call)
+            self.state.count_repeats(call)
         for device, change_bytes in holdings.device_changes.items():
             if device and change_bytes:
-                self._device(device).disturb(call.enter_ns, call.exit_ns)
-        if self.books.unsized_changes:
+                self._device(device).mark_unsettled(call.enter_ns, call.exit_ns)
+        if self.state.unsized_changes:
             self._expect_overhead(call.enter_ns, call.exit_ns)
         if kind == "context" and action == "change" and call.device:
-            self._device(call.device).disturb(call.enter_ns, call.exit_ns)
+            self._device(call.device).mark_unsettled(call.enter_ns, call.exit_ns)
             self._device(call.device).expect_overhead(None)
         if action in ("acquire", "import") and kind != "context":
             process.last_acquire_ns = call.time_ns
@@ -163,11 +163,11 @@ class Ledger:
             self.timeline.after_call(holdings, call.time_ns, call.repeats)
 
     def _expect_overhead(self, from_ns: int, until_ns: int) -> None:
-        for holding, change in self.books.unsized_changes:
+        for holding, change in self.state.unsized_changes:
             if holding.key.device:
-                self._device(holding.key.device).disturb(from_ns, until_ns)
+                self._device(holding.key.device).mark_unsettled(from_ns, until_ns)
                 self._device(holding.key.device).expect_overhead(holding, change)
-        self.books.unsized_changes.clear()
+        self.state.unsized_changes.clear()
 
     def count_mark(self, process: str, name: str, time_ns: int) -> None:
         """As a holding that only grows, so that it shares the timeline and its thinning."""
@@ -203,15 +203,15 @@ class Ledger:
         self._milestone(call.time_ns)
 
     def _end_process(self, end: ProcessEnd) -> None:
-        process = self.books.process(end.process)
+        process = self.state.process(end.process)
         process.end_ns, process.exit_ns = end.time_ns, end.exit_ns or None
         self._milestone(end.time_ns)
         for table, reference in process.newest_first():
-            self.books.release(table, reference, "exit", 0)
+            self.state.release(table, reference, "exit", 0)
         self._expect_overhead(end.time_ns, end.time_ns)
         process.released.clear()
         for uuid in process.first_context_ns:
             from_ns = end.exit_ns or end.time_ns - _DEATH_NOTICE_NS
-            self._device(uuid).disturb(from_ns, end.time_ns + _DRIVER_CLEANUP_NS)
+            self._device(uuid).mark_unsettled(from_ns, end.time_ns + _DRIVER_CLEANUP_NS)
             self._device(uuid).expect_overhead(None)
         self._milestone(end.time_ns)

@@ -57,7 +57,7 @@ class DeviceSamples:
             self._measure(self.recent.popleft())
         return sample
 
-    def disturb(self, from_ns: int, until_ns: int) -> None:
+    def mark_unsettled(self, from_ns: int, until_ns: int) -> None:
         self.busy_until_ns = max(self.busy_until_ns, until_ns)
         for sample in reversed(self.recent):
             if sample.reading.end_ns < from_ns:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.graph import Allocation, Block, Graph, Grip, Reference
+from gpuleak.ledger.graph import Allocation, Block, Graph, Reference, Role
 from gpuleak.ledger.holdings import Ending, Holding, Site
 from gpuleak.ledger.process import Pool, ProcessState, table_of
 from gpuleak.ledger.samples import OVERHEAD_WEIGHTS
@@ -17,18 +17,18 @@ def reference_for(
     call: Call,
     memory: str = "device",
     allocation: Allocation | None = None,
-    grip: Grip = Grip.HOLDS,
+    role: Role = Role.HOLDS,
     state: str = "open",
     scope: object = None,
 ) -> Reference:
     site = Site(call.process, call.stack)
     identity = (call.type.kind, site, call.handle, call.size_bytes)
-    return Reference(*identity, memory, call.device, allocation, grip, state, scope)
+    return Reference(*identity, memory, call.device, allocation, role, state, scope)
 
 
 def owner_for(call: Call, block: Block, scope: object = None, state: str = "private") -> Reference:
     allocation = Allocation(block, Site(call.process, call.stack))
-    return reference_for(call, block.memory, allocation, Grip.OWNS, state, scope)
+    return reference_for(call, block.memory, allocation, Role.OWNS, state, scope)
 
 
 def context_of(call: Call) -> object:
@@ -36,7 +36,7 @@ def context_of(call: Call) -> object:
 
 
 @dataclass
-class Books:
+class LedgerState:
     graph: Graph = field(default_factory=Graph)
     processes: dict[str, ProcessState] = field(default_factory=dict)
     exports: dict[int, Allocation] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Books:
             self.update_pool(reference.scope, -reference.size_bytes)
         if (allocation := reference.allocation) is None:
             return
-        if reference.grip is Grip.OWNS and not allocation.block.owned:
+        if reference.role is Role.OWNS and not allocation.block.owned:
             granule = reference.handle // GRANULE_BYTES
             if process.shared_blocks.get(granule) is allocation.block:
                 del process.shared_blocks[granule]
@@ -85,7 +85,7 @@ class Books:
             if reference.scope == scope:
                 self.release(table, reference, how, call.stack)
 
-    def vacate(self, table: str, call: Call) -> None:
+    def drop_stale(self, table: str, call: Call) -> None:
         """The handle was given out again, so whatever had it is gone, however it went."""
         while stale := self.processes[call.process].get(table, call.handle):
             self.release(table, stale, "unseen", 0)
@@ -94,7 +94,7 @@ class Books:
         pool.used_bytes += used_change_bytes
         if pool.idle.holding:
             pool.idle.size_bytes = max(pool.reserved_bytes - pool.used_bytes, 0)
-            self.graph.book(pool.idle)
+            self.graph.classify(pool.idle)
 
     def release_handle(self, call: Call) -> None:
         """A handle that the ledger never saw made is no error: its call may be untraced."""
@@ -124,7 +124,7 @@ class Books:
             self.export_keys.setdefault(allocation, []).append(key)
         if allocation.exported is None:
             allocation.exported = site
-            self.graph.rebook_owners(allocation)
+            self.graph.reclassify_owners(allocation)
 
     def _retire(self, allocation: Allocation) -> None:
         self.retired[allocation] = None

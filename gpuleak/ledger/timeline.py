@@ -29,18 +29,18 @@ class Moment:
 class Timeline:
     moments: list[Moment] = field(default_factory=list)
     call_count: int = 0
-    next_cut: int = 0
+    next_moment_at: int = 0
     level_count: int = 0
     level_limit: int = _MOST_LEVELS
 
     def after_call(self, holdings: Holdings, time_ns: int, repeats: int = 1) -> None:
         """A short run gets a moment for each call, however fast they come."""
         self.call_count += repeats
-        if self.call_count >= self.next_cut and holdings.changed:
-            self.next_cut = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1
-            self.cut(holdings, time_ns)
+        if self.call_count >= self.next_moment_at and holdings.changed:
+            self.next_moment_at = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1
+            self.add_moment(holdings, time_ns)
 
-    def cut(self, holdings: Holdings, time_ns: int, is_milestone: bool = False) -> Moment:
+    def add_moment(self, holdings: Holdings, time_ns: int, is_milestone: bool = False) -> Moment:
         if len(self.moments) >= _MOST_MOMENTS or self.level_count > self.level_limit:
             self._thin()
         if self.moments:
@@ -73,7 +73,7 @@ class Timeline:
             or device in last.samples
             or sample.reading.time_ns - last.time_ns > 5_000_000
         ):
-            last = self.cut(holdings, sample.reading.time_ns)
+            last = self.add_moment(holdings, sample.reading.time_ns)
         last.samples[device] = sample
 
     def _thin(self) -> None:

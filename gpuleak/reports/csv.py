@@ -3,11 +3,11 @@
 import csv
 from typing import TextIO
 
-from gpuleak.diagnosis.model import BOUNDED, Diagnosis, Finding, Party
+from gpuleak.diagnosis.model import BOUNDED, Attribution, Diagnosis, Finding
 from gpuleak.diagnosis.stacks.spelling import library
 from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 _PARTY = ("library", "processes", "function", "file", "line")
 _COLUMNS = (
@@ -22,14 +22,18 @@ def _cell(value: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + inert(value)
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + escape_controls(value)
 
 
-def _party(party: Party | None) -> tuple[object, ...]:
-    if party is None:
+def _party(attribution: Attribution | None) -> tuple[object, ...]:
+    if attribution is None:
         return (None,) * len(_PARTY)
-    place = (party.site.function, party.site.file, party.site.line) if party.site else (None,) * 3
-    return library(party), wording.processes(party.processes), *place
+    place = (
+        (attribution.site.function, attribution.site.file, attribution.site.line)
+        if attribution.site
+        else (None,) * 3
+    )
+    return library(attribution), wording.processes(attribution.processes), *place
 
 
 def _row(each: Finding) -> tuple[object, ...]:

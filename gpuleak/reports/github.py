@@ -1,16 +1,16 @@
-"""A ruling as GitHub Actions annotations."""
+"""A gate result as GitHub Actions annotations."""
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.gate.policy import Ruling
+from gpuleak.diagnosis.gate.policy import GateResult
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 
 def _data(text: str) -> str:
-    return inert(text).replace("%", "%25")
+    return escape_controls(text).replace("%", "%25")
 
 
 def _annotation(level: str, lines: list[str], **properties: object) -> str:
@@ -21,17 +21,17 @@ def _annotation(level: str, lines: list[str], **properties: object) -> str:
     return f"::{level} {head}::{'%0A'.join(map(_data, lines))}"
 
 
-def annotations(diagnosis: Diagnosis, ruling: Ruling, workspace: str) -> Iterator[str]:
+def annotations(diagnosis: Diagnosis, gate_result: GateResult, workspace: str) -> Iterator[str]:
     """GitHub wants paths from the top of the repository, which is `workspace`."""
     title = "gpuleak" + " (simulated)" * diagnosis.simulated
-    for finding in ruling.failing:
+    for finding in gate_result.failing:
         site = (finding.owner or finding.holder).site
         place: dict[str, object] = {}
         if site and site.file and site.line:
             place = {"file": site.file.removeprefix(f"{workspace.rstrip('/')}/"), "line": site.line}
         lines = [wording.headline(finding), *wording.details(finding)]
         yield _annotation("error", lines, **place, title=f"{title} {finding.verdict}")
-    for problem in (*ruling.overruns, *ruling.doubts):
+    for problem in (*gate_result.overruns, *gate_result.doubts):
         yield _annotation("error", [problem], title=title)
     if failures := [each.text for each in failures_of(diagnosis)]:
         yield _annotation("warning", failures, title=f"{title} out of memory")

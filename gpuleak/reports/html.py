@@ -13,7 +13,7 @@ from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.errors import GpuleakError
 from gpuleak.reports.plot import make_plot
 from gpuleak.reports.presentation import present
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 _PAGE = Path(__file__).with_name("page")
 _MOST_DEVICES = 64
@@ -32,7 +32,7 @@ def _all_inert(value: object) -> object:
         return {name: _all_inert(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_all_inert, value))
-    return inert(value) if isinstance(value, str) else value
+    return escape_controls(value) if isinstance(value, str) else value
 
 
 def _content(diagnosis: Diagnosis) -> object:

@@ -10,7 +10,7 @@ from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
 from gpuleak.reports.model import Presentation, Row, ShownFinding, Stack
 from gpuleak.reports.presentation import present
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 _MOST_FRAMES = 40
 _MOST_STACKS = 2
@@ -18,14 +18,14 @@ _MOST_STACKS = 2
 
 def _plain(text: str) -> str:
     """Also keeps a tracker from linking @names and #numbers."""
-    escaped = re.sub(r"[\\`*_\[\]|~$!]", r"\\\g<0>", inert(text))
+    escaped = re.sub(r"[\\`*_\[\]|~$!]", r"\\\g<0>", escape_controls(text))
     for letter, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")):
         escaped = escaped.replace(letter, entity)
     return re.sub(r"[@#]|:(?=//)", r"\g<0>&#8203;", escaped)
 
 
 def _block(lines: Iterable[str], language: str = "text") -> str:
-    body = "\n".join(map(inert, lines))
+    body = "\n".join(map(escape_controls, lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}{language}\n{body}\n{fence}"
 

@@ -12,7 +12,7 @@ from gpuleak.reports import wording
 from gpuleak.reports.chart import draw_chart
 from gpuleak.reports.model import BalanceTable, Presentation, ShownFinding, Stack
 from gpuleak.reports.presentation import present
-from gpuleak.system.units import inert, log_safe
+from gpuleak.system.units import escape_controls, log_safe
 
 _STYLES = {"LEAK": "bold red", "MISUSE": "bold red", "NO LEAK": "bold green", "BOUNDED": "cyan"}
 _LABEL_WIDTH = 12
@@ -21,7 +21,7 @@ _MOST_FINDINGS = 10
 _MOST_ROWS = 5
 _FIGURE = re.compile(r"(\+ [\d.]*)?\d [KMGT]?i?B( unexplained)?\b|\d% of growth")
 _UNBREAKABLE = "\ue000"
-"""Stands for a space while lines are wrapped. `inert` lets none in from a trace."""
+"""Stands for a space while lines are wrapped. `escape_controls` lets none in from a trace."""
 
 
 def write_text(diagnosis: Diagnosis, file: TextIO, verbose: bool = False) -> None:
@@ -71,7 +71,7 @@ class _TextReport:
 
     def _hanging(self, head: Text, body: str, style: str = "", wrap: bool = True) -> None:
         encoding = self._console.encoding
-        lines = [inert(body).encode(encoding, "backslashreplace").decode(encoding)]
+        lines = [escape_controls(body).encode(encoding, "backslashreplace").decode(encoding)]
         if wrap:
             text = Text(_FIGURE.sub(lambda each: each[0].replace(" ", _UNBREAKABLE), lines[0]))
             wrapped = text.wrap(self._console, self._console.width - head.cell_len)
@@ -178,6 +178,6 @@ class _TextReport:
     def _balances(self, table: BalanceTable) -> None:
         self._console.print()
         heads = "".join(f"{each:>13}" for each in table.columns)
-        self._line(Text(f"{inert(table.title):26}{heads}", "dim"))
+        self._line(Text(f"{escape_controls(table.title):26}{heads}", "dim"))
         for row in table.rows:
             self._line(Text(f"  {row.processes:24}{''.join(f'{e:13,}' for e in row.figures)}"))

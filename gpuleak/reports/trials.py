@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from gpuleak.diagnosis.model import UNDECIDED
 from gpuleak.diagnosis.remedies.trials import Trial, best
 from gpuleak.reports import wording
-from gpuleak.system.units import format_bytes, format_duration, inert
+from gpuleak.system.units import escape_controls, format_bytes, format_duration
 
 
 def _cells(trial: Trial) -> list[str]:
     if trial.diagnosis is None:
-        return [inert(trial.setting or "as it is"), "-", "-", "-", "-", trial.result]
+        return [escape_controls(trial.setting or "as it is"), "-", "-", "-", "-", trial.result]
     growth = trial.lasting_growth_bytes
     return [
-        inert(trial.setting or "as it is"),
+        escape_controls(trial.setting or "as it is"),
         "-" if growth is None else format_bytes(growth),
         format_bytes(trial.leaked_bytes),
         format_duration(trial.seconds),

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from gpuleak.diagnosis.model import (
     BOUNDED,
     LEAK,
+    Attribution,
     Diagnosis,
     FailedAllocation,
     Finding,
     Growth,
     Outliers,
-    Party,
     ProcessGrowth,
     ProcessName,
     Release,
@@ -76,10 +76,10 @@ def processes(names: Sequence[ProcessName]) -> str:
     return " and ".join(parts)
 
 
-def holding(party: Party) -> str:
-    if not party.stack and party.library in ("unknown", ""):
-        return processes(party.processes)
-    return f"{processes(party.processes)}  {library_and_place(party)}".rstrip()
+def holding(attribution: Attribution) -> str:
+    if not attribution.stack and attribution.library in ("unknown", ""):
+        return processes(attribution.processes)
+    return f"{processes(attribution.processes)}  {library_and_place(attribution)}".rstrip()
 
 
 def brief(finding: Finding) -> str:

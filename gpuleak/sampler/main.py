@@ -23,7 +23,7 @@ from gpuleak.sampler.node_log import (
     OuterPid,
     SamplerFailure,
 )
-from gpuleak.sampler.process_watcher import RollCall
+from gpuleak.sampler.process_watcher import ProcessWatcher
 from gpuleak.system import clock, procfs
 from gpuleak.system.installation import HOOK_NAME
 from gpuleak.system.journal_folder import JournalFolder
@@ -38,7 +38,7 @@ _SHARE_FOR_FAMILY = 1 / 300
 class Sampler:
     def __init__(self, folder: JournalFolder) -> None:
         self._log = NodeLogWriter(folder.node_log)
-        self._roll = RollCall(folder.processes)
+        self._watcher = ProcessWatcher(folder.processes)
         self._journals = folder.processes
         self._launch_counts: dict[str, int] = {}
         self._pids: dict[str, int] = {}
@@ -58,10 +58,10 @@ class Sampler:
     def watch_job(self) -> None:
         roots: dict[int, int] = {}
         is_orphaned = False
-        next_census = time.monotonic() + _FAMILY_INTERVAL_S / 4
+        next_search = time.monotonic() + _FAMILY_INTERVAL_S / 4
         while True:
-            sources = [self._roll.alarm] if is_orphaned else [self._roll.alarm, 0]
-            if 0 in select.select(sources, [], [], self._roll.pause_s)[0]:
+            sources = [self._watcher.alarm] if is_orphaned else [self._watcher.alarm, 0]
+            if 0 in select.select(sources, [], [], self._watcher.pause_s)[0]:
                 words = os.read(0, 1 << 16).split()
                 if b"stop" in words:
                     break
@@ -71,34 +71,34 @@ class Sampler:
                     for pid in map(int, words)
                     if (stat := procfs.read_stat(pid))
                 }
-            self._call_roll()
+            self._note_starts_and_ends()
             self._read_work_clocks()
-            if time.monotonic() > next_census or not self._memory.gpu_pids <= self._known_gpu_pids:
+            if time.monotonic() > next_search or not self._memory.gpu_pids <= self._known_gpu_pids:
                 began_s = time.thread_time()
                 self._note_gpu_users(roots)
                 by_cost_s = (time.thread_time() - began_s) / _SHARE_FOR_FAMILY
-                next_census = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)
+                next_search = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)
             if (
                 is_orphaned
-                and not self._roll.living
+                and not self._watcher.living
                 and not any(procfs.is_running(*each) for each in roots.items())
             ):
                 break
-        self._call_roll(is_last=True)
+        self._note_starts_and_ends(is_last=True)
         if self._memory.is_stuck:
             self._log.write(NvmlFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))
 
-    def _call_roll(self, is_last: bool = False) -> None:
-        for name, identity in self._roll.take_arrivals().items():
+    def _note_starts_and_ends(self, is_last: bool = False) -> None:
+        for name, identity in self._watcher.take_arrivals().items():
             self._note_pid(name, identity)
             self._memory.note_arrival(self._pids.get(name))
-        for name in self._roll.take_deaths(asks_all=is_last):
+        for name in self._watcher.take_deaths(asks_all=is_last):
             self._log.write(Death(name, clock.now_ns()))
 
     def _read_work_clocks(self) -> None:
         """A job may go for hours without a traced call, whose record would carry its clock."""
-        statuses = {name: read_status(self._journals / name) for name in self._roll.living}
+        statuses = {name: read_status(self._journals / name) for name in self._watcher.living}
         counts = {name: each.launch_count for name, each in statuses.items() if each}
         if moved := {k: v for k, v in counts.items() if v != self._launch_counts.get(k, 0)}:
             self._log.write(Launches(clock.now_ns(), moved))
@@ -116,7 +116,7 @@ class Sampler:
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
-        traced = {self._pids.get(name) for name in self._roll.living}
+        traced = {self._pids.get(name) for name in self._watcher.living}
         for pid in set(procfs.family(*roots)) - self._reported_pids:
             if pid in traced:
                 continue

@@ -17,7 +17,7 @@ from gpuleak.system.journal_status import (
 )
 
 
-class RollCall:
+class ProcessWatcher:
     def __init__(self, journals: Path) -> None:
         self._journals = journals
         self._seen: set[str] = set()
@@ -25,7 +25,7 @@ class RollCall:
         self._locked: set[str] = set()
         """Those whose end a thread waits for. The rest must be asked."""
         self._arrived_s = time.monotonic()
-        self.alarm, self._ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self.alarm, self._wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         """Becomes readable when a journal may have ended."""
 
     @property
@@ -65,7 +65,7 @@ class RollCall:
             wait_for_lock(self._journals / name)
             self._locked.discard(name)
             with contextlib.suppress(BlockingIOError):
-                os.write(self._ringer, b"!")
+                os.write(self._wakeup_writer, b"!")
 
         self._locked.add(name)
         try:

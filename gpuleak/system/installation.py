@@ -6,7 +6,7 @@ from pathlib import Path
 from gpuleak.errors import GpuleakError
 
 HOOK_NAME = "libgpuleak_hook.so"
-ARRIVAL_NAME = "libgpuleak_arrival.so"
+RESTART_NAME = "libgpuleak_restart.so"
 MACHINE_VARIABLE = "GPULEAK_SIMULATED_MACHINE"
 """Names the folder in which the stand-in keeps what its processes share."""
 

@@ -45,7 +45,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
     ) -> "JournalFolder":
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
-            folder.furnish(command, simulated, attached)
+            folder.populate(command, simulated, attached)
         except OSError as error:
             raise GpuleakError(
                 f"Cannot keep journals in {parent or 'the temporary folder'}: {error.strerror}. "
@@ -53,7 +53,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
             ) from None
         return folder
 
-    def furnish(self, command: list[str], simulated: bool, attached: bool = False) -> None:
+    def populate(self, command: list[str], simulated: bool, attached: bool = False) -> None:
         for part in (self.processes, self.node_log, self.simulated_machine):
             part.mkdir(mode=0o700)
         stat = read_stat(os.getpid())

@@ -53,13 +53,13 @@ def parse_identity(name: str) -> Identity | None:
     return Identity(*(int(part or 0) for part in match.groups())) if match else None
 
 
-def _without_surprises(path: str, flags: int) -> int:
+def _open_without_following(path: str, flags: int) -> int:
     """When root attaches, the journal's folder belongs to someone else."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def open_in_journal(path: Path, mode: Literal["rb", "r+b"] = "rb") -> io.FileIO:
-    return io.FileIO(path, mode, opener=_without_surprises)
+    return io.FileIO(path, mode, opener=_open_without_following)
 
 
 def read_status(journal: Path) -> Status | None:
@@ -98,7 +98,7 @@ def _set_field(journal: Path, offset: int, value: int) -> None:
         fields[-1] = value
 
 
-def outsiders_status(start_ns: int, detached_ns: int) -> bytes:
+def status_without_hook(start_ns: int, detached_ns: int) -> bytes:
     """For a journal that gpuleak itself keeps, and keeps locked."""
     reason = STOPPED_BY_DETACH if detached_ns else 0
     return _LAYOUT.pack(_MAGIC, 0, start_ns, 0, detached_ns, 0, reason, 1)

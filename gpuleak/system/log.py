@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 
 from gpuleak.errors import GpuleakError
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 VARIABLE = "GPULEAK_LOG"
 _ON, _OFF = ("1", "true", "yes", "on", "debug", "info"), ("", "0", "false", "no", "off")
@@ -21,10 +21,10 @@ logger.addHandler(logging.NullHandler())
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return "\n".join(map(inert, super().format(record).split("\n")))
+        return "\n".join(map(escape_controls, super().format(record).split("\n")))
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return inert(super().formatMessage(record))
+        return escape_controls(super().formatMessage(record))
 
 
 class _WithoutRepeats(logging.Filter):

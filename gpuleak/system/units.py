@@ -42,7 +42,7 @@ def format_exit(status: int) -> str:
     return f"was killed by {names.get(-status, f'signal {-status}')}"
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spells out what a terminal would obey or hide."""
     if text.isprintable():
         return text
@@ -54,7 +54,7 @@ def inert(text: str) -> str:
 
 def log_safe(line: str) -> str:
     """Also disarms what a CI runner would obey in its log."""
-    return re.sub(r"^(\s*)::", r"\1\\::", inert(line)).replace("##[", "##\\[")
+    return re.sub(r"^(\s*)::", r"\1\\::", escape_controls(line)).replace("##[", "##\\[")
 
 
 _NUMBER = r"(\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d[\d_]{0,24}\.?\d*|\.\d+)(e[+-]?\d{1,2})?"

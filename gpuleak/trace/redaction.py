@@ -10,7 +10,7 @@ from gpuleak.trace.command_redaction import HIDDEN, CommandRedactor, setting_val
 from gpuleak.trace.model import Frame, Node, Trace
 
 # What tells a library's file from the user's own has to stay.
-_TELLING = re.compile(
+_LIBRARY_FOLDER = re.compile(
     r".*(/(?:site|dist)-packages/|/lib(?:64)?/python3\.\d+t?/|/include/c\+\+/)(.*)", re.S
 )
 _HOME = re.compile(r"/(?:home\d*|[uU]sers?|u|scratch|pytest-of)[/-]([\w.-]+)")
@@ -60,7 +60,7 @@ class _Redactor:
     def path(self, path: str) -> str:
         if path.startswith("/usr/include/"):
             return path
-        if match := _TELLING.fullmatch(path):
+        if match := _LIBRARY_FOLDER.fullmatch(path):
             return f"/...{match[1]}{match[2]}"
         return "/torchinductor_/" * ("/torchinductor_" in path) + self.words(
             path.rpartition("/")[2]

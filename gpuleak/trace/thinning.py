@@ -19,7 +19,7 @@ def thinned(node: Node, node_count: int) -> Node:
     if len(node.moments_ns) <= 4 * slices:
         return node
     marked = sorted(set(_milestones(node)))
-    kept_samples = [_telling_samples(device, marked, slices) for device in node.devices]
+    kept_samples = [_samples_to_keep(device, marked, slices) for device in node.devices]
     kept = sorted(
         {
             *marked,
@@ -67,7 +67,7 @@ def _milestones(node: Node) -> Iterator[int]:
     yield from (level.moment for each in marks for level in each.levels[:2])
 
 
-def _telling_samples(device: Device, marked: list[int], slices: int) -> set[int]:
+def _samples_to_keep(device: Device, marked: list[int], slices: int) -> set[int]:
     samples = [each for each in device.samples if each.is_settled] or device.samples
     moments = [each.moment for each in samples]
     wanted = set(_spread(moments, slices))

@@ -12,8 +12,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpuleak.attach.injection import Injection, NotInjected
-from gpuleak.attach.observation import Observation
-from gpuleak.attach.target_search import Choice, TargetSearch
+from gpuleak.attach.observation import UntracedProcess
+from gpuleak.attach.target_search import TargetChoice, TargetSearch
 from gpuleak.attach.targets import Target
 from gpuleak.diagnosis.stacks.libraries import pool_of
 from gpuleak.errors import GpuleakError
@@ -32,7 +32,7 @@ from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.parts import OuterPartWriter, Parts
-from gpuleak.workflows.journal_link import signpost
+from gpuleak.workflows.journal_link import journal_link
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducing.background import reducing
 from gpuleak.workflows.saving import save_trace
@@ -42,12 +42,12 @@ _SEARCH_S = 1.0
 _ASKED = "--no-inject was given. Without it, gpuleak traces the calls"
 
 
-class _Party:
+class _AttachedProcesses:
     """The processes that are being recorded."""
 
     def __init__(self, folder: JournalFolder, inject: bool, say: Callable[[str], None]) -> None:
         self._folder, self._inject, self._say = folder, inject, say
-        self._members: list[Injection | Observation] = []
+        self._members: list[Injection | UntracedProcess] = []
         self.targets: list[Target] = []
         self.pool_modules: dict[str, Module] = {}
         """One of each framework with a pool. If that has stopped growing, no stack shows it."""
@@ -55,13 +55,13 @@ class _Party:
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewer.start()
 
-    def admit(self, targets: Sequence[Target]) -> None:
+    def add(self, targets: Sequence[Target]) -> None:
         self.targets += targets
         if targets:
             with ThreadPoolExecutor(len(targets)) as pool:
-                list(pool.map(self._admit_one, targets))
+                list(pool.map(self._add_one, targets))
 
-    def _admit_one(self, target: Target) -> None:
+    def _add_one(self, target: Target) -> None:
         for path in dict.fromkeys(e[e.find(" /") + 1 :] for e in target.maps.splitlines()):
             if name := pool_of(path):
                 self.pool_modules.setdefault(name, Module(printable(path)))
@@ -77,7 +77,7 @@ class _Party:
                 reason = f"the hook could not be loaded: {error}"
                 self._say(f"{target.name} is watched as with --no-inject, because {reason}.")
         variables = (*RANK_VARIABLES, *SIZE_VARIABLES)
-        self._members.append(Observation(target, self._folder, reason, variables))
+        self._members.append(UntracedProcess(target, self._folder, reason, variables))
 
     def _keep_renewing(self) -> None:
         while not self._has_ended.wait(_RENEWAL_S):
@@ -110,7 +110,7 @@ class _Party:
 
 
 def attach(
-    choice: Choice,
+    choice: TargetChoice,
     output: Path,
     *,
     duration_s: float | None = None,
@@ -139,12 +139,12 @@ def attach(
         if machine:
             folder.simulated_machine.rmdir()
             folder.simulated_machine.symlink_to(machine)
-        stack.enter_context(signpost(output, folder))
-        party = stack.enter_context(contextlib.closing(_Party(folder, inject, say)))
+        stack.enter_context(journal_link(output, folder))
+        attached = stack.enter_context(contextlib.closing(_AttachedProcesses(folder, inject, say)))
         sampler = SamplerProcess(folder, sampler_environment(folder, bool(machine)))
         with sampler:
             sampler.wait_until_ready(10)
-            party.admit(targets)
+            attached.add(targets)
             parts = Parts.beside(output, folder.job)
             # It names no job, so that it can be merged with other nodes' attaches.
             writer = None if is_stream(output) else OuterPartWriter(parts, job="")
@@ -154,12 +154,12 @@ def attach(
             count = f"{len(targets)} process{'es' * (len(targets) > 1)}"
             say(f"recording {count} in {folder.root} until {until}")
             is_decided = _watch_for_decision(folder, say) if until_decided else lambda: False
-            _record(supervisor, search, party, duration_s, is_decided)
-            gaps = party.detach()
+            _record(supervisor, search, attached, duration_s, is_decided)
+            gaps = attached.detach()
         with supervisor.finishing():
             with progress("making the trace", say):
                 trace = reduced().finish(run, gaps=gaps)
-            trace = replace(trace, modules=[*trace.modules, *party.pool_modules.values()])
+            trace = replace(trace, modules=[*trace.modules, *attached.pool_modules.values()])
             trace = with_source_lines(trace) if with_source else trace
             save_trace(trace, output, say)
         parts.remove([parts.outer_file])
@@ -190,18 +190,18 @@ def _watch_for_decision(folder: JournalFolder, say: Callable[[str], None]) -> Ca
 def _record(
     supervisor: Supervisor,
     search: TargetSearch,
-    party: _Party,
+    attached: _AttachedProcesses,
     duration_s: float | None,
     is_decided: Callable[[], bool],
 ) -> None:
     end = time.monotonic() + (math.inf if duration_s is None else duration_s)
     next_search = time.monotonic() + _SEARCH_S
-    while any(each.is_running for each in (*search.named, *party.targets)):
+    while any(each.is_running for each in (*search.named, *attached.targets)):
         if (left_s := end - time.monotonic()) <= 0 or supervisor.pause(min(left_s, 0.1)):
             break
         if is_decided():
             break
         if time.monotonic() > next_search:
             with ignoring(GpuleakError):
-                party.admit([e for e in search.find(party.targets) if not e.is_under_run])
+                attached.add([e for e in search.find(attached.targets) if not e.is_under_run])
             next_search = time.monotonic() + _SEARCH_S

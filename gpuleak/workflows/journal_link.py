@@ -8,7 +8,7 @@ from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import ignoring
 
 
-def signpost_path(output: Path) -> Path:
+def journal_link_path(output: Path) -> Path:
     return output.parent / f"{output.name}.journals"
 
 
@@ -17,11 +17,11 @@ def output_of(link: Path) -> Path:
 
 
 @contextlib.contextmanager
-def signpost(output: Path | None, folder: JournalFolder) -> Iterator[None]:
+def journal_link(output: Path | None, folder: JournalFolder) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         with ignoring(OSError):
             if output and not output.is_char_device():
-                link = signpost_path(output)
+                link = journal_link_path(output)
                 if link.is_symlink() and not link.exists():
                     link.unlink()
                 link.symlink_to(folder.root)

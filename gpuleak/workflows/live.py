@@ -11,14 +11,14 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.workflows.cluster.merge import gather, with_parts
 from gpuleak.workflows.cluster.parts import Parts
-from gpuleak.workflows.journal_link import signpost_path
+from gpuleak.workflows.journal_link import journal_link_path
 
 _FIRST_TRACE_WAIT_S = 30
 
 
 def running_folder(path: Path) -> JournalFolder | None:
     """`path` is where the trace will be written, or the journal folder itself."""
-    for folder in (JournalFolder(signpost_path(path)), JournalFolder(path)):
+    for folder in (JournalFolder(journal_link_path(path)), JournalFolder(path)):
         with contextlib.suppress(GpuleakError):
             if procfs.is_running(*folder.read_run().recorder):
                 return folder
@@ -40,7 +40,7 @@ def read_current(path: Path) -> Trace:
         time.sleep(0.1)
     if unmerged := Parts.newest_beside(path):
         return gather(unmerged, path)[0]
-    link = signpost_path(path)
+    link = journal_link_path(path)
     if link.is_symlink() and not path.exists():
         raise GpuleakError(
             f"{path} was not written: its gpuleak was killed, or runs on another machine. "

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate.left_behind import find_gains
-from gpuleak.diagnosis.gate.policy import PASSED, Policy, Ruling, rule
+from gpuleak.diagnosis.gate.policy import PASSED, GateResult, Policy, evaluate
 from gpuleak.diagnosis.model import MISUSE, UNDECIDED, Finding
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.journal.gaps import find_gaps
@@ -20,7 +20,7 @@ from gpuleak.reports import wording
 from gpuleak.system import clock
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import join_log
-from gpuleak.system.units import format_bytes, inert
+from gpuleak.system.units import escape_controls, format_bytes
 from gpuleak.trace.model import ACCOUNTED, Trace
 from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
@@ -88,11 +88,11 @@ class TracedSession:
         policy = (
             self._policy if budget_bytes is None else self._policy._replace(max_bytes=budget_bytes)
         )
-        ruling = rule(diagnosis, policy)
-        lines = _failure_lines(ruling)
-        if not lines and budget_bytes is not None and not ruling.excused:
+        gate_result = evaluate(diagnosis, policy)
+        lines = _failure_lines(gate_result)
+        if not lines and budget_bytes is not None and not gate_result.excused:
             lines = _left_behind(trace, selection, budget_bytes)
-        if lines or ruling.excused or budget_bytes is not None:
+        if lines or gate_result.excused or budget_bytes is not None:
             self.account_for_test()
         return self._shown(lines)
 
@@ -117,19 +117,27 @@ class TracedSession:
         diagnosis = diagnose(trace)
         # Each misuse has failed its test, and gaps are told apart.
         findings = tuple(each for each in diagnosis.findings if each.verdict != MISUSE)
-        ruling = rule(replace(diagnosis, findings=findings, gaps=()), self._policy)
-        undecided = [e for e in findings if e.verdict == UNDECIDED and e.id not in ruling.excused]
-        return ruling.exit_status, self._shown(_failure_lines(ruling) + _finding_lines(undecided))
+        gate_result = evaluate(replace(diagnosis, findings=findings, gaps=()), self._policy)
+        undecided = [
+            e for e in findings if e.verdict == UNDECIDED and e.id not in gate_result.excused
+        ]
+        return gate_result.exit_status, self._shown(
+            _failure_lines(gate_result) + _finding_lines(undecided)
+        )
 
     def _shown(self, lines: list[str]) -> list[str]:
-        return list(map(inert, [wording.SIMULATED] * bool(lines and self.run.simulated) + lines))
+        return list(
+            map(escape_controls, [wording.SIMULATED] * bool(lines and self.run.simulated) + lines)
+        )
 
     def gaps(self) -> list[str]:
-        return [inert(text) for _, text in find_gaps(self._reducer.journals, has_ended=False)]
+        return [
+            escape_controls(text) for _, text in find_gaps(self._reducer.journals, has_ended=False)
+        ]
 
 
-def _failure_lines(ruling: Ruling) -> list[str]:
-    return ruling.overruns + _finding_lines(ruling.failing)
+def _failure_lines(gate_result: GateResult) -> list[str]:
+    return gate_result.overruns + _finding_lines(gate_result.failing)
 
 
 def _finding_lines(findings: Sequence[Finding]) -> list[str]:

@@ -24,7 +24,7 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.parts import OuterPartWriter, Parts
-from gpuleak.workflows.journal_link import signpost
+from gpuleak.workflows.journal_link import journal_link
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducing.background import reducing
 from gpuleak.workflows.saving import save_trace
@@ -94,7 +94,7 @@ def run_job(
         ticket = JobTicket(folder.job, parts.folder, simulate, parent, with_source)
         writer = OuterPartWriter(parts, folder.job) if output and not is_stream(output) else None
         if writer:
-            supervisor.on_signal = writer.hurry
+            supervisor.on_signal = writer.write_soon
         job, trace, seconds = None, None, 0.0
         try:
             with captured_job(
@@ -102,7 +102,7 @@ def run_job(
             ) as job:
                 began = time.monotonic()
                 reduced = stack.enter_context(reducing(folder, run, say, writer))
-                stack.enter_context(signpost(output, folder))
+                stack.enter_context(journal_link(output, folder))
                 run = replace(run, exit_status=supervisor.wait(job, limit_s))
                 seconds = time.monotonic() - began
                 with ignoring(OSError):

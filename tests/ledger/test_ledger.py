@@ -5,7 +5,7 @@ from itertools import count
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, evaluate, invariant
 from support.commands import MIB
 from support.synthetic import ROWS
 
@@ -79,7 +79,9 @@ class Histories(RuleBasedStateMachine):
     def address(self, process):
         return self.lowest_free(process, "buffer import mapping", 16 * MIB)
 
-    @rule(slot=slots, size=st.sampled_from([512, 4096, 2 * MIB, 3 * MIB + 1, 8 * MIB]), pick=picks)
+    @evaluate(
+        slot=slots, size=st.sampled_from([512, 4096, 2 * MIB, 3 * MIB + 1, 8 * MIB]), pick=picks
+    )
     def allocate(self, slot, size, pick):
         process = self.processes[slot]
         beside = self.choose(pick, "buffer", lambda e: e.process == process and e.size <= 4096)
@@ -91,7 +93,7 @@ class Histories(RuleBasedStateMachine):
         self.links.append(Link(process, "buffer", address, memory, True, next(self.serial), size))
         self.call("cuMemAlloc_v2", process, address, size)
 
-    @rule(slot=slots, pick=picks)
+    @evaluate(slot=slots, pick=picks)
     def share(self, slot, pick):
         process = self.processes[slot]
         if source := self.choose(pick, "buffer", lambda link: link.process != process):
@@ -103,7 +105,7 @@ class Histories(RuleBasedStateMachine):
             )
             self.call("cuIpcOpenMemHandle_v2", process, address, source.size, source.key)
 
-    @rule(slot=slots, size=st.sampled_from([2 * MIB, 6 * MIB]))
+    @evaluate(slot=slots, size=st.sampled_from([2 * MIB, 6 * MIB]))
     def create(self, slot, size):
         process = self.processes[slot]
         handle = self.new_handle(process)
@@ -118,7 +120,7 @@ class Histories(RuleBasedStateMachine):
         }
         return next(number for number in count(1) if number not in taken)
 
-    @rule(pick=picks)
+    @evaluate(pick=picks)
     def map(self, pick):
         if source := self.choose(pick, "handle"):
             address = self.address(source.process)
@@ -127,7 +129,7 @@ class Histories(RuleBasedStateMachine):
             )
             self.call("cuMemMap", source.process, address, source.memory.size, source.handle)
 
-    @rule(pick=picks)
+    @evaluate(pick=picks)
     def retain(self, pick):
         if source := self.choose(pick, "mapping"):
             self.links.append(
@@ -140,7 +142,7 @@ class Histories(RuleBasedStateMachine):
                 related=source.handle + 64,
             )
 
-    @rule(pick=picks)
+    @evaluate(pick=picks)
     def export(self, pick):
         if source := self.choose(pick, "handle", lambda link: link.owns):
             number, key = self.lowest_free(source.process, "descriptor", 1), next(self.serial)
@@ -148,7 +150,7 @@ class Histories(RuleBasedStateMachine):
             arguments = {"related": source.handle, "context": key, "flags": BY_DESCRIPTOR}
             self.call("cuMemExportToShareableHandle", source.process, number, **arguments)
 
-    @rule(slot=slots, pick=picks)
+    @evaluate(slot=slots, pick=picks)
     def import_descriptor(self, slot, pick):
         process = self.processes[slot]
         if source := self.choose(pick, "descriptor", lambda link: link.process != process):
@@ -158,7 +160,7 @@ class Histories(RuleBasedStateMachine):
             arguments = {"related": number, "context": source.key, "flags": BY_DESCRIPTOR}
             self.call("cuMemImportFromShareableHandle", process, handle, **arguments)
 
-    @rule(pick=picks, fails=st.booleans())
+    @evaluate(pick=picks, fails=st.booleans())
     def release(self, pick, fails):
         names = {
             "buffer": "cuMemFree_v2",
@@ -173,7 +175,7 @@ class Histories(RuleBasedStateMachine):
             if not fails:
                 self.links.remove(link)
 
-    @rule(slot=slots)
+    @evaluate(slot=slots)
     def unmap_everything_at_once(self, slot):
         process = self.processes[slot]
         mappings = [e for e in self.links if e.process == process and e.kind == "mapping"]
@@ -184,7 +186,7 @@ class Histories(RuleBasedStateMachine):
         self.links = [e for e in self.links if e not in mappings or e.handle >= end]
         self.call("cuMemUnmap", process, 1, end - 1 - end % GRANULE)
 
-    @rule(slot=slots)
+    @evaluate(slot=slots)
     def destroy_context(self, slot):
         process = self.processes[slot]
         self.links = [
@@ -192,13 +194,13 @@ class Histories(RuleBasedStateMachine):
         ]
         self.call("cuCtxDestroy_v2", process, 1)
 
-    @rule(slot=slots)
+    @evaluate(slot=slots)
     def die(self, slot):
         process, self.processes[slot] = self.processes[slot], f"p{next(self.serial)}"
         self.links = [link for link in self.links if link.process != process]
         self.ledger.apply([ProcessEnd(next(self.serial), process, 0)])
 
-    @rule()
+    @evaluate()
     def resume_from_a_checkpoint(self):
         _, self.ledger = checkpoint.decode(checkpoint.encode(NodeJournals(None), self.ledger))
 

@@ -12,8 +12,9 @@ from support.recorded import RECORDED
 from support.synthetic import GIB, MIB, ROWS
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate.policy import rule
+from gpuleak.diagnosis.gate.policy import evaluate
 from gpuleak.diagnosis.model import (
+    Attribution,
     Balance,
     ChartPoint,
     DeviceReport,
@@ -21,7 +22,6 @@ from gpuleak.diagnosis.model import (
     FailedAllocation,
     Finding,
     Growth,
-    Party,
     ProcessName,
     Remedy,
     StackFrame,
@@ -52,7 +52,7 @@ def frame(function, line=7):
 
 
 def finding(name, verdict="leak", size_bytes=GIB, **changes):
-    holder = Party("app", None, None, (RANK_0,), (frame(name),), frame(name), None)
+    holder = Attribution("app", None, None, (RANK_0,), (frame(name),), frame(name), None)
     summary = f"{size_bytes // MIB} MiB in 40 live allocations"
     head = (name, "allocation-pile-up", verdict, "device", size_bytes, size_bytes, 40, summary)
     made = Finding(*head, "The evidence.", holder, None, "device-memory")
@@ -107,7 +107,9 @@ def dashboard(diagnosis):
 
 
 def junit(diagnosis):
-    return ElementTree.fromstring(junit_xml(diagnosis, rule(diagnosis))).findtext(".//system-out")
+    return ElementTree.fromstring(junit_xml(diagnosis, evaluate(diagnosis))).findtext(
+        ".//system-out"
+    )
 
 
 def headline(shown):
@@ -169,7 +171,7 @@ def test_small_undecided_finding_is_in_the_headline(show):
 
 @pytest.mark.parametrize(("processes", "rows"), [((RANK_0,), [("In", "rank 0")]), ((), [])])
 def test_finding_without_a_stack_accuses_no_one(processes, rows):
-    growth = finding("a", holder=Party("", None, None, processes, (), None, None))
+    growth = finding("a", holder=Attribution("", None, None, processes, (), None, None))
     (shown,) = present(run(growth)).findings
     assert shown.facts == (*rows, ("Why", "The evidence."))
     assert (shown.brief, shown.stacks) == (growth.summary, ())
@@ -204,7 +206,7 @@ def test_only_a_run_that_was_seen_to_its_end_has_no_leak(changes, start):
 
 
 def test_healthy_job_gets_a_few_lines_and_no_advice():
-    nowhere = Party("PyTorch", None, None, (RANK_0,), (frame("malloc"),), None, None)
+    nowhere = Attribution("PyTorch", None, None, (RANK_0,), (frame("malloc"),), None, None)
     diagnosis = run(*(finding(name, "bounded", holder=nowhere) for name in "abcd"))
     assert [line.split()[0] for line in text(diagnosis).splitlines()] == ["NO", "Growth", "Run"]
     for shown in (markdown(diagnosis), dashboard(diagnosis), written(write_csv, diagnosis)):
@@ -256,7 +258,7 @@ def test_failure_that_the_job_survived_is_told_as_such_and_reaches_csv_and_githu
     assert headline(text(diagnosis)).endswith("The job ran out of memory, and went on.")
     (row,) = csv.DictReader(io.StringIO(written(write_csv, diagnosis)))
     assert (row["verdict"], row["run_verdict"]) == ("out-of-memory", "clean")
-    (annotation,) = annotations(diagnosis, rule(diagnosis), "/src")
+    (annotation,) = annotations(diagnosis, evaluate(diagnosis), "/src")
     assert annotation.startswith("::warning title=gpuleak out of memory::rank 0  grow")
 
 

@@ -3,7 +3,7 @@
 import pytest
 from support.recorded import RECORDED, edited_sample
 
-from gpuleak.diagnosis.model import Party, ProcessName
+from gpuleak.diagnosis.model import Attribution, ProcessName
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.reports import wording
 from gpuleak.trace.reader import read_trace
@@ -26,8 +26,10 @@ def read(*frames):
 
 def holding(*frames):
     stack, pids = read(*frames), (ProcessName("node", 1, None),)
-    party = Party(stack.library, None, None, pids, stack.frames, stack.site, stack.through)
-    return wording.holding(party)
+    attribution = Attribution(
+        stack.library, None, None, pids, stack.frames, stack.site, stack.through
+    )
+    return wording.holding(attribution)
 
 
 @pytest.mark.parametrize("folder", [PACKAGES, "/home/ada/clone"])

@@ -79,10 +79,10 @@ def test_json_keeps_its_contract():
     assert [(each["host"], each["growth"]) for each in report["devices"]] == [("node", growth)]
     (finding,) = report["findings"]
     assert {"id", "kind", "verdict", "memory", "bytes", "count", "remedies"} <= finding.keys()
-    for party in (finding["holder"], finding["owner"]):
-        assert party["library"] == "stale_import"
-        assert party["processes"][0].keys() == {"host", "pid", "rank"}
-        assert {"function", "file", "line", "module"} <= party["stack"][0].keys()
+    for attribution in (finding["holder"], finding["owner"]):
+        assert attribution["library"] == "stale_import"
+        assert attribution["processes"][0].keys() == {"host", "pid", "rank"}
+        assert {"function", "file", "line", "module"} <= attribution["stack"][0].keys()
 
 
 @pytest.mark.parametrize("options", [[], ["-v"], ["--format", "json"]])

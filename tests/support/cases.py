@@ -3,12 +3,12 @@
 import pytest
 
 from gpuleak import load
-from gpuleak.diagnosis.gate.policy import rule
+from gpuleak.diagnosis.gate.policy import evaluate
 from support.commands import MIB
 
 
 def check_status(traced):
-    return rule(load(traced.path)).exit_status
+    return evaluate(load(traced.path)).exit_status
 
 
 def only_finding(traced, kind, verdict):

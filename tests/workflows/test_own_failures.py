@@ -124,7 +124,7 @@ def test_reducers_failure_is_told_at_once_and_made_up_for_at_the_end(programs, t
     [
         "gpuleak.diagnosis.diagnose.diagnose",
         "gpuleak.workflows.reducing.reducer.build_trace",
-        "gpuleak.workflows.run.signpost",
+        "gpuleak.workflows.run.journal_link",
     ],
 )
 def test_internal_error_is_exit_2_and_run_keeps_the_jobs_status(tmp_path, broken):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuleak.diagnosis.causes import Case, Cause
+from gpuleak.diagnosis.causes import Cause, JudgedCause
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
@@ -30,7 +30,7 @@ class _Span(NamedTuple):
     work_end: int
 
 
-def measure(cases: Sequence[Case], lead: Case, has_starved: bool) -> Amounts:
+def measure(cases: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
     """`lead` is the case with the worst verdict."""
     causes = [case.cause for case in cases]
     count, peak_bytes = map(sum, zip(*map(_peak, cases), strict=True))
@@ -51,7 +51,7 @@ def measure(cases: Sequence[Case], lead: Case, has_starved: bool) -> Amounts:
     return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
 
 
-def _peak(case: Case) -> tuple[int, int]:
+def _peak(case: JudgedCause) -> tuple[int, int]:
     """A thinned timeline may miss the very peak, which each holding remembers for itself."""
     cause, series = case.cause, case.cause.series
     if case.moment is not None:
@@ -147,7 +147,9 @@ def bytes_by_holder(cause: Cause) -> dict[int, int]:
     return gains
 
 
-def share_of_growth(cases: Sequence[Case], accounts: Sequence[DeviceAccount]) -> float | None:
+def share_of_growth(
+    cases: Sequence[JudgedCause], accounts: Sequence[DeviceAccount]
+) -> float | None:
     observed = sum(account.observed_bytes for account in accounts)
     if cases[0].cause.key.memory != "device" or observed <= 0:
         return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.causes import MANY_PLACES, Case, Cause
+from gpuleak.diagnosis.causes import MANY_PLACES, Cause, JudgedCause
 from gpuleak.diagnosis.findings.amounts import (
     bytes_by_holder,
     measure,
@@ -11,7 +11,7 @@ from gpuleak.diagnosis.findings.amounts import (
     rates_by_device,
     share_of_growth,
 )
-from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_party
+from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.findings.identity import path_ids
 from gpuleak.diagnosis.findings.outliers import find_outliers
@@ -37,7 +37,7 @@ _MOST_VARIANTS = 8
 
 
 def make_finding(
-    cases: Sequence[Case], accounts: Sequence[DeviceAccount], own_id: str, legacy_id: str
+    cases: Sequence[JudgedCause], accounts: Sequence[DeviceAccount], own_id: str, legacy_id: str
 ) -> Finding:
     lead = min(cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
     causes = [case.cause for case in cases]
@@ -51,9 +51,11 @@ def make_finding(
     seen = view.owner_site(example)
     if seen is None or seen[0].stack == example.holder.stack:
         holders_caller = callers.owner
-    holder = make_party(view, example.holder, holders, None, _if_among(holders_caller, path))
+    holder = make_attribution(view, example.holder, holders, None, _if_among(holders_caller, path))
     owner = (
-        make_party(view, seen[0], owners, seen[1], _if_among(callers.owner, path)) if seen else None
+        make_attribution(view, seen[0], owners, seen[1], _if_among(callers.owner, path))
+        if seen
+        else None
     )
     is_growing = lead.judgement.verdict != BOUNDED
     starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None

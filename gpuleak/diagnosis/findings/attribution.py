@@ -4,25 +4,25 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.model import Party, StackFrame, in_rank_order
+from gpuleak.diagnosis.model import Attribution, StackFrame, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import as_it_calls_itself
 from gpuleak.trace.model import Site
 
 
-def make_party(
+def make_attribution(
     view: NodeView,
     example: Site,
     everyone: Sequence[tuple[NodeView, Site]],
     role: str | None = None,
     caller: StackFrame | None = None,
-) -> Party:
+) -> Attribution:
     """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
     stack = view.stacks[example.stack]
     library, version = as_it_calls_itself(
         stack.library, view.library_version(example.process, stack.library)
     )
-    return Party(
+    return Attribution(
         library=library,
         version=version,
         component=stack.component,
@@ -34,14 +34,14 @@ def make_party(
     )
 
 
-def how_to_get_lines(view: NodeView, party: Party) -> tuple[str, ...]:
-    site = party.site
+def how_to_get_lines(view: NodeView, attribution: Attribution) -> tuple[str, ...]:
+    site = attribution.site
     if site is None or site.line or not site.module:
         return ()
     name = os.path.basename(site.module)
     if any(each.was_unreadable and each.path == site.module for each in view.trace.modules):
         return (f"{name} was changed or removed while it ran. Keep it in place to get lines.",)
-    offsets = [f"{each.offset or 0:#x}" for each in party.stack if each.module == site.module]
+    offsets = [f"{each.offset or 0:#x}" for each in attribution.stack if each.module == site.module]
     return (
         f"{name} has no line numbers. Build it with -g and do not strip it, or give an unstripped "
         f"copy to: addr2line -fie {shlex.quote(name)} {' '.join(offsets[:8])}",

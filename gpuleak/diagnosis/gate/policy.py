@@ -28,7 +28,7 @@ class Policy(NamedTuple):
     max_bytes_per_rank: float | None = None
 
 
-class Ruling(NamedTuple):
+class GateResult(NamedTuple):
     exit_status: int
     reason: str
     failing: list[Finding]
@@ -40,7 +40,7 @@ class Ruling(NamedTuple):
     uses: dict[Suppression, int]
 
 
-def rule(diagnosis: Diagnosis, policy: Policy = Policy()) -> Ruling:  # noqa: B008
+def evaluate(diagnosis: Diagnosis, policy: Policy = Policy()) -> GateResult:  # noqa: B008
     excused: dict[str, str] = {}
     uses: Counter[Suppression] = Counter(dict.fromkeys(policy.suppressions, 0))
     known = no_worse_than(policy.baseline, diagnosis) if policy.baseline else set()
@@ -73,7 +73,7 @@ def rule(diagnosis: Diagnosis, policy: Policy = Policy()) -> Ruling:  # noqa: B0
         and not any(e.iteration_mark for e in failing)
     ):
         reason += "; max-bytes-per-step needs marks, and the program set none"
-    return Ruling(status, reason, failing, excused, overruns, doubts, dict(uses))
+    return GateResult(status, reason, failing, excused, overruns, doubts, dict(uses))
 
 
 def _has_budget(leak: Finding, policy: Policy) -> bool:

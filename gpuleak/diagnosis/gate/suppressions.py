@@ -9,7 +9,7 @@ from gpuleak.diagnosis.model import BOUNDED, LEAK, MISUSE, Finding
 from gpuleak.diagnosis.stacks import spelling
 from gpuleak.diagnosis.stacks.libraries import DERIVED_FROM
 from gpuleak.errors import GpuleakError
-from gpuleak.system.units import inert
+from gpuleak.system.units import escape_controls
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 # What a report puts before a holder. The next run's ranks and pids may differ.
@@ -44,9 +44,9 @@ def find_covering(finding: Finding, suppressions: Sequence[Suppression]) -> list
 
 def _names(finding: Finding) -> Iterator[str]:
     yield from (finding.id, *finding.legacy_ids, finding.kind)
-    for party in filter(None, (finding.holder, finding.owner)):
-        yield from (party.library, DERIVED_FROM.get(party.library, party.library))
-        for frame in party.stack:
+    for attribution in filter(None, (finding.holder, finding.owner)):
+        yield from (attribution.library, DERIVED_FROM.get(attribution.library, attribution.library))
+        for frame in attribution.stack:
             yield from filter(None, (frame.function, frame.file, frame.module))
 
 
@@ -54,23 +54,25 @@ def _is_printed(pattern: str, finding: Finding) -> bool:
     """Only a whole phrase counts, so that app.c:5 is not app.c:56. Folders may be left out."""
     pasted = " ".join(pattern.removeprefix("^").removesuffix("$").split())
     pasted = _LABEL_AND_PROCESSES.sub("", pasted, count=1)
-    phrases = (" ".join(inert(each).split()) for each in _phrases(finding) if each)
+    phrases = (" ".join(escape_controls(each).split()) for each in _phrases(finding) if each)
     return any(_matches(f"{start}{pasted}$", each) for each in phrases for start in "^/")
 
 
 def _phrases(finding: Finding) -> Iterator[str]:
     """What reports print for its places and its holder."""
     frames = {e for each in finding.variants for e in (*each.holder_stack, *each.owner_stack)}
-    for party in filter(None, (finding.holder, finding.owner)):
-        frames.update(party.stack)
-        yield from (spelling.library_and_place(party), spelling.library(party))
-        for detail in filter(None, (party.version, party.component)):
-            yield f"{party.library} {detail}"
-        yield party.component or ""
-        if party.site:
-            yield spelling.short_function(party.site.function or "")
-            callers = filter(None, (party.library, spelling.short_function(party.through or "")))
-            yield from (f"{each} {spelling.position(party.site)}" for each in callers)
+    for attribution in filter(None, (finding.holder, finding.owner)):
+        frames.update(attribution.stack)
+        yield from (spelling.library_and_place(attribution), spelling.library(attribution))
+        for detail in filter(None, (attribution.version, attribution.component)):
+            yield f"{attribution.library} {detail}"
+        yield attribution.component or ""
+        if attribution.site:
+            yield spelling.short_function(attribution.site.function or "")
+            callers = filter(
+                None, (attribution.library, spelling.short_function(attribution.through or ""))
+            )
+            yield from (f"{each} {spelling.position(attribution.site)}" for each in callers)
     for frame in frames:
         yield from (spelling.position(frame), spelling.place(frame), spelling.stack_line(frame))
         yield from (spelling.source_line(frame), spelling.address(frame))
@@ -117,7 +119,9 @@ def suppressions_for(findings: Iterable[Finding]) -> str:
     for finding in findings:
         site = (finding.owner or finding.holder).site
         where = f" in {site.function}" if site and site.function else ""
-        lines.append(inert(f"# {finding.kind}, {finding.holder.library}{where}: {finding.summary}"))
+        lines.append(
+            escape_controls(f"# {finding.kind}, {finding.holder.library}{where}: {finding.summary}")
+        )
         word = MISUSE if finding.verdict == MISUSE else LEAK
         lines += (f"{word}:^{each}$" for each in finding.path_ids or [finding.id])
     return "".join(f"{line}\n" for line in lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import astuple
 
-from gpuleak.diagnosis.causes import Case, CauseKey
+from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures, Series
@@ -21,7 +21,7 @@ def is_claimable(holding: Holding) -> bool:
     return not holding.counted and holding.state in _CLAIMABLE_STATES
 
 
-def _growing_holdings(cases: Sequence[Case]) -> list[Holding]:
+def _growing_holdings(cases: Sequence[JudgedCause]) -> list[Holding]:
     growing = (case for case in cases if case.judgement.verdict != BOUNDED)
     return [holding for case in growing for holding in case.cause.holdings]
 
@@ -32,7 +32,7 @@ class DeviceAccount:
 
     view: NodeView
     index: int
-    cases: Sequence[Case]
+    cases: Sequence[JudgedCause]
 
     def __post_init__(self) -> None:
         node = self.view.node
@@ -175,11 +175,11 @@ class DeviceAccount:
             return residual
         return residual - (sample.used_bytes - sample.job_bytes - self.others_bytes(sample))
 
-    def growth_of(self, cases: Sequence[Case]) -> int:
+    def growth_of(self, cases: Sequence[JudgedCause]) -> int:
         """The part of the observed growth that these cases explain."""
         return self._sized_growth_of(cases) + self.overhead_of(cases)
 
-    def displaced_by(self, cases: Sequence[Case]) -> int:
+    def displaced_by(self, cases: Sequence[JudgedCause]) -> int:
         """How much from before an attach went while these cases grew."""
         counted = [each for each in _growing_holdings(cases) if each.counted]
         gone = [each for each in self.view.displaced_by(counted) if each.device == self.index]
@@ -188,7 +188,7 @@ class DeviceAccount:
         sizes = self.view.series(gone).size_bytes
         return int(sizes[self.peak.moment] - sizes[self.baseline.moment])
 
-    def _sized_growth_of(self, cases: Sequence[Case]) -> int:
+    def _sized_growth_of(self, cases: Sequence[JudgedCause]) -> int:
         if self.baseline is None or self.peak is None:
             return 0
         holdings = [holding for case in cases for holding in case.cause.holdings]
@@ -200,7 +200,7 @@ class DeviceAccount:
         claimed = round(self.claimed_bytes(self.peak) * share)
         return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
 
-    def overhead_of(self, cases: Sequence[Case]) -> int:
+    def overhead_of(self, cases: Sequence[JudgedCause]) -> int:
         """Objects that pile up are a finding, and no longer the driver's overhead."""
         if self.baseline is None or self.peak is None:
             return 0

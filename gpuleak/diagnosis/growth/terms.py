@@ -10,7 +10,7 @@ from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
-from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Finding, Party, in_rank_order
+from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Attribution, Finding, in_rank_order
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import format_bytes
 
@@ -106,7 +106,7 @@ def find(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
             count=0,
             summary=f"{format_bytes(size_bytes)} of {term.noun}",
             reason=lead.judgement.reason,
-            holder=Party("", None, None, in_rank_order(users), (), None, None),
+            holder=Attribution("", None, None, in_rank_order(users), (), None, None),
             owner=None,
             rate_bytes_per_s=float(np.sum([rise.bytes_per_s for _, rise, _ in rises])) or None,
             share_of_growth=round(min(size_bytes / observed, 1), 4) if observed > 0 else None,

@@ -23,7 +23,7 @@ class Judgement(NamedTuple):
     """Nothing is kept, and only the peak grows."""
 
 
-class Subject(NamedTuple):
+class LevelTraits(NamedTuple):
     """What is known of a level beside its history."""
 
     is_mixed: bool = False

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.paths import JudgedPath, Pile, judge_paths
+from gpuleak.diagnosis.judge.paths import JudgedPath, PathGroup, judge_paths
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
 from gpuleak.diagnosis.model import BOUNDED
-from gpuleak.diagnosis.stacks.call_paths import telling_frames
+from gpuleak.diagnosis.stacks.call_paths import distinguishing_frames
 from gpuleak.trace.model import Holding
 
 _FEWEST_IN_A_CACHE = 4
@@ -36,7 +36,7 @@ def _named(
 ) -> Iterator[tuple[Cause, Judgement]]:
     groups: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
     others = {each.path for each in siblings}
-    callers = {path: telling_frames(path, others) for path in {each.path for each in paths}}
+    callers = {path: distinguishing_frames(path, others) for path in {each.path for each in paths}}
     for each in paths:
         judgement = each.judgement
         trend = BOUNDED if judgement.verdict == BOUNDED else "peak" if judgement.is_peak else ""
@@ -49,7 +49,7 @@ def _named(
         yield Cause(name, members[0].pile.view, holdings, callers[members[0].path]), judgement
 
 
-def _is_in_window(pile: Pile) -> bool:
+def _is_in_window(pile: PathGroup) -> bool:
     """Whether any of it came before the shutdown, and after the start of what was asked about."""
     view = pile.view
     end = view.work_end(pile.process)
@@ -69,11 +69,11 @@ def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
     by_process: dict[int, list[Holding]] = defaultdict(list)
     for each in paths:
         by_process[each.pile.process] += each.pile.holdings
-    piles = (Pile(paths[0].pile.view, holdings) for holdings in by_process.values())
+    piles = (PathGroup(paths[0].pile.view, holdings) for holdings in by_process.values())
     return list(paths) if any(map(_keeps_several, piles)) else []
 
 
-def _keeps_several(pile: Pile) -> bool:
+def _keeps_several(pile: PathGroup) -> bool:
     """As against having them in flight: from its last arrivals on, it had them all the time."""
     if sum(each.peak_count for each in pile.holdings) < _FEWEST_IN_A_CACHE:
         return False

@@ -11,7 +11,7 @@ from gpuleak.diagnosis.series import Figures, Series, gains_of
 from gpuleak.trace.model import Holding
 
 
-def parties_to(holdings: Sequence[Holding]) -> set[int]:
+def processes_of(holdings: Sequence[Holding]) -> set[int]:
     """Many a holder launches nothing, so its owner's work counts too."""
     return {site.process for each in holdings for site in (each.holder, each.owner) if site}
 
@@ -81,6 +81,6 @@ def _ages(view: NodeView, holdings: Collection[Holding], clock: Floats) -> Ages 
         rows = [(e.birth, np.inf if e.death is None else e.death, e.count) for e in lives.cohorts]
         cohorts = np.array(rows, float)
         own_work = lives.origin + (cohorts[:, :2] + 0.5) * lives.bin_work
-        at = np.interp(own_work, view.work(parties_to([holding])), clock)
+        at = np.interp(own_work, view.work(processes_of([holding])), clock)
         parts.append(np.column_stack([np.where(np.isinf(own_work), np.inf, at), cohorts[:, 2]]))
     return Ages(*np.concatenate(parts).T)

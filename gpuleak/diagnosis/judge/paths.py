@@ -12,11 +12,11 @@ from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import (
     History,
     Judgement,
-    Subject,
+    LevelTraits,
     added_profiles,
     make_profile,
 )
-from gpuleak.diagnosis.judge.histories import histories_of, history_by, parties_to
+from gpuleak.diagnosis.judge.histories import histories_of, history_by, processes_of
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
@@ -30,7 +30,7 @@ _HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in th
 
 
 @dataclass
-class Pile:
+class PathGroup:
     """Holdings of one process that are judged as one."""
 
     view: NodeView
@@ -42,13 +42,13 @@ class Pile:
         return self.holdings[0].holder.process
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> LevelTraits:
         first, endings = self.holdings[0], [e for each in self.holdings for e in each.endings]
         is_own = first.state in ("private", "unused", "open")
         was_given_back = is_own and self.view.has_let_go(self.holdings)
         was_given_back &= all(each.how == "call" for each in endings)
         is_indirect = is_own and self.view.stacks[first.holder.stack].is_known_library
-        return Subject(self.is_mixed, first.state == "stranded", was_given_back, is_indirect)
+        return LevelTraits(self.is_mixed, first.state == "stranded", was_given_back, is_indirect)
 
     @cached_property
     def histories(self) -> list[History]:
@@ -56,14 +56,14 @@ class Pile:
         # The ages of what came before an attach are not known.
         aged = () if view.displaced_by(self.holdings) else self.holdings
         clock = view.work if self.holdings[0].kind == "event" else view.work_beside_events
-        work, series = clock(parties_to(self.holdings)), view.net_series(self.holdings)
+        work, series = clock(processes_of(self.holdings)), view.net_series(self.holdings)
         moments = view.working_moments(self.process)
         return list(histories_of(view, series, work, moments, aged)) if moments else []
 
     def lasting_count(self) -> int:
         """The most that it kept through a good part of the work, as against having in flight."""
         view = self.view
-        work, series = view.work(parties_to(self.holdings)), view.series(self.holdings)
+        work, series = view.work(processes_of(self.holdings)), view.series(self.holdings)
         moments = range(view.work_end(self.process) + 1)
         history = history_by(view, series, work.astype(float), moments, 0, ())
         lows = make_profile(history).low_counts if history and history.span else np.zeros(c.CELLS)
@@ -111,7 +111,7 @@ class JudgedPath:
     cause: Cause
     """With all the paths that pass through the same line of the user's."""
     path: CallPath
-    pile: Pile
+    pile: PathGroup
     judgement: Judgement
     spans_causes: bool = False
     """Its verdict is that of the rare paths of several causes together."""
@@ -120,7 +120,7 @@ class JudgedPath:
 def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
     """The causes are of one kind, on one node."""
     paths = [
-        JudgedPath(cause, path, pile := Pile(cause.view, holdings), pile.judge())
+        JudgedPath(cause, path, pile := PathGroup(cause.view, holdings), pile.judge())
         for cause in causes
         for (_, path), holdings in cause.by_path().items()
     ]
@@ -145,8 +145,10 @@ def _groups(
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _together(paths: Sequence[JudgedPath], is_mixed: bool) -> Pile:
-    return Pile(paths[0].pile.view, [e for each in paths for e in each.pile.holdings], is_mixed)
+def _together(paths: Sequence[JudgedPath], is_mixed: bool) -> PathGroup:
+    return PathGroup(
+        paths[0].pile.view, [e for each in paths for e in each.pile.holdings], is_mixed
+    )
 
 
 def _compare_processes(paths: Sequence[JudgedPath]) -> None:

@@ -1,7 +1,7 @@
 """A small program may do little but make its buffers, so that making them is all its work."""
 
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.judge.evidence import History, Judgement, Subject
+from gpuleak.diagnosis.judge.evidence import History, Judgement, LevelTraits
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
 
 _IN_ONE_GO = Judgement(BOUNDED, "It was made in one go, as set-up is.", is_rare=True)
@@ -12,7 +12,7 @@ _PERHAPS = Judgement(
 )
 
 
-def allowing_for_set_up(history: History, subject: Subject, judgement: Judgement) -> Judgement:
+def allowing_for_set_up(history: History, subject: LevelTraits, judgement: Judgement) -> Judgement:
     """Softens a judgement on references that were made with no computing in between."""
     entered = history.series.entered
     last = history.series.last_arrival()

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.judge.evidence import Judgement, Subject
+from gpuleak.diagnosis.judge.evidence import Judgement, LevelTraits
 from gpuleak.diagnosis.judge.histories import histories_of
 from gpuleak.diagnosis.judge.verdicts import judge, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
@@ -44,7 +44,7 @@ def judge_term(
     work = _work(account, sizes)
     working = range(moments[0] + 1, moments[-1] + 1)
     histories = list(histories_of(view, bare_series(sizes), work, working))
-    judgement = worst(judge(each, Subject(is_mixed)) for each in histories)
+    judgement = worst(judge(each, LevelTraits(is_mixed)) for each in histories)
     if judgement is None or judgement.verdict == BOUNDED:
         return None
     # Traced allocations in flight wander, and their own paths have been judged.

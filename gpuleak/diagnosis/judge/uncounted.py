@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.judge.evidence import History, Judgement, Subject
+from gpuleak.diagnosis.judge.evidence import History, Judgement, LevelTraits
 from gpuleak.diagnosis.judge.verdicts import judge
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
@@ -23,7 +23,7 @@ def allowing_for_unseen_work(
     view: NodeView,
     holdings: Sequence[Holding],
     history: History,
-    subject: Subject,
+    subject: LevelTraits,
     by_calls: Judgement,
 ) -> Judgement:
     series = history.series

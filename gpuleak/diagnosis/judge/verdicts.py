@@ -11,8 +11,8 @@ from gpuleak.diagnosis.judge.evidence import (
     Floats,
     History,
     Judgement,
+    LevelTraits,
     Profile,
-    Subject,
     make_profile,
 )
 from gpuleak.diagnosis.judge.gains import Gains
@@ -40,7 +40,7 @@ def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:
     return min(filter(None, judgements), key=lambda e: SEVERITY.index(e.verdict), default=None)
 
 
-def judge(history: History, subject: Subject) -> Judgement:
+def judge(history: History, subject: LevelTraits) -> Judgement:
     if history.span <= 0:
         return ONE_TIME
     is_late = history.span < c.SHORT_CALM_SHARE * history.whole_work
@@ -58,7 +58,7 @@ def judge(history: History, subject: Subject) -> Judgement:
     return judgement if subject.is_stranded else allowing_for_set_up(history, subject, judgement)
 
 
-def judge_profile(profile: Profile, subject: Subject) -> Judgement:
+def judge_profile(profile: Profile, subject: LevelTraits) -> Judgement:
     by_count = _judge_count(profile, subject) if profile.low_counts.any() else None
     if by_count and by_count.verdict == LEAK:
         return by_count
@@ -85,7 +85,7 @@ def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgeme
     return _RISES_AND_FALLS if is_leak else by_count
 
 
-def _judge_count(profile: Profile, subject: Subject) -> Judgement:
+def _judge_count(profile: Profile, subject: LevelTraits) -> Judgement:
     judgement = _judge_level(profile.low_counts, profile, subject)
     if profile.ages is None or judgement.verdict == LEAK:
         return judgement
@@ -106,7 +106,7 @@ def _judge_count(profile: Profile, subject: Subject) -> Judgement:
     return judgement
 
 
-def _judge_level(lows: Floats, profile: Profile, subject: Subject) -> Judgement:
+def _judge_level(lows: Floats, profile: Profile, subject: LevelTraits) -> Judgement:
     gains, is_cache, wanders = Gains.of_floor(lows), gives_up_old(profile), levels.falls(lows)
     # An owner that releases old memory at all manages it, whereas a holder may hit some by chance.
     if profile.ages and not subject.is_stranded:

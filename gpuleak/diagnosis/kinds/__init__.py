@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from gpuleak.diagnosis.causes import Case
+from gpuleak.diagnosis.causes import JudgedCause
 from gpuleak.diagnosis.kinds import (
     dead_owner,
     earlier,
@@ -18,7 +18,7 @@ from gpuleak.diagnosis.kinds import (
 )
 from gpuleak.diagnosis.node_view import NodeView
 
-KINDS: tuple[Callable[[NodeView], Iterator[Case]], ...] = (
+KINDS: tuple[Callable[[NodeView], Iterator[JudgedCause]], ...] = (
     stranded.find,
     dead_owner.find,
     earlier.find,

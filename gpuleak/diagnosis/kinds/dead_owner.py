@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.causes import JudgedCause, find_causes
 from gpuleak.diagnosis.judge.dead_owners import judge_orphans
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import LEAK, Finding
@@ -13,12 +13,12 @@ from gpuleak.diagnosis.node_view import NodeView
 _ADVICE = "Have the holder notice that its peer has gone, and close what it imported from it."
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for name, (kinds, noun, _) in HOLDERS.items():
         for cause in find_causes(view, f"dead-owner-{name}", kinds, "orphaned"):
             if judgement := judge_orphans(cause):
                 summary = "{bytes} of a dead process stranded in {count} " + noun
-                yield Case(cause, judgement, summary, (_ADVICE,))
+                yield JudgedCause(cause, judgement, summary, (_ADVICE,))
 
 
 def absorb_earlier_life(findings: list[Finding]) -> list[Finding]:

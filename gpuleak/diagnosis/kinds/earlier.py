@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, find_causes
+from gpuleak.diagnosis.causes import JudgedCause, find_causes
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
@@ -17,16 +17,16 @@ _UNKNOWN = Judgement(BOUNDED, "Whether their owners still have them is not known
 _NOUN = "{count} IPC mapping{s} from before the attach"
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     sorted_out_at = None
     for cause in find_causes(
         view, "earlier-stranded-ipc-mapping", "ipc-mapping", "earlier-stranded"
     ):
         sorted_out_at = int(cause.series.entered.argmax())
         judgement = _STRANDED if cause.series.counts[cause.work_end] else _CLOSED
-        yield Case(cause, judgement, "{bytes} stranded in " + _NOUN, offers_remedies=False)
+        yield JudgedCause(cause, judgement, "{bytes} stranded in " + _NOUN, offers_remedies=False)
     for cause in find_causes(view, "earlier-ipc-mapping", "ipc-mapping", "earlier"):
         # At their peak these still include the ones that were then shown to be stranded.
         if sorted_out_at is None or cause.series.counts[sorted_out_at]:
             summary = "{bytes} in " + _NOUN
-            yield Case(cause, _UNKNOWN, summary, offers_remedies=False, moment=sorted_out_at)
+            yield JudgedCause(cause, _UNKNOWN, summary, offers_remedies=False, moment=sorted_out_at)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.node_view import NodeView
 
@@ -26,13 +26,13 @@ _BY_STATE = {
 }
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for state, (kind, summary, advice) in _BY_STATE.items():
         for cause, judgement in judged(
             find_causes(view, kind, "device-memory memory-handle", state)
         ):
             if state != "exported" or not _were_all_opened(cause):
-                yield Case(cause, judgement, summary, (advice,), offers_remedies=False)
+                yield JudgedCause(cause, judgement, summary, (advice,), offers_remedies=False)
 
 
 def _were_all_opened(cause: Cause) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import BOUNDED
@@ -19,19 +19,21 @@ _UNOWNED = (
 _SHARED = (("ipc-open-pile-up", "ipc-mapping"), ("import-reference-pile-up", "memory-handle"))
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, noun in _UNOWNED:
         for cause, judgement in judged(find_causes(view, kind, references, "unowned")):
-            yield Case(cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH))
+            yield JudgedCause(
+                cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH)
+            )
     for kind, references in _SHARED:
         for cause, judgement in judged(find_causes(view, kind, references, "shared")):
             if judgement.verdict != BOUNDED and _outnumbers_exports(cause):
                 summary = "{count} open{s} of memory that its owner still has, never closed"
-                yield Case(cause, judgement, summary, (_CLOSE,), "none")
+                yield JudgedCause(cause, judgement, summary, (_CLOSE,), "none")
     descriptors = find_causes(view, "descriptor-pile-up", "descriptor", "shared open")
     for cause, judgement in judged(descriptors):
         summary = "{count} open descriptor{s} of GPU memory"
-        yield Case(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
+        yield JudgedCause(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
 
 
 def _outnumbers_exports(cause: Cause) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_party
+from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
 from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.kinds.error_codes import means_wrong_argument
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
@@ -16,7 +16,7 @@ from gpuleak.system.units import format_bytes
 from gpuleak.trace.model import Failure
 
 
-class _Wrong(NamedTuple):
+class _MisuseKind(NamedTuple):
     kind: str
     summary: str
     reason: str
@@ -26,48 +26,48 @@ class _Wrong(NamedTuple):
 
 
 _BY_SITUATION = {
-    "released-before": _Wrong(
+    "released-before": _MisuseKind(
         "second-release",
         "of something that was already released",
         "Had the address been given out again, this would have released another's memory.",
         "First by",
         "free",
     ),
-    "not-exportable": _Wrong("wrong-export", "of memory that CUDA IPC cannot share", ""),
-    "owner-freed": _Wrong(
+    "not-exportable": _MisuseKind("wrong-export", "of memory that CUDA IPC cannot share", ""),
+    "owner-freed": _MisuseKind(
         "late-open",
         "of a handle whose owner had freed it",
         "A handle is valid only until its owner's free. Have the owner wait for the open.",
         "Freed by",
         "free",
     ),
-    "owner-orphaned": _Wrong(
+    "owner-orphaned": _MisuseKind(
         "late-open",
         "of a handle whose owner had died",
         "A handle is valid only while its owner lives. Have the owner wait for the open.",
         "Exported by",
         "export",
     ),
-    "inside": _Wrong(
+    "inside": _MisuseKind(
         "inner-release",
         "of an address inside a block",
         "Only the block's first address releases it, so the call failed and the block stayed.",
         leaves_target=True,
     ),
-    "other-address": _Wrong(
+    "other-address": _MisuseKind(
         "failed-release",
         "of an address that was not registered",
         "The call failed, and the registration that was made last stayed.",
         leaves_target=True,
     ),
-    "still-open": _Wrong(
+    "still-open": _MisuseKind(
         "failed-release",
         "that failed and released nothing",
         "It was the wrong call or size for that memory, or the memory was still mapped or in use.",
         leaves_target=True,
     ),
 }
-_UNKNOWN_TARGET = _Wrong(
+_UNKNOWN_TARGET = _MisuseKind(
     "failed-release", "that failed and released nothing", "No traced call had made what it named."
 )
 _WHY_NOT_EXPORTABLE = {
@@ -79,7 +79,7 @@ _WHY_NOT_EXPORTABLE = {
 }
 
 
-def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
+def _classify(view: NodeView, failure: Failure) -> _MisuseKind | None:
     # Some wrong calls succeed, such as an unmap of nothing.
     if failure.result and not means_wrong_argument(failure.name, failure.result):
         return None
@@ -98,7 +98,7 @@ def _classify(view: NodeView, failure: Failure) -> _Wrong | None:
 
 def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]:
     """Adds the misuses. One that keeps something from being released replaces that pile-up."""
-    groups: dict[tuple[CauseKey, _Wrong], list[tuple[NodeView, Failure]]] = defaultdict(list)
+    groups: dict[tuple[CauseKey, _MisuseKind], list[tuple[NodeView, Failure]]] = defaultdict(list)
     for view in views:
         for failure in view.failures:
             if wrong := _classify(view, failure):
@@ -121,13 +121,17 @@ def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]
     return findings + misuses
 
 
-def _describe(key: CauseKey, wrong: _Wrong, failures: list[tuple[NodeView, Failure]]) -> Finding:
+def _describe(
+    key: CauseKey, wrong: _MisuseKind, failures: list[tuple[NodeView, Failure]]
+) -> Finding:
     view, example = max(failures, key=lambda pair: pair[1].count)
-    caller = make_party(view, example.site, [(each, failure.site) for each, failure in failures])
+    caller = make_attribution(
+        view, example.site, [(each, failure.site) for each, failure in failures]
+    )
     earlier = [(each, failure.evidence.site) for each, failure in failures if failure.evidence]
     owner, reason = None, wrong.reason
     if example.evidence:
-        owner = make_party(view, example.evidence.site, earlier, wrong.role)
+        owner = make_attribution(view, example.evidence.site, earlier, wrong.role)
         reason = reason or _WHY_NOT_EXPORTABLE.get(
             example.evidence.kind, "Only memory from cuMemAlloc has an IPC handle."
         )

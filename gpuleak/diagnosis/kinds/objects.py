@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.folding import judged
-from gpuleak.diagnosis.judge.histories import parties_to
+from gpuleak.diagnosis.judge.histories import processes_of
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
 
@@ -24,7 +24,7 @@ _NOUNS = {
 }
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, noun in _NOUNS.items():
         for cause, judgement in judged(
             find_causes(view, f"{kind}-pile-up", kind, "open private mapped")
@@ -34,10 +34,12 @@ def find(view: NodeView) -> Iterator[Case]:
                 has_cost = any(holding.overhead_bytes for holding in cause.holdings)
                 summary = f"{{count}} {noun}{{s}}" + ", costing {bytes}" * has_cost
                 advice = f"Destroy each {noun} when it is no longer needed, or reuse one."
-                yield Case(cause, judgement, summary, (advice,), "overhead", ("Made by", "Made by"))
+                yield JudgedCause(
+                    cause, judgement, summary, (advice,), "overhead", ("Made by", "Made by")
+                )
 
 
-def without_companions(cases: Sequence[Case]) -> Iterator[Case]:
+def without_companions(cases: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
     """A library may keep an event with each buffer that leaks. That is the buffers' leak."""
     leaks = [e for e in cases if e.measure == "size" and e.judgement.verdict != BOUNDED]
     for case in cases:
@@ -50,7 +52,7 @@ def _goes_with(objects: Cause, buffers: Cause) -> bool:
     return (
         objects.stack.is_known_library
         and objects.key.library == buffers.key.library
-        and parties_to(buffers.holdings).issuperset(objects.by_holder)
+        and processes_of(buffers.holdings).issuperset(objects.by_holder)
         and not any(each.overhead_bytes for each in objects.holdings)
         and abs(count - buffer_count) <= 1 + buffer_count / 10
     )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuleak.diagnosis.causes import Case
+from gpuleak.diagnosis.causes import JudgedCause
 
 _ADVICE = "Check that its size has a limit, such as a longest input, that fits the GPU."
 
 
-def with_peaks_named(cases: Sequence[Case]) -> Iterator[Case]:
+def with_peaks_named(cases: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
     """A buffer peaks in each state that it passes through, and is named where it was made."""
     yield from (each for each in cases if not each.judgement.is_peak)
     peaks = [each for each in cases if each.judgement.is_peak and each.measure == "size"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.node_view import NodeView
@@ -20,7 +20,7 @@ _PILES = (
 )
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, summary in _PILES:
         for cause, judgement in judged(find_causes(view, kind, references, "private")):
             yield allocation_case(
@@ -28,15 +28,15 @@ def find(view: NodeView) -> Iterator[Case]:
             )
 
 
-def allocation_case(cause: Cause, judgement: Judgement, summary: str, advice: str) -> Case:
+def allocation_case(cause: Cause, judgement: Judgement, summary: str, advice: str) -> JudgedCause:
     library = cause.key.library
     # A framework that allocates from the driver's pool shows each tensor, and hides nothing.
     if library not in POOLING_LIBRARIES or cause.holdings[0].kind == "pool-memory":
-        return Case(cause, judgement, summary, (advice,))
+        return JudgedCause(cause, judgement, summary, (advice,))
     look_inside = (
         "The driver does not see inside this pool: the line above only made it grow, and the line "
         f"that keeps the memory may be another. To find that one, use {POOLING_LIBRARIES[library]}."
     )
     where = "pinned host " if cause.key.memory == "host" else ""
     summary = f"{{bytes}} in {{count}} block{{s}} of {library}'s {where}caching allocator"
-    return Case(cause, judgement, summary, (look_inside,), labels=("Grew at", "Grew at"))
+    return JudgedCause(cause, judgement, summary, (look_inside,), labels=("Grew at", "Grew at"))

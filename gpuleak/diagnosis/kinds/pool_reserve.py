@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED
@@ -16,11 +16,13 @@ _RESERVE = Judgement(BOUNDED, "A pool keeps freed memory up to its release thres
 _ADVICE = "To get it back, lower the pool's release threshold or call cuMemPoolTrimTo."
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for cause in find_causes(view, "pool-reserve", "pool-reserve", "idle"):
         if cause.series.size_bytes.max() >= _CHUNK_BYTES and _outlasts_synchronisation(cause):
             summary = "{bytes} reserved and unused in {count} memory pool{s}"
-            yield Case(cause, _RESERVE, summary, (_ADVICE,), labels=("First used", "First used"))
+            yield JudgedCause(
+                cause, _RESERVE, summary, (_ADVICE,), labels=("First used", "First used")
+            )
 
 
 def _outlasts_synchronisation(cause: Cause) -> bool:

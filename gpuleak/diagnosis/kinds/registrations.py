@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.folding import judged
 from gpuleak.diagnosis.kinds.stranded import judge_stranded
 from gpuleak.diagnosis.model import BOUNDED, LEAK
@@ -13,9 +13,9 @@ _DEREGISTER = "Deregister each buffer before it is freed."
 _IN_CACHE = "The layer below the program's call keeps it. Limit that cache, or reuse buffers."
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     never_closed = {
-        cause.key.place: Case(
+        cause.key.place: JudgedCause(
             cause, judgement, "{count} registration{s}, never closed", (_DEREGISTER,), "none"
         )
         for cause, judgement in judged(
@@ -41,12 +41,12 @@ def find(view: NodeView) -> Iterator[Case]:
     yield from unmatched.values()
 
 
-def _lowest_layer(view: NodeView) -> Iterator[Case]:
+def _lowest_layer(view: NodeView) -> Iterator[JudgedCause]:
     for cause, judgement in judged(
         find_causes(view, "registration-pile-up", _REGISTRATIONS, "open")
     ):
         summary = f"{{bytes}} of {cause.key.memory} memory in {{count}} registration{{s}}"
-        yield Case(cause, judgement, summary, (_DEREGISTER,))
+        yield JudgedCause(cause, judgement, summary, (_DEREGISTER,))
     for kind, references, noun, advice in (
         ("stranded-registration", _REGISTRATIONS, "registration", _DEREGISTER),
         ("stranded-multicast-binding", "multicast-binding", "multicast binding", "Unbind each."),
@@ -56,7 +56,7 @@ def _lowest_layer(view: NodeView) -> Iterator[Case]:
                 summary = (
                     f"{{bytes}} of freed {cause.key.memory} memory still in {{count}} {noun}{{s}}"
                 )
-                yield Case(cause, judgement, summary, (advice,))
+                yield JudgedCause(cause, judgement, summary, (advice,))
 
 
 def _is_replaced_on_reuse(cause: Cause) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
@@ -35,11 +35,11 @@ HOLDERS = {
 """For each end of a finding's kind: the references, their name, and the advice."""
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for name, (kinds, noun, advice) in HOLDERS.items():
         causes = find_causes(view, f"stranded-{name}", kinds, "stranded")
         for cause, judgement in judge_stranded(causes):
-            yield Case(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
+            yield JudgedCause(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
 
 
 def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]:
@@ -58,13 +58,13 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
 
 def _is_teardown(view: NodeView, holding: Holding) -> bool:
     """No work followed, and it went in the moments before one of the two processes ended."""
-    parties = [site.process for site in (holding.holder, holding.owner) if site]
+    attributions = [site.process for site in (holding.holder, holding.owner) if site]
     if not holding.levels:
         return True
     first = holding.levels[0].moment
     since_ns = int(view.times_ns[first])
-    if any(since_ns < view.last_work_ns(process) for process in parties):
+    if any(since_ns < view.last_work_ns(process) for process in attributions):
         return False
     gone = np.flatnonzero(view.series([holding]).counts[first:] == 0)
     until_ns = int(view.times_ns[first + gone[0] if len(gone) else -1])
-    return min(until_ns, *map(view.work_end_ns, parties)) - since_ns < _TEARDOWN_NS
+    return min(until_ns, *map(view.work_end_ns, attributions)) - since_ns < _TEARDOWN_NS

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
@@ -13,7 +13,7 @@ _ONCE = Judgement(BOUNDED, "Each process pays it once, on a GPU where it allocat
 _ADVICE = "Choose each rank's device before any other CUDA call, or set its CUDA_VISIBLE_DEVICES."
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     allocates_on: dict[int, set[int | None]] = defaultdict(set)
     for holding in view.node.holdings:
         if holding.state in ("private", "unused") and holding.memory == "device":
@@ -33,6 +33,6 @@ def find(view: NodeView) -> Iterator[Case]:
         if strays := list(filter(is_stray, cause.holdings)):
             summary = "{bytes} in {count} context{s} on another process's GPU"
             labels = ("Opened by", "Opened by")
-            yield Case(
+            yield JudgedCause(
                 Cause(cause.key, view, strays), _ONCE, summary, (_ADVICE,), "overhead", labels
             )

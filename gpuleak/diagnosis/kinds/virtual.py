@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gpuleak.diagnosis.causes import Case, Cause, find_causes
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import left_by_error_path
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judged
@@ -61,14 +61,14 @@ _KINDS = (
 )
 
 
-def find(view: NodeView) -> Iterator[Case]:
+def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, state, summary, advice in _KINDS:
         is_sized = references != "address-range" and state != "retained"
         for case in _judge(find_causes(view, kind, references, state), summary, advice):
             yield case if is_sized else case._replace(measure="none")
 
 
-def _judge(causes: Iterable[Cause], summary: str, advice: str) -> Iterator[Case]:
+def _judge(causes: Iterable[Cause], summary: str, advice: str) -> Iterator[JudgedCause]:
     others = []
     for cause in causes:
         # While its handle lives, a mapping is that handle's finding.
@@ -76,11 +76,11 @@ def _judge(causes: Iterable[Cause], summary: str, advice: str) -> Iterator[Case]
             continue
         # A pool keeps its blocks on purpose when it cannot get another.
         if cause.key.library not in POOLING_LIBRARIES and (failed := left_by_error_path(cause)):
-            yield Case(cause, _ERROR_PATH, summary, (_UNDO,), failed_allocation=failed)
+            yield JudgedCause(cause, _ERROR_PATH, summary, (_UNDO,), failed_allocation=failed)
         else:
             others.append(cause)
     for cause, judgement in judged(others):
         if cause.holdings[0].state == "private":
             yield allocation_case(cause, judgement, summary, advice)
         else:
-            yield Case(cause, judgement, summary, (advice,))
+            yield JudgedCause(cause, judgement, summary, (advice,))

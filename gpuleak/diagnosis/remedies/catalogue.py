@@ -10,7 +10,7 @@ from typing import NamedTuple
 Version = tuple[int, ...]
 
 
-class Entry(NamedTuple):
+class KnownSetting(NamedTuple):
     library: str
     component: str | None
     holds: str
@@ -36,7 +36,7 @@ _OFF = ("false", "f", "no", "n", "off", "disabled", "0")
 _ANY_RELEASE = (10**9,)
 _OPEN_MPI = ((4, 1), (5, 0))
 _UCX_IPC_CACHE = (
-    Entry(
+    KnownSetting(
         "UCX",
         None,
         "ipc-mapping",
@@ -47,7 +47,7 @@ _UCX_IPC_CACHE = (
         tried_on=((1, 22),),
         also_in_force=("0", "1", "2", "3"),
     ),
-    Entry(
+    KnownSetting(
         "UCX",
         None,
         "ipc-mapping",
@@ -62,7 +62,7 @@ _UCX_IPC_CACHE = (
 )
 
 CATALOGUE = (
-    Entry(
+    KnownSetting(
         "Open MPI",
         "smcuda",
         "ipc-mapping",
@@ -73,7 +73,7 @@ CATALOGUE = (
         tried_on=_OPEN_MPI,
         also_in_force=_OFF,
     ),
-    Entry(
+    KnownSetting(
         "Open MPI",
         "smcuda",
         "ipc-mapping",
@@ -94,7 +94,7 @@ CATALOGUE = (
         )
         for each in _UCX_IPC_CACHE
     ),
-    Entry(
+    KnownSetting(
         "UCX",
         None,
         "registration",
@@ -103,7 +103,7 @@ CATALOGUE = (
         "registers again beyond 64 buffers",
         since=(1, 11),
     ),
-    Entry(
+    KnownSetting(
         "UCX",
         None,
         "registration",
@@ -114,7 +114,7 @@ CATALOGUE = (
         also_in_force=_OFF,
     ),
     # Until 1.16 the InfiniBand transport has a cache of its own, which UCX_RCACHE_ENABLE leaves on.
-    Entry(
+    KnownSetting(
         "UCX",
         None,
         "registration",
@@ -124,7 +124,7 @@ CATALOGUE = (
         since=(1, 3),
         before=(1, 16),
     ),
-    Entry(
+    KnownSetting(
         "Open MPI",
         None,
         "registration host-registration",
@@ -133,7 +133,7 @@ CATALOGUE = (
         "registers for each transfer",
         also_in_force=_OFF,
     ),
-    Entry(
+    KnownSetting(
         "libfabric",
         None,
         "registration",
@@ -144,7 +144,7 @@ CATALOGUE = (
         also_in_force=_OFF,
         not_for="psm3",
     ),
-    Entry(
+    KnownSetting(
         "libfabric",
         None,
         "registration descriptor ipc-mapping",
@@ -155,7 +155,7 @@ CATALOGUE = (
         also_in_force=tuple(map(str, range(16))),
         not_for="psm3",
     ),
-    Entry(
+    KnownSetting(
         "libfabric",
         None,
         "registration descriptor",
@@ -166,7 +166,7 @@ CATALOGUE = (
         also_in_force=tuple(map(str, range(1, 16))),  # 0 asks for the adapter's own limit
         not_for="psm3",
     ),
-    Entry(
+    KnownSetting(
         "libfabric",
         "psm3",
         "ipc-mapping",
@@ -176,7 +176,7 @@ CATALOGUE = (
         since=(1, 12),
         also_in_force=("1", "2"),  # it must be a power of two
     ),
-    Entry(
+    KnownSetting(
         "libfabric",
         "psm3",
         "ipc-mapping",
@@ -185,7 +185,7 @@ CATALOGUE = (
         "reopens for each transfer",
         since=(1, 12),
     ),
-    Entry(
+    KnownSetting(
         "MPICH",
         None,
         "ipc-mapping",
@@ -195,7 +195,7 @@ CATALOGUE = (
         since=(4, 2),
         before=(5, 1),
     ),
-    Entry(
+    KnownSetting(
         "MPICH",
         None,
         "ipc-mapping",
@@ -205,7 +205,7 @@ CATALOGUE = (
         since=(3, 4),
         before=(4, 2),
     ),
-    Entry(
+    KnownSetting(
         "MPICH",
         None,
         "ipc-mapping",
@@ -214,7 +214,7 @@ CATALOGUE = (
         "reopens for each transfer",
         since=(5, 1),
     ),
-    Entry(
+    KnownSetting(
         "MVAPICH",
         None,
         "ipc-mapping",
@@ -224,7 +224,7 @@ CATALOGUE = (
         since=(4,),
         new_name="MVP_CH4_IPC_GPU_HANDLE_CACHE",
     ),
-    Entry(
+    KnownSetting(
         "MVAPICH",
         None,
         "ipc-mapping",
@@ -234,7 +234,7 @@ CATALOGUE = (
         since=(3,),
         before=(4,),
     ),
-    Entry(
+    KnownSetting(
         "MVAPICH",
         None,
         "ipc-mapping",
@@ -243,7 +243,7 @@ CATALOGUE = (
         "reopens for each transfer",
         before=(3,),
     ),
-    Entry(
+    KnownSetting(
         "Cray MPICH",
         None,
         "ipc-mapping",
@@ -251,7 +251,7 @@ CATALOGUE = (
         "0",
         "copies through the host",
     ),
-    Entry(
+    KnownSetting(
         "Cray MPICH",
         None,
         "ipc-mapping",
@@ -261,7 +261,7 @@ CATALOGUE = (
         danger="Users report crashes with a small cache.",
         dangerous_before=_ANY_RELEASE,
     ),
-    Entry(
+    KnownSetting(
         "PSM2",
         None,
         "ipc-mapping",
@@ -270,7 +270,7 @@ CATALOGUE = (
         "keeps 4 mappings",
         also_in_force=("1", "2"),  # it must be a power of two
     ),
-    Entry(
+    KnownSetting(
         "PSM2",
         None,
         "ipc-mapping",
@@ -278,7 +278,7 @@ CATALOGUE = (
         "0",
         "reopens for each transfer",
     ),
-    Entry(
+    KnownSetting(
         "NCCL",
         None,
         "registration ipc-mapping memory-handle memory-mapping",
@@ -287,7 +287,7 @@ CATALOGUE = (
         "copies through NCCL's own buffers",
         since=(2, 19),
     ),
-    Entry(
+    KnownSetting(
         "PyTorch",
         None,
         "device-memory",

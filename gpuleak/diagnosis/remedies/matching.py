@@ -5,12 +5,12 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpuleak.diagnosis.model import Party, Remedy
-from gpuleak.diagnosis.remedies.catalogue import CATALOGUE, Entry, Version
+from gpuleak.diagnosis.model import Attribution, Remedy
+from gpuleak.diagnosis.remedies.catalogue import CATALOGUE, KnownSetting, Version
 from gpuleak.launch.launchers import is_mpi_launcher
 
 MCA_PREFIX = "OMPI_MCA_"
-# These only choose a remedy. As a party's component they would change its finding's id.
+# These only choose a remedy. As a attribution's component they would change its finding's id.
 _INNER_COMPONENTS = {
     "psm3": re.compile(r"psm3|^am_cuda_memhandle"),
     "cuda_copy": re.compile(r"^uct_cuda_copy_"),
@@ -18,7 +18,7 @@ _INNER_COMPONENTS = {
 
 
 def find_remedies(
-    holder: Party, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
+    holder: Attribution, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
 ) -> Iterator[Remedy]:
     """`settings` has those of each holding process."""
     version, component = _version_of(holder), _component_of(holder, settings[0])
@@ -42,7 +42,7 @@ def find_remedies(
             )
 
 
-def is_any_remedy_in_force(holder: Party, holds: str, settings: Mapping[str, str]) -> bool:
+def is_any_remedy_in_force(holder: Attribution, holds: str, settings: Mapping[str, str]) -> bool:
     return any(
         entry.library == holder.library
         and holds in entry.holds.split()
@@ -51,7 +51,7 @@ def is_any_remedy_in_force(holder: Party, holds: str, settings: Mapping[str, str
     )
 
 
-def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterator[str]:
+def find_dangers_in_force(caller: Attribution, settings: Mapping[str, str]) -> Iterator[str]:
     version = _version_of(caller)
     # A setting may have an entry for each kind of reference.
     yield from dict.fromkeys(
@@ -63,7 +63,7 @@ def find_dangers_in_force(caller: Party, settings: Mapping[str, str]) -> Iterato
     )
 
 
-def _component_of(holder: Party, settings: Mapping[str, str]) -> str | None:
+def _component_of(holder: Attribution, settings: Mapping[str, str]) -> str | None:
     names = [os.path.basename(e.module or "") for e in holder.stack]
     names += (each.function or "" for each in holder.stack)
     # A stripped libfabric does not show its provider in a stack.
@@ -73,28 +73,28 @@ def _component_of(holder: Party, settings: Mapping[str, str]) -> str | None:
     return holder.component or next(found, None)
 
 
-def _version_of(party: Party) -> Version:
-    return tuple(map(int, re.findall(r"\d{1,9}", party.version or "")[:3]))
+def _version_of(attribution: Attribution) -> Version:
+    return tuple(map(int, re.findall(r"\d{1,9}", attribution.version or "")[:3]))
 
 
-def _fits_version(entry: Entry, version: Version) -> bool:
+def _fits_version(entry: KnownSetting, version: Version) -> bool:
     return not version or (entry.since <= version and (not entry.before or version < entry.before))
 
 
-def _variable_read(entry: Entry, version: Version, settings: Mapping[str, str]) -> str:
+def _variable_read(entry: KnownSetting, version: Version, settings: Mapping[str, str]) -> str:
     if entry.new_name and version >= entry.new_name_since and entry.variable not in settings:
         return entry.new_name
     return entry.variable
 
 
-def _is_in_force(entry: Entry, version: Version, settings: Mapping[str, str]) -> bool:
+def _is_in_force(entry: KnownSetting, version: Version, settings: Mapping[str, str]) -> bool:
     """Some variables hold a list of options."""
     value = settings.get(_variable_read(entry, version, settings), "")
     options = value.lower().replace(" ", "").split(",")
     return any(each in (entry.value.lower(), *entry.also_in_force) for each in options)
 
 
-def _describe_versions(entry: Entry) -> str:
+def _describe_versions(entry: KnownSetting) -> str:
     limits = [
         f"{word} {'.'.join(map(str, version))}"
         for word, version in (("from", entry.since), ("before", entry.before))

@@ -51,7 +51,7 @@ def path_of(view: NodeView, holding: Holding) -> CallPath:
     return CallPath(owner, () if holder == owner else holder)
 
 
-def telling_frames(path: CallPath, siblings: Collection[CallPath]) -> Callers:
+def distinguishing_frames(path: CallPath, siblings: Collection[CallPath]) -> Callers:
     """The innermost frames that none of the siblings has in the same position."""
     return Callers(
         _telling_frame(path.owner, (each.owner for each in siblings)),

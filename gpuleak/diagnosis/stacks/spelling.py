@@ -2,7 +2,7 @@
 
 import os
 
-from gpuleak.diagnosis.model import Party, StackFrame
+from gpuleak.diagnosis.model import Attribution, StackFrame
 
 
 def source_line(frame: StackFrame) -> str:
@@ -38,23 +38,27 @@ def stack_line(frame: StackFrame) -> str:
     return "  ".join(filter(None, (frame.function, source_line(frame), module)))
 
 
-def library(party: Party) -> str:
-    return " ".join(filter(None, (party.library, party.version, party.component)))
+def library(attribution: Attribution) -> str:
+    return " ".join(filter(None, (attribution.library, attribution.version, attribution.component)))
 
 
-def is_own_code(party: Party) -> bool:
-    site = party.site
-    return site is not None and os.path.basename(site.module or site.file or "") == party.library
+def is_own_code(attribution: Attribution) -> bool:
+    site = attribution.site
+    return (
+        site is not None and os.path.basename(site.module or site.file or "") == attribution.library
+    )
 
 
-def library_and_place(party: Party) -> str:
+def library_and_place(attribution: Attribution) -> str:
     """The library that holds, and the user's line that led there."""
-    site = party.site
+    site = attribution.site
     if site is None:
-        return library(party)
-    if is_own_code(party):
+        return library(attribution)
+    if is_own_code(attribution):
         return place(site)
     # What a line of Python calls first is as often a decorator as the function that it names.
-    if party.through and not site.is_python:
-        return f"{library(party)}, under {short_function(party.through)}  {position(site)}"
-    return f"{library(party)}, from {place(site)}"
+    if attribution.through and not site.is_python:
+        return (
+            f"{library(attribution)}, under {short_function(attribution.through)}  {position(site)}"
+        )
+    return f"{library(attribution)}, from {place(site)}"

@@ -1,11 +1,11 @@
-"""What each successful call does to the books, by its kind and action."""
+"""What each successful call does to the ledger, by its kind and action."""
 
 from collections.abc import Callable
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.failures import Evidence
 from gpuleak.ledger.rules import allocations, census, ipc, objects, pools, registrations, virtual
-from gpuleak.ledger.state import Books
+from gpuleak.ledger.state import LedgerState
 
 _OBJECTS = (
     "array",
@@ -23,8 +23,8 @@ _RELEASED_BY_HANDLE = (
     *("host-registration", "registration", "upper-registration"),
 )
 
-RULES: dict[tuple[str, str], Callable[[Books, Call], Evidence | None]] = {
-    **{(kind, "release"): Books.release_handle for kind in _RELEASED_BY_HANDLE},
+RULES: dict[tuple[str, str], Callable[[LedgerState, Call], Evidence | None]] = {
+    **{(kind, "release"): LedgerState.release_handle for kind in _RELEASED_BY_HANDLE},
     **{(kind, "acquire"): objects.create for kind in _OBJECTS},
     ("context", "acquire"): objects.create_context,
     ("context", "release"): objects.destroy_context,

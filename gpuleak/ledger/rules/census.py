@@ -3,40 +3,40 @@
 from collections.abc import Collection
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.graph import Grip
+from gpuleak.ledger.graph import Role
 from gpuleak.ledger.holdings import HoldingKey, Site
 from gpuleak.ledger.process import ADDRESSED, EARLIER, table_of
 from gpuleak.ledger.rules.allocations import allocate_device
-from gpuleak.ledger.state import GRANULE_BYTES, Books, context_of, reference_for
+from gpuleak.ledger.state import GRANULE_BYTES, LedgerState, context_of, reference_for
 
 
-def _is_news(books: Books, call: Call) -> bool:
+def _is_unknown(ledger: LedgerState, call: Call) -> bool:
     """The program goes on during the census, and its own calls know better."""
-    process = books.processes[call.process]
+    process = ledger.processes[call.process]
     return not process.containing(call.handle) and call.handle not in process.released_in_census
 
 
-def find_allocation(books: Books, call: Call) -> None:
-    if _is_news(books, call):
-        allocate_device(books, call, EARLIER)
+def find_allocation(ledger: LedgerState, call: Call) -> None:
+    if _is_unknown(ledger, call):
+        allocate_device(ledger, call, EARLIER)
 
 
-def find_mapping(books: Books, call: Call) -> None:
-    if _is_news(books, call):
+def find_mapping(ledger: LedgerState, call: Call) -> None:
+    if _is_unknown(ledger, call):
         size_bytes = call.size_bytes
         if size_bytes > GRANULE_BYTES:
             size_bytes += -size_bytes % GRANULE_BYTES
         reference = reference_for(
             call._replace(size_bytes=size_bytes), state=EARLIER, scope=context_of(call)
         )
-        books.acquire(ADDRESSED, reference)
+        ledger.acquire(ADDRESSED, reference)
         if reference.kind == "ipc-mapping" and call.size_bytes >= GRANULE_BYTES:
-            books.earlier_imports[reference] = call.size_bytes
+            ledger.earlier_imports[reference] = call.size_bytes
 
 
-def note_release(books: Books, call: Call) -> None:
+def note_release(ledger: LedgerState, call: Call) -> None:
     """A cache that only replaces its older entries must not look as if it grew."""
-    process = books.processes[call.process]
+    process = ledger.processes[call.process]
     if process.attached_ns is None:
         process.released_in_census.add(call.handle)
         return
@@ -48,29 +48,29 @@ def note_release(books: Books, call: Call) -> None:
     if call.handle and is_earlier:
         kind = known.kind if known else call.type.kind
         key = HoldingKey("displaced", kind, "none", call.device, False, Site(call.process, 0))
-        holdings = books.graph.holdings
-        holdings.adjust(holdings.find(key), 1, known.booked_bytes if known else call.size_bytes)
+        holdings = ledger.graph.holdings
+        holdings.adjust(holdings.find(key), 1, known.charged_bytes if known else call.size_bytes)
 
 
-def mark_ownerless_imports(books: Books, gpu_users: Collection[str | None]) -> bool:
+def mark_ownerless_imports(ledger: LedgerState, gpu_users: Collection[str | None]) -> bool:
     """An import is stranded if no process on any GPU has an allocation of its size.
 
     Equal sizes prove nothing. Only allocations of a granule or more are sure to be found.
     Returns whether everyone's allocations were known.
     """
-    users = [books.processes.get(name or "") for name in gpu_users]
+    users = [ledger.processes.get(name or "") for name in gpu_users]
     if not users or not all(each and each.has_whole_census and not each.has_left for each in users):
         return False
     live_sizes = {
         reference.size_bytes
-        for process in books.processes.values()
+        for process in ledger.processes.values()
         for _, reference in process.newest_first()
-        if reference.grip is Grip.OWNS
+        if reference.role is Role.OWNS
     }
-    for reference, size_bytes in list(books.earlier_imports.items()):
+    for reference, size_bytes in list(ledger.earlier_imports.items()):
         if reference.holding is None or size_bytes not in live_sizes:
-            del books.earlier_imports[reference]
+            del ledger.earlier_imports[reference]
             if reference.holding:
                 reference.state = "earlier-stranded"
-                books.graph.book(reference)
+                ledger.graph.classify(reference)
     return True

@@ -1,39 +1,39 @@
 """CUDA IPC. Exporter and importer are matched on the handle, and on nothing else."""
 
 from gpuleak.journal.events import Call
-from gpuleak.ledger.graph import Grip
+from gpuleak.ledger.graph import Role
 from gpuleak.ledger.holdings import Site
 from gpuleak.ledger.process import ADDRESSED, EARLIER
-from gpuleak.ledger.state import Books, context_of, reference_for
+from gpuleak.ledger.state import LedgerState, context_of, reference_for
 
 
-def export(books: Books, call: Call) -> None:
-    reference = books.processes[call.process].containing(call.handle)
+def export(ledger: LedgerState, call: Call) -> None:
+    reference = ledger.processes[call.process].containing(call.handle)
     if reference and reference.allocation:
-        books.export(reference.allocation, call.related, Site(call.process, call.stack))
+        ledger.export(reference.allocation, call.related, Site(call.process, call.stack))
 
 
-def open_mapping(books: Books, call: Call) -> None:
+def open_mapping(ledger: LedgerState, call: Call) -> None:
     # The open succeeded, so it came before the free even where the clock says otherwise.
-    allocation = books.exports.get(call.related)
-    process = books.processes[call.process]
+    allocation = ledger.exports.get(call.related)
+    process = ledger.processes[call.process]
     earlier = process.get(ADDRESSED, call.handle)
-    if earlier and earlier.state.startswith(EARLIER) and earlier.grip is Grip.HOLDS:
+    if earlier and earlier.state.startswith(EARLIER) and earlier.role is Role.HOLDS:
         # Either the census saw this very open, or the open repeats one from before the attach.
         is_repeat = process.attached_ns is not None and call.enter_ns > process.attached_ns
         if is_repeat and allocation is None:
             call = call._replace(size_bytes=0)
         else:
-            books.vacate(ADDRESSED, call)
+            ledger.drop_stale(ADDRESSED, call)
             if is_repeat:
                 again = reference_for(
                     call._replace(stack=0), "device", allocation, scope=earlier.scope
                 )
-                books.acquire(ADDRESSED, again)
-    elif earlier and (earlier.grip is Grip.OWNS or earlier.allocation is not allocation):
-        books.vacate(ADDRESSED, call)
+                ledger.acquire(ADDRESSED, again)
+    elif earlier and (earlier.role is Role.OWNS or earlier.allocation is not allocation):
+        ledger.drop_stale(ADDRESSED, call)
     elif earlier and allocation is None:
         # The driver counts a repeated open, and maps nothing more.
         call = call._replace(size_bytes=0)
     reference = reference_for(call, "device", allocation, state="unowned", scope=context_of(call))
-    books.acquire(ADDRESSED, reference)
+    ledger.acquire(ADDRESSED, reference)

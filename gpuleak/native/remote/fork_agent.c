@@ -1,4 +1,4 @@
-/* gpuleak-carry TICKET PRELOAD LIBRARY_PATH PROGRAM ARGUMENT...
+/* gpuleak-fork-agent TICKET PRELOAD LIBRARY_PATH PROGRAM ARGUMENT...
  *
  * Open MPI passes no LD_PRELOAD to other nodes, but starts each rank through an agent that one may
  * name. A shell would drop exported functions, and `env` the user's own LD_PRELOAD. */
@@ -16,7 +16,7 @@ static void prepend(const char *name, const char *value) {
     free(joined);
 }
 
-static void carry(int count, char **arguments, char **environment) {
+static void start_rank(int count, char **arguments, char **environment) {
     if (count < 5)
         _exit(2);
     environ = environment;
@@ -34,7 +34,7 @@ static void carry(int count, char **arguments, char **environment) {
 
 /* The loader calls this. A main would tie the program to the glibc that it was built with. */
 __attribute__((section(".preinit_array"), used)) static void (*const start)(int, char **,
-                                                                            char **) = carry;
+                                                                            char **) = start_rank;
 
 /* NOLINTNEXTLINE(misc-use-internal-linkage) */
 void _start(void) { _exit(2); }

@@ -39,7 +39,7 @@ class _Agent:
     def serve(self) -> None:
         # A scheduler's warning may be followed by SIGKILL, and by the wiping of this folder.
         for number in PASSED_ON:
-            signal.signal(number, lambda *_: self._writer.hurry())
+            signal.signal(number, lambda *_: self._writer.write_soon())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, PASSED_ON)
         sampler = SamplerProcess(
             self._folder, sampler_environment(self._folder, self._run.simulated)

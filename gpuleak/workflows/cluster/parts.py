@@ -120,7 +120,7 @@ class PartWriter:
     def running_file(self) -> Path:
         return Path(f"{self._stem}{_RUNNING}")
 
-    def hurry(self) -> None:
+    def write_soon(self) -> None:
         self._due = 0
 
     def _pause_s(self) -> float:

@@ -17,7 +17,7 @@ from gpuleak.launch.job import PASSED_ON, Supervisor, exit_like_job
 from gpuleak.launch.job_ticket import JobTicket
 from gpuleak.launch.launchers import Membership
 from gpuleak.launch.program import require_runnable
-from gpuleak.launch.rendezvous import Farewell, Seat
+from gpuleak.launch.rendezvous import AgentResult, NodeRegistration
 from gpuleak.system.installation import python_running
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import describe_failure, join_log
@@ -54,10 +54,10 @@ def run_member(
         output.absolute(),
         membership.member_count,
     )
-    return _run_seated(command, None, ticket, membership.member, say)
+    return _run_with_agent(command, None, ticket, membership.member, say)
 
 
-def _run_seated(
+def _run_with_agent(
     command: Sequence[str],
     executable: str | None,
     ticket: JobTicket,
@@ -65,7 +65,7 @@ def _run_seated(
     say: Callable[[str], None],
 ) -> RankOutcome:
     def start_agent(folder: JournalFolder, life: int) -> None:
-        folder.furnish(list(command), ticket.simulated)
+        folder.populate(list(command), ticket.simulated)
         # Blocked until it has its handlers, so that an early signal does not kill it.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
         try:
@@ -86,24 +86,24 @@ def _run_seated(
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     with Supervisor() as supervisor:
-        seat, environment = None, untraced_environment()
+        registration, environment = None, untraced_environment()
         # One node's trouble must not end a job that runs on hundreds.
         try:
-            seat = Seat(ticket, name, start_agent)
-            environment = job_environment(seat.folder, ticket.simulated)
-            _wait_for_sampler(seat.folder, 30 if ticket.simulated else 1)
+            registration = NodeRegistration(ticket, name, start_agent)
+            environment = job_environment(registration.folder, ticket.simulated)
+            _wait_for_sampler(registration.folder, 30 if ticket.simulated else 1)
         except Exception as error:
             cause = describe_failure(error)
             say(f"{os.uname().nodename} is not traced: {cause} Try another --journal-dir.")
         status = supervisor.wait(supervisor.start(command, environment, executable=executable))
         try:
             with supervisor.finishing():
-                farewell = seat.leave(status) if seat else Farewell()
+                agent_result = registration.leave(status) if registration else AgentResult()
         except (Exception, KeyboardInterrupt) as error:
-            farewell = Farewell([f"did not wait for the trace: {describe_failure(error)}"])
-    for message in farewell.messages:
+            agent_result = AgentResult([f"did not wait for the trace: {describe_failure(error)}"])
+    for message in agent_result.messages:
         say(message)
-    return RankOutcome(status, farewell.trace)
+    return RankOutcome(status, agent_result.trace)
 
 
 def _wait_for_sampler(folder: JournalFolder, timeout_s: float) -> None:
@@ -128,7 +128,7 @@ def main() -> None:
         named = shutil.which(command[0])
         executable = None if named and os.path.samefile(named, program) else program
         try:
-            exit_like_job(_run_seated(command, executable, ticket, "", say).exit_status)
+            exit_like_job(_run_with_agent(command, executable, ticket, "", say).exit_status)
         except GpuleakError as error:
             say(str(error))
             sys.exit(error.exit_status)

@@ -42,7 +42,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-class _Chore:
+class _PeriodicTask:
     """Due every few seconds, or less often if it would take more than its share of the time."""
 
     def __init__(self, share: float) -> None:
@@ -72,8 +72,8 @@ class Reducer:
         self.second_ledger: Ledger | None = None
         """Gets the same events, for a caller that makes the first forget its history."""
         self._symbolizer = Symbolizer()
-        self._checkpoints = _Chore(_SHARE_FOR_CHECKPOINTS)
-        self._traces = _Chore(_SHARE_FOR_TRACES)
+        self._checkpoints = _PeriodicTask(_SHARE_FOR_CHECKPOINTS)
+        self._traces = _PeriodicTask(_SHARE_FOR_TRACES)
         self._saved_count = 0
 
     @classmethod
@@ -108,7 +108,7 @@ class Reducer:
             with _without_collection():
                 self._apply(events)
             if now_ns is not None:
-                self._do_chores()
+                self._save_if_due()
 
     def read_work_clocks(self) -> None:
         """As of the last `reduce`, for a caller that cannot wait for the sampler."""
@@ -123,7 +123,7 @@ class Reducer:
         for ledger in filter(None, (self.ledger, self.second_ledger)):
             ledger.apply(events)
 
-    def _do_chores(self) -> None:
+    def _save_if_due(self) -> None:
         if self._traces.is_due:
             self._save_latest_trace()
         if self._checkpoints.is_due or self._taken_count() > self._saved_count + _CHECKPOINT_CALLS:
@@ -159,7 +159,7 @@ class Reducer:
         self.ledger.finish()
         self.journals.run = run
         gaps = [*gaps, *find_gaps(self.journals, has_ended=True)]
-        processes = self.ledger.books.processes.values()
+        processes = self.ledger.state.processes.values()
         if not any(call.kind != "phase" for process in processes for call in process.calls):
             gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]
         return build_trace(self.journals, self.ledger, self._symbolizer, gaps)

@@ -15,7 +15,7 @@ from gpuleak.system.files import printable
 from gpuleak.trace import model
 from gpuleak.trace.ranks import find_rank
 from gpuleak.trace.work import work_gains
-from gpuleak.workflows.reducing.trace_tables import Names, intern, is_hook
+from gpuleak.workflows.reducing.trace_tables import TraceTables, intern, is_hook
 
 _LARGEST = 2**53
 
@@ -23,7 +23,7 @@ _LARGEST = 2**53
 def build_trace(
     journals: NodeJournals, ledger: Ledger, symbolizer: Symbolizer, gaps: Iterable[tuple[str, str]]
 ) -> model.Trace:
-    names = Names(symbolizer)
+    names = TraceTables(symbolizer)
     node = _NodeBuilder(journals, ledger, names).build(gaps)
     run = journals.run
     return model.Trace(
@@ -50,7 +50,7 @@ def _lives(lives: Lives) -> model.Lives | None:
 
 
 class _NodeBuilder:
-    def __init__(self, journals: NodeJournals, ledger: Ledger, names: Names) -> None:
+    def __init__(self, journals: NodeJournals, ledger: Ledger, names: TraceTables) -> None:
         self._journals = journals
         self._ledger = ledger
         self._names = names
@@ -97,7 +97,7 @@ class _NodeBuilder:
 
     def _process(self, journal: ProcessJournal, work: dict[int, int]) -> model.Process:
         clock = self._ledger.holdings.clocks.get(journal.name, WorkClock())
-        state, definitions = self._ledger.books.process(journal.name), journal.definitions
+        state, definitions = self._ledger.state.process(journal.name), journal.definitions
         return model.Process(
             pid=(self._journals.run.attached and self._journals.outer_pid(journal.name))
             or journal.identity.pid,

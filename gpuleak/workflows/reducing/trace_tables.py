@@ -25,7 +25,7 @@ def _is_hooks(address: Address | PythonLine) -> bool:
     return isinstance(address, Address) and is_hook(address.module)
 
 
-class Names:
+class TraceTables:
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
         self._frames_by_address: dict[Address, list[int]] = {}

@@ -13,7 +13,7 @@ from support.recorded import RECORDED, edited_sample
 
 from gpuleak import GpuleakError, load
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate.policy import rule
+from gpuleak.diagnosis.gate.policy import evaluate
 from gpuleak.diagnosis.gate.suppressions import parse_suppressions
 from gpuleak.reports.presentation import present
 from gpuleak.system.units import parse_bytes, parse_rate, parse_seconds
@@ -25,7 +25,7 @@ SAMPLE = RECORDED / "format-1.json"
 
 
 def status(path=SAMPLE, **options):
-    return rule(load(path), load_policy(options)).exit_status
+    return evaluate(load(path), load_policy(options)).exit_status
 
 
 @pytest.mark.parametrize(
@@ -218,12 +218,12 @@ def test_budget_for_each_rank_goes_by_the_rank_that_holds_most(tmp_path):
     job = ring_job(tmp_path, 30, 4, leaks=lambda rank: 3 if rank == 2 else 1)
     diagnosis = replace(diagnose(Reducer.start(job.folder, job.run).finish(job.run)), gaps=())
     policies = [load_policy({"max_bytes_per_rank": each}) for each in ("720MiB", "719MiB")]
-    assert [rule(diagnosis, each).exit_status for each in policies] == [0, 1]
+    assert [evaluate(diagnosis, each).exit_status for each in policies] == [0, 1]
 
 
 def test_budget_for_each_step_covers_nothing_without_marks():
-    ruling = rule(load(SAMPLE), load_policy({"max_bytes_per_step": "1GiB"}))
-    assert (ruling.exit_status, "needs marks" in ruling.reason) == (1, True)
+    gate_result = evaluate(load(SAMPLE), load_policy({"max_bytes_per_step": "1GiB"}))
+    assert (gate_result.exit_status, "needs marks" in gate_result.reason) == (1, True)
 
 
 def test_growth_budget_fails_a_run_whose_leak_is_excused():

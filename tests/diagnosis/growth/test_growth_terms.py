@@ -5,7 +5,7 @@ from support.histories import UUID
 from support.synthetic import GIB, MIB, Job
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate.policy import Policy, rule
+from gpuleak.diagnosis.gate.policy import Policy, evaluate
 from gpuleak.reports.presentation import present
 from gpuleak.sampler.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 
@@ -61,7 +61,7 @@ def test_unexplained_growth_is_a_leak_only_if_it_is_the_jobs(tmp_path, charged_t
 )
 def test_few_or_late_unexplained_steps_do_not_pass(tmp_path, rounds, status):
     diagnosis = diagnosis_of(tmp_path, lambda _, __, number: 512 * MIB * (number in rounds))
-    assert rule(diagnosis).exit_status == status
+    assert evaluate(diagnosis).exit_status == status
 
 
 def test_overhead_that_keeps_growing_is_a_leak(tmp_path):
@@ -119,4 +119,4 @@ def test_growth_budget_needs_no_verdict_and_counts_only_the_job(tmp_path, charge
     diagnosis = diagnosis_of(tmp_path, lambda _, __, number: GIB * (number == 5), charged_to)
     assert diagnosis.verdict == "clean"
     limits = (GIB - 1, GIB)
-    assert [rule(diagnosis, Policy(max_growth=each)).exit_status for each in limits] == statuses
+    assert [evaluate(diagnosis, Policy(max_growth=each)).exit_status for each in limits] == statuses

@@ -6,7 +6,7 @@ from support.commands import MIB
 from support.synthetic import GIB, Job, by_chance, ring_trace, sometimes
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate.policy import Policy, rule
+from gpuleak.diagnosis.gate.policy import Policy, evaluate
 from gpuleak.trace.writer import encode_trace
 
 
@@ -58,7 +58,7 @@ def test_short_run_is_undecided_says_what_would_decide_and_does_not_pass(tmp_pat
     diagnosis = diagnose(ring_trace(tmp_path, 1, 5, sometimes(0)))
     assert [each.verdict for each in diagnosis.findings] == ["undecided"]
     assert "would decide" in diagnosis.findings[0].reason
-    assert rule(replace(diagnosis, gaps=())).exit_status == 3
+    assert evaluate(replace(diagnosis, gaps=())).exit_status == 3
 
 
 def test_ranks_with_one_cause_are_one_finding(tmp_path):
@@ -214,7 +214,7 @@ def test_undecided_things_without_bytes_have_a_limit_by_count(tmp_path):
     process.exit()
     diagnosis = replace(diagnose(job.trace()), gaps=())
     limits = (Policy(), Policy(max_undecided_count=40))
-    assert (diagnosis.verdict, [rule(diagnosis, e).exit_status for e in limits]) == (
+    assert (diagnosis.verdict, [evaluate(diagnosis, e).exit_status for e in limits]) == (
         "undecided",
         [3, 0],
     )

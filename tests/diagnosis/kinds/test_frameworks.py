@@ -28,8 +28,8 @@ def python(request, trace, on_gpu):
     return run
 
 
-def source_of(party):
-    return SHARE.read_text().splitlines()[party["site"]["line"] - 1].strip()
+def source_of(attribution):
+    return SHARE.read_text().splitlines()[attribution["site"]["line"] - 1].strip()
 
 
 def test_consumer_keeps(python):

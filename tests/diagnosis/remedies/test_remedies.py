@@ -5,7 +5,7 @@ import re
 import pytest
 from support.recorded import TESTS
 
-from gpuleak.diagnosis.model import Party, StackFrame
+from gpuleak.diagnosis.model import Attribution, StackFrame
 from gpuleak.diagnosis.remedies.catalogue import CATALOGUE
 from gpuleak.diagnosis.remedies.matching import MCA_PREFIX, find_dangers_in_force, find_remedies
 
@@ -21,12 +21,12 @@ PSM2 = ["PSM2_CUDA_MEMCACHE_SIZE=4", "PSM2_CUDA_MEMCACHE_ENABLED=0"]
 EXPANDABLE = "expandable_segments:True"
 
 
-def party(library, version):
-    return Party(library, version, None, (), (), None, None)
+def attribution(library, version):
+    return Attribution(library, version, None, (), (), None, None)
 
 
 def remedies(library, version, holds, **settings):
-    return list(find_remedies(party(library, version), holds, [settings], ["./app"]))
+    return list(find_remedies(attribution(library, version), holds, [settings], ["./app"]))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_expandable_segments_were_tried_on_one_release(version, tried):
 )
 def test_pytorch_reads_its_new_variable_only_without_the_old(version, settings, read_from):
     assert bool(remedies("PyTorch", version, "device-memory", **settings)) == (not read_from)
-    dangers = find_dangers_in_force(party("PyTorch", version), settings)
+    dangers = find_dangers_in_force(attribution("PyTorch", version), settings)
     assert [each.partition("=")[0] for each in dangers] == ([read_from] if read_from else [])
 
 
@@ -108,7 +108,9 @@ def test_ucx_cache_settings_reach_every_import_and_were_tried_on_one_kind(holds)
 
 
 def test_danger_of_a_setting_with_several_entries_is_told_once():
-    assert len(list(find_dangers_in_force(party("UCX", None), {"UCX_CUDA_IPC_CACHE": "n"}))) == 1
+    assert (
+        len(list(find_dangers_in_force(attribution("UCX", None), {"UCX_CUDA_IPC_CACHE": "n"}))) == 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +127,7 @@ def test_danger_of_a_setting_with_several_entries_is_told_once():
 def test_settings_go_by_the_part_of_the_library_that_holds(
     library, function, module, settings, expected
 ):
-    holder = Party(
+    holder = Attribution(
         library, "1.22", None, (), (StackFrame(function, None, None, module, 1),), None, None
     )
     holds = "memory-mapping" if library == "UCX" else "ipc-mapping"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.diagnose import diagnose
-from gpuleak.diagnosis.gate.policy import rule
+from gpuleak.diagnosis.gate.policy import evaluate
 
 PASSES, ACCUSES, UNDECIDED = "passes", "accuses", "undecided"
 
@@ -20,7 +20,7 @@ class Answer(NamedTuple):
 def gpuleak_answer(trace):
     diagnosis = diagnose(trace)
     assert not diagnosis.gaps, diagnosis.gaps
-    return Answer(rule(diagnosis).exit_status, diagnosis.verdict == UNDECIDED)
+    return Answer(evaluate(diagnosis).exit_status, diagnosis.verdict == UNDECIDED)
 
 
 def slope_answer(trace):

@@ -60,7 +60,7 @@ struct call {
     source stream; /* for calls that a graph may capture */
     uint8_t stack_words; /* how much of the arguments travels on the stack */
     bool is_unexported, returns_nothing;
-    /* For calls that take less time than the hook's own questions. */
+    /* For calls that take less time than the hook's own queries. */
     bool is_instant;    /* it moves no memory, so it is timed only where it takes effect */
     bool skips_context; /* unless it fails */
 };

@@ -244,7 +244,7 @@ __attribute__((visibility("default"))) int dlclose(void *handle) {
             STORE(real_targets[row], NULL);
             STORE(next_targets[row], NULL);
         }
-        forget_questions();
+        forget_queries();
     }
     errno = saved_errno;
     return result;

@@ -21,7 +21,7 @@ struct attributes {
         mapped_size;
 };
 
-static bool ask_about(word address, struct attributes *found) {
+static bool query_address(word address, struct attributes *found) {
     int names[] = {
         CU_POINTER_ATTRIBUTE_CONTEXT,
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -38,7 +38,7 @@ static bool ask_about(word address, struct attributes *found) {
                       &found->is_exportable, &found->start,      &found->size,       &found->pool,
                       &found->mapped_at,     &found->mapped_size};
     *found = (struct attributes){0};
-    return ASK(cuPointerGetAttributes, COUNT_OF(names), names, values, address);
+    return QUERY_DRIVER(cuPointerGetAttributes, COUNT_OF(names), names, values, address);
 }
 
 static void record_find(enum row row, uint64_t time_ns, const struct attributes *found) {
@@ -63,7 +63,7 @@ static bool search_range(word start, word end) {
             address = (address + GRANULE_BYTES - 1) & ~(GRANULE_BYTES - 1);
         uint64_t time_ns = now_ns();
         struct attributes found;
-        if (address < end && !ask_about(address, &found))
+        if (address < end && !query_address(address, &found))
             return false;
         if (address >= end || found.type != CU_MEMORYTYPE_DEVICE || found.is_managed ||
             found.pool) {

@@ -21,7 +21,7 @@ void forget_devices(void) {
 /* Ordinals differ between processes, so each is defined by its UUID. */
 RARE static bool define_device(CUdevice device) {
     CUuuid uuid;
-    if (!ASK(cuDeviceGetUuid_v2, &uuid, device))
+    if (!QUERY_DRIVER(cuDeviceGetUuid_v2, &uuid, device))
         return false;
     begin_definitions();
     add_line("device");
@@ -46,11 +46,11 @@ void note_current_context(struct record *record) {
         unsigned ended_contexts;
     } known;
     CUcontext context = NULL;
-    if (!ASK(cuCtxGetCurrent, &context) || !context)
+    if (!QUERY_DRIVER(cuCtxGetCurrent, &context) || !context)
         return;
     unsigned ended = LOAD(ended_contexts);
     if (context != known.context || ended != known.ended_contexts) {
-        known.context = ASK(cuCtxGetDevice, &known.device) ? context : NULL;
+        known.context = QUERY_DRIVER(cuCtxGetDevice, &known.device) ? context : NULL;
         known.ended_contexts = ended;
     }
     if (known.context) {
@@ -70,7 +70,7 @@ HOT_CODE void note_free_memory(const struct invocation *invocation, struct recor
     size_t free_bytes;
     size_t total_bytes;
     if (record->result == CUDA_ERROR_OUT_OF_MEMORY &&
-        ASK_BESIDE_CAPTURE(cuMemGetInfo_v2, &free_bytes, &total_bytes))
+        QUERY_BESIDE_CAPTURE(cuMemGetInfo_v2, &free_bytes, &total_bytes))
         record->related = free_bytes;
 }
 
@@ -100,7 +100,7 @@ void note_mapped_size(const struct invocation *invocation, struct record *record
     (void)invocation;
     CUdeviceptr base;
     size_t size;
-    if (!record->result && ASK(cuMemGetAddressRange_v2, &base, &size, record->handle))
+    if (!record->result && QUERY_DRIVER(cuMemGetAddressRange_v2, &base, &size, record->handle))
         record->size = size;
 }
 
@@ -159,7 +159,8 @@ void note_primary_release(const struct invocation *invocation, struct record *re
     unsigned flags;
     int is_active;
     note_primary_reset(invocation, record);
-    if (!ASK(cuDevicePrimaryCtxGetState, (CUdevice)argument(invocation, 0), &flags, &is_active) ||
+    if (!QUERY_DRIVER(cuDevicePrimaryCtxGetState, (CUdevice)argument(invocation, 0), &flags,
+                      &is_active) ||
         is_active)
         record->flags |= FLAG_NO_EFFECT;
 }

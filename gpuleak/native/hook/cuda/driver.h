@@ -1,4 +1,4 @@
-/* Details of CUDA calls that take a question to the driver. The questions change nothing. */
+/* Details of CUDA calls that take a query to the driver. The queries change nothing. */
 #pragma once
 
 #include "core/entry.h"

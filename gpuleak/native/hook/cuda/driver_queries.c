@@ -4,18 +4,18 @@
 #include "core/modules.h"
 #include "core/system.h"
 
-HOT_DATA static void *questions[QUESTION_COUNT];
+HOT_DATA static void *queries[QUESTION_COUNT];
 
-void *find_question(unsigned index, const char *name) {
-    void *function = LOAD(questions[index]);
+void *find_query(unsigned index, const char *name) {
+    void *function = LOAD(queries[index]);
     if (!function) {
         function = find_symbol(library_cuda.file_prefix, name);
-        STORE(questions[index], function);
+        STORE(queries[index], function);
     }
     return function;
 }
 
-void forget_questions(void) {
+void forget_queries(void) {
     for (unsigned index = 0; index < QUESTION_COUNT; index++)
-        STORE(questions[index], NULL);
+        STORE(queries[index], NULL);
 }

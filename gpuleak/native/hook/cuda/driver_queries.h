@@ -1,11 +1,11 @@
-/* Asks the driver's own functions. The questions change nothing. */
+/* Asks the driver's own functions. The queries change nothing. */
 #pragma once
 
 #include "cuda_abi.h"
 
 #include <stdbool.h>
 
-#define QUESTIONS(X)                                                                               \
+#define QUERIES(X)                                                                                 \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
     X(cuDeviceGetGraphMemAttribute)                                                                \
@@ -19,28 +19,28 @@
     X(cuStreamGetCaptureInfo_v2)                                                                   \
     X(cuThreadExchangeStreamCaptureMode)
 
-#define AS_ENUM(name) QUESTION_##name,
-enum { QUESTIONS(AS_ENUM) QUESTION_COUNT };
+#define AS_ENUM(name) QUERY_##name,
+enum { QUERIES(AS_ENUM) QUESTION_COUNT };
 
 /* True if the driver has the function and it succeeds. */
-#define ASK(name, ...)                                                                             \
+#define QUERY_DRIVER(name, ...)                                                                    \
     ({                                                                                             \
-        __typeof__(name) *function = find_question(QUESTION_##name, #name);                        \
+        __typeof__(name) *function = find_query(QUERY_##name, #name);                              \
         function && !function(__VA_ARGS__);                                                        \
     })
 
 /* In the default mode, a call that the driver thinks unsafe would spoil any graph capture. */
-#define ASK_BESIDE_CAPTURE(name, ...)                                                              \
+#define QUERY_BESIDE_CAPTURE(name, ...)                                                            \
     ({                                                                                             \
         int mode = CU_STREAM_CAPTURE_MODE_RELAXED;                                                 \
-        bool is_relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode);                           \
-        bool is_answered = ASK(name, __VA_ARGS__);                                                 \
+        bool is_relaxed = QUERY_DRIVER(cuThreadExchangeStreamCaptureMode, &mode);                  \
+        bool is_answered = QUERY_DRIVER(name, __VA_ARGS__);                                        \
         if (is_relaxed)                                                                            \
-            (void)ASK(cuThreadExchangeStreamCaptureMode, &mode);                                   \
+            (void)QUERY_DRIVER(cuThreadExchangeStreamCaptureMode, &mode);                          \
         is_answered;                                                                               \
     })
 
-void *find_question(unsigned index, const char *name);
+void *find_query(unsigned index, const char *name);
 
 /* After a library was unloaded. */
-void forget_questions(void);
+void forget_queries(void);

@@ -20,7 +20,8 @@ void note_capture(word stream, bool is_per_thread, struct record *record) {
     CUgraph graph = NULL;
     CUstream asked = !stream && is_per_thread ? CU_STREAM_PER_THREAD : (CUstream)stream;
     /* The legacy stream cannot be captured. */
-    if (asked && ASK(cuStreamGetCaptureInfo_v2, asked, &status, NULL, &graph, NULL, NULL) &&
+    if (asked &&
+        QUERY_DRIVER(cuStreamGetCaptureInfo_v2, asked, &status, NULL, &graph, NULL, NULL) &&
         status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
         record->related = (word)graph;
         note_graph_node(NULL, record);
@@ -29,17 +30,17 @@ void note_capture(word stream, bool is_per_thread, struct record *record) {
 
 __attribute__((noinline)) static word reserve_of(CUmemoryPool pool) {
     word bytes = 0;
-    (void)ASK_BESIDE_CAPTURE(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-                             &bytes);
+    (void)QUERY_BESIDE_CAPTURE(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+                               &bytes);
     return bytes;
 }
 
 /* A managed pool that prefers a device takes its memory there at once, as any other does. */
 RARE static uint8_t flags_of_managed(const struct record *record) {
     int device = -1;
-    (void)ASK_BESIDE_CAPTURE(cuMemRangeGetAttribute, &device, sizeof device,
-                             CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, record->handle,
-                             record->size);
+    (void)QUERY_BESIDE_CAPTURE(cuMemRangeGetAttribute, &device, sizeof device,
+                               CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, record->handle,
+                               record->size);
     return device < 0 ? FLAG_MANAGED : 0;
 }
 
@@ -66,7 +67,9 @@ static void note_pools_reserve(struct record *record) {
     int attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
     void *values[] = {(void *)&pool, &device, &type, &is_managed};
-    if (ASK(cuPointerGetAttributes, COUNT_OF(values), attributes, values, record->handle) && pool) {
+    if (QUERY_DRIVER(cuPointerGetAttributes, COUNT_OF(values), attributes, values,
+                     record->handle) &&
+        pool) {
         /* A default pool is made by no traced call, and need not be the device's. */
         recent.flags = type == CU_MEMORYTYPE_HOST ? FLAG_ON_HOST : 0;
         if (is_managed)
@@ -151,8 +154,8 @@ void note_generic_node(const struct invocation *invocation, struct record *recor
 void note_graph_reserve(const struct invocation *invocation, struct record *record) {
     (void)invocation;
     word bytes = 0;
-    (void)ASK_BESIDE_CAPTURE(cuDeviceGetGraphMemAttribute, record->device,
-                             CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
+    (void)QUERY_BESIDE_CAPTURE(cuDeviceGetGraphMemAttribute, record->device,
+                               CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
     record->context = bytes;
 }
 

@@ -10,16 +10,16 @@
 #define STACKS_A_SHAPE 8
 #define USUAL_SHAPE_BYTES 256
 
-/* Stacks whose clues lie in the same places, such as those of two lines in one function. */
+/* Stacks whose key words lie in the same places, such as those of two lines in one function. */
 struct shape {
     unsigned generation;
-    uint16_t clue_count, stack_count;
+    uint16_t word_count, stack_count;
     bool needs_first_fp;
     word first_pc, first_sp, stack_top;
     struct {
         word digest, key;
     } stacks[STACKS_A_SHAPE];
-    uint32_t offsets[MOST_CLUES];
+    uint32_t offsets[MOST_KEY_WORDS];
 };
 
 /* One that a fork leaves busy is simply never used again. */
@@ -48,7 +48,7 @@ __attribute__((no_sanitize("address", "thread"))) static word digest_of(const st
                                                                         struct frame first) {
     word digest = shape->needs_first_fp ? first.fp : 0;
     word salt = 0;
-    for (unsigned index = 0; index < shape->clue_count; index++) {
+    for (unsigned index = 0; index < shape->word_count; index++) {
         salt += 0xd1b54a32d192ed03U;
         digest += mix(*(const word *)(first.sp + shape->offsets[index]), salt);
     }
@@ -76,29 +76,30 @@ word recall_stack(struct frame first, word stack_top) {
 }
 
 static struct shape *shape_for(struct set *set, struct frame first, word stack_top,
-                               const struct clues *clues) {
-    size_t offset_bytes = clues->count * sizeof *clues->offsets;
+                               const struct key_words *key_words) {
+    size_t offset_bytes = key_words->count * sizeof *key_words->offsets;
     for (struct shape *shape = set->shapes; shape < set->shapes + WAYS; shape++)
-        if (starts_at(shape, first, stack_top) && shape->clue_count == clues->count &&
-            shape->needs_first_fp == clues->needs_first_fp &&
-            !memcmp(shape->offsets, clues->offsets, offset_bytes))
+        if (starts_at(shape, first, stack_top) && shape->word_count == key_words->count &&
+            shape->needs_first_fp == key_words->needs_first_fp &&
+            !memcmp(shape->offsets, key_words->offsets, offset_bytes))
             return shape;
     struct shape *shape = &set->shapes[set->shape_count++ % WAYS];
     *shape = (struct shape){.generation = module_generation(),
-                            .clue_count = clues->count,
-                            .needs_first_fp = clues->needs_first_fp,
+                            .word_count = key_words->count,
+                            .needs_first_fp = key_words->needs_first_fp,
                             .first_pc = first.pc,
                             .first_sp = first.sp,
                             .stack_top = stack_top};
-    memcpy(shape->offsets, clues->offsets, offset_bytes);
+    memcpy(shape->offsets, key_words->offsets, offset_bytes);
     return shape;
 }
 
-void remember_stack(struct frame first, word stack_top, const struct clues *clues, word key) {
+void remember_stack(struct frame first, word stack_top, const struct key_words *key_words,
+                    word key) {
     struct set *set = set_of(first);
-    if (clues->count > MOST_CLUES || !try_lock(&set->busy))
+    if (key_words->count > MOST_KEY_WORDS || !try_lock(&set->busy))
         return;
-    struct shape *shape = shape_for(set, first, stack_top, clues);
+    struct shape *shape = shape_for(set, first, stack_top, key_words);
     unsigned index = shape->stack_count++ % STACKS_A_SHAPE;
     shape->stacks[index].digest = digest_of(shape, first);
     shape->stacks[index].key = key;

@@ -8,15 +8,16 @@
 
 #include <stdbool.h>
 
-#define MOST_CLUES 160
+#define MOST_KEY_WORDS 160
 
-struct clues {
-    unsigned count; /* over MOST_CLUES if they do not settle the stack */
+struct key_words {
+    unsigned count; /* over MOST_KEY_WORDS if they do not settle the stack */
     bool needs_first_fp;
-    uint32_t offsets[MOST_CLUES]; /* from the first frame's sp */
+    uint32_t offsets[MOST_KEY_WORDS]; /* from the first frame's sp */
 };
 
 void prefetch_stack(struct frame first);
 /* The key that was remembered for this stack, or 0. The stack must be readable up to its top. */
 word recall_stack(struct frame first, word stack_top);
-void remember_stack(struct frame first, word stack_top, const struct clues *clues, word key);
+void remember_stack(struct frame first, word stack_top, const struct key_words *key_words,
+                    word key);

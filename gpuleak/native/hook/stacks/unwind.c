@@ -88,21 +88,21 @@ unsigned unwind(struct frame frame, word pcs[MOST_FRAMES], word sps[MOST_FRAMES]
     return count;
 }
 
-static inline void add_clue(struct clues *clues, struct extent readable, word address) {
+static inline void add_key_word(struct key_words *key_words, struct extent readable, word address) {
     word value;
-    if (clues->count < MOST_CLUES && readable.high && address - readable.low <= UINT32_MAX &&
-        read_stack(&readable, address, &value))
-        clues->offsets[clues->count++] = address - readable.low;
+    if (key_words->count < MOST_KEY_WORDS && readable.high &&
+        address - readable.low <= UINT32_MAX && read_stack(&readable, address, &value))
+        key_words->offsets[key_words->count++] = address - readable.low;
     else
-        clues->count = MOST_CLUES + 1;
+        key_words->count = MOST_KEY_WORDS + 1;
 }
 
 __attribute__((noinline)) static word unwind_to_key(struct frame frame, struct extent readable) {
     const struct frame first = frame;
     word generation = module_generation();
     word key = generation;
-    struct clues clues;
-    clues.count = clues.needs_first_fp = 0;
+    struct key_words key_words;
+    key_words.count = key_words.needs_first_fp = 0;
     /* Most functions save the frame pointer's register only to keep other things in it. */
     word fp_saved_at = 0;
     bool is_fp_known = false;
@@ -112,18 +112,18 @@ __attribute__((noinline)) static word unwind_to_key(struct frame frame, struct e
         if (rule.base < BASE_SP || count == MOST_FRAMES)
             break;
         if (rule.base == BASE_FP && !is_fp_known && fp_saved_at)
-            add_clue(&clues, readable, fp_saved_at);
-        clues.needs_first_fp |= rule.base == BASE_FP && !fp_saved_at;
+            add_key_word(&key_words, readable, fp_saved_at);
+        key_words.needs_first_fp |= rule.base == BASE_FP && !fp_saved_at;
         is_fp_known = !rule.fp_slot && (is_fp_known || rule.base == BASE_FP);
         bool has_caller = step_out(&frame, rule, read_stack, &readable);
         if (!has_caller || rule.base == BASE_SAVED_SP)
-            clues.count = MOST_CLUES + 1;
+            key_words.count = MOST_KEY_WORDS + 1;
         if (!has_caller)
             break;
-        add_clue(&clues, readable, slot_address(frame.sp, rule.pc_slot));
+        add_key_word(&key_words, readable, slot_address(frame.sp, rule.pc_slot));
         fp_saved_at = rule.fp_slot ? slot_address(frame.sp, rule.fp_slot) : fp_saved_at;
     }
-    remember_stack(first, readable.high, &clues, key | 1);
+    remember_stack(first, readable.high, &key_words, key | 1);
     return key | 1;
 }
 
