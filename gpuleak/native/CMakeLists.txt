@@ -13,12 +13,12 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra)
 include_directories(include hook)
 
-file(GLOB hook_sources CONFIGURE_DEPENDS hook/*/*.c)
+file(GLOB hook_sources CONFIGURE_DEPENDS hook/*.c hook/*/*.c)
 add_library(gpuleak_hook SHARED ${hook_sources} hook/core/entry_${CMAKE_SYSTEM_PROCESSOR}.S)
 # Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
 target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -fno-plt -U_FORTIFY_SOURCE)
 # A sanitizer looks up its own functions through these, before it is ready.
-set_source_files_properties(hook/core/calls.c hook/core/symbols.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(hook/table.c hook/core/calls.c hook/core/symbols.c PROPERTIES COMPILE_OPTIONS
                             "-fno-sanitize=address,thread;-fno-lto")
 # A traced call passes through many small functions in many files.
 include(CheckIPOSupported)

@@ -62,14 +62,16 @@ def test_traces_that_are_written_at_once_are_all_kept():
 
 def test_ctrl_c_ends_a_write_that_hangs_and_the_journals_stay():
     os.mkfifo("unread")
-    command = [*RUN[:-1], "-o", "unread", "sh", "-c", "exit 4"]
+    # The tests themselves may have been started with it ignored.
+    command = ["env", "--default-signal=INT", *RUN[:-1], "-o", "unread", "sh", "-c", "exit 4"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tool:
         run_file = wait_for(lambda: next(Path("journals").glob("*/run.json"), None))
         wait_for(lambda: '"exit_status":4' in run_file.read_text())
-        while tool.returncode is None:
+        for _ in range(10):
             tool.send_signal(signal.SIGINT)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 tool.wait(2.5)
+        tool.kill()
         assert (tool.returncode, "it was interrupted" in tool.stderr.read()) == (4, True)
     assert gpuleak("recover", "journals").returncode == 0
 

@@ -1,10 +1,12 @@
-#include "attach/attachment.h"
-
+/* Records in a process that was already running. That can begin and end many times. */
 #include "attach/redirects.h"
+#include "core/foreign_runtimes.h"
 #include "core/journal.h"
 #include "core/log.h"
 #include "core/modules.h"
 #include "core/process.h"
+#include "core/resets.h"
+#include "core/session.h"
 #include "core/system.h"
 #include "core/work.h"
 #include "cuda/census.h"
@@ -17,27 +19,14 @@
 #define POLL_NS 10000000
 #define POLLS_BETWEEN_CHECKS 10
 
-HOT_DATA bool was_attached;
-static bool is_recording;
-static unsigned recorders;
-static lock session;
+static lock attaching;
 
-bool enter_attachment(void) {
-    __atomic_add_fetch(&recorders, 1, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&is_recording, __ATOMIC_SEQ_CST))
-        return true;
-    leave_attachment();
-    return false;
-}
-
-void leave_attachment(void) { __atomic_sub_fetch(&recorders, 1, __ATOMIC_SEQ_CST); }
-
-void forget_attachment(void) {
+/* A forked child gets neither the thread nor the journal. */
+static void forget_attachment(void) {
     undo_redirects();
-    is_recording = false;
-    recorders = 0;
-    session = 0;
+    attaching = 0;
 }
+RESET_AFTER_FORK(forget_attachment);
 
 static void follow_until_released(void) {
     bool has_lost_redirect = false;
@@ -56,7 +45,7 @@ static void follow_until_released(void) {
 }
 
 static void record_session(void) {
-    __atomic_store_n(&is_recording, true, __ATOMIC_SEQ_CST);
+    open_session();
     redirect_driver();
     /* A release that began unseen must be over before the census looks. */
     pause_ns(POLL_NS);
@@ -64,9 +53,7 @@ static void record_session(void) {
     note_foreign_runtimes();
     follow_until_released();
     undo_redirects();
-    __atomic_store_n(&is_recording, false, __ATOMIC_SEQ_CST);
-    while (__atomic_load_n(&recorders, __ATOMIC_SEQ_CST))
-        pause_ns(POLL_NS / 10);
+    close_session();
 }
 
 /* The whole life of the thread that inject/loader_x86_64.S starts. The number in its name is the
@@ -74,7 +61,7 @@ static void record_session(void) {
 /* NOLINTNEXTLINE(misc-use-internal-linkage) */
 __attribute__((visibility("default"))) void gpuleak_attach_1(const char *folder) {
     prctl(PR_SET_NAME, "gpuleak");
-    if (!try_lock(&session)) {
+    if (!try_lock(&attaching)) {
         refuse_journal(folder, EBUSY);
         return;
     }
@@ -91,5 +78,5 @@ __attribute__((visibility("default"))) void gpuleak_attach_1(const char *folder)
     undo_redirects();
     release_modules();
     close_journal();
-    drop_lock(&session);
+    drop_lock(&attaching);
 }

@@ -8,6 +8,7 @@
 #include "core/process.h"
 #include "core/symbols.h"
 #include "core/system.h"
+#include "cuda/library.h"
 #include "cuda/shared_handles.h"
 #include "cuda/stub.h"
 

@@ -13,10 +13,30 @@ enum row {
     ROW_COUNT
 };
 
+/* What a result means. One that is not listed is of the class "other". */
+#define OUT_OF_MEMORY "out-of-memory"
+#define INVALID_ARGUMENT "invalid-argument" /* the only class that can be the caller's fault */
+#define HARDWARE "hardware"
+
+struct error {
+    int result;
+    const char *class;
+    const char *only_to; /* an action, if it means that for no other */
+};
+
+struct call;
+
 struct library {
     const char *name;
     const char *file_prefix;
-    int not_supported; /* what an entry returns when no real function stands behind it */
+    int not_supported;          /* what an entry returns when no real function stands behind it */
+    const struct error *errors; /* up to one whose result is 0 */
+    /* The rest is for a GPU vendor's runtime, of which a process has only one copy. */
+    const char *vendor;
+    uint64_t granule_bytes;     /* sizes round up to it, and smaller allocations share one */
+    uint64_t graph_chunk_bytes; /* the same, for what outlives a graph's launch */
+    /* Adds what any of its calls needs, such as the context and the device. */
+    void (*note_call)(const struct call *, const struct invocation *, struct record *);
 };
 
 /* Where a record's field comes from: ARG or OUT, or 0 for nowhere. */
@@ -65,12 +85,24 @@ struct call {
     bool skips_context; /* unless it fails */
 };
 
-extern const struct library library_cuda;
+/* table.c fills it in. */
 extern const struct call calls[ROW_COUNT];
 
 static inline bool is_work(unsigned row) {
     return calls[row].action == ACTION_count || calls[row].action == ACTION_launch;
 }
 
+static inline word read_source(source from, const struct invocation *invocation, bool succeeded) {
+    if (!(from & (SOURCE_ARG | SOURCE_OUT)))
+        return 0;
+    word value = argument(invocation, from & SOURCE_INDEX);
+    if (from & SOURCE_OUT)
+        return succeeded && value ? *(const word *)value : 0;
+    return value;
+}
+
 /* The exported row with this exact name, or -1. */
 int find_row(const char *name);
+
+/* For a name that no row has: whether it is that of a runtime's recorded call, with another _vN. */
+bool is_unknown_version(const char *name);

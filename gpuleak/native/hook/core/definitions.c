@@ -1,6 +1,7 @@
 #include "core/definitions.h"
 
 #include "core/journal.h"
+#include "core/resets.h"
 #include "core/system.h"
 
 #include <stdio.h>
@@ -78,8 +79,9 @@ void add_hex(const void *bytes, size_t count) {
         put_hex(((const unsigned char *)bytes)[index]);
 }
 
-void forget_definitions(void) {
+static void forget_definitions(void) {
     writing = 0;
     pending_length = 0;
     line_is_open = false;
 }
+RESET_FOR_NEW_JOURNAL(forget_definitions);

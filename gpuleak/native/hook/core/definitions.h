@@ -13,5 +13,3 @@ void add_line(const char *type);
 void add_text(const char *text);
 void add_number(uint64_t number);
 void add_hex(const void *bytes, size_t count);
-
-void forget_definitions(void);

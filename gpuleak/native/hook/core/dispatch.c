@@ -1,12 +1,10 @@
 /* Passes one intercepted call on, and records it. */
-#include "attach/attachment.h"
 #include "core/calls.h"
 #include "core/lookup.h"
 #include "core/process.h"
+#include "core/session.h"
 #include "core/system.h"
 #include "core/work.h"
-#include "cuda/driver.h"
-#include "cuda/pools.h"
 #include "stacks/stack_cache.h"
 #include "stacks/stacks.h"
 #include "stacks/unwind.h"
@@ -69,15 +67,6 @@ static bool is_second_entry(const struct call *call, const struct invocation *in
     return active.call;
 }
 
-static word read_source(source from, const struct invocation *invocation, bool succeeded) {
-    if (!(from & (SOURCE_ARG | SOURCE_OUT)))
-        return 0;
-    word value = argument(invocation, from & SOURCE_INDEX);
-    if (from & SOURCE_OUT)
-        return succeeded && value ? *(const word *)value : 0;
-    return value;
-}
-
 static void write_call(unsigned row, const struct invocation *invocation, struct record *record) {
     const struct call *call = &calls[row];
     if (recording) {
@@ -93,14 +82,10 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
         record->handle |= read_source(call->handle, invocation, succeeded);
         record->size = read_source(call->size, invocation, succeeded);
         record->related = read_source(call->related, invocation, succeeded);
-        if (call->library == &library_cuda && !(call->skips_context && succeeded))
-            note_current_context(record);
+        if (call->library->note_call)
+            call->library->note_call(call, invocation, record);
         if (call->scope)
-            record->context = read_source(call->scope, invocation, succeeded);
-        /* A captured free can only be of what a graph allocates. */
-        if (call->stream && succeeded && (call->action != ACTION_release || LOAD(has_graph_memory)))
-            note_capture(read_source(call->stream, invocation, true), call->stream & PER_THREAD,
-                         record);
+            record->scope = read_source(call->scope, invocation, succeeded);
         if (call->after)
             call->after(invocation, record);
         if (record->call) {
@@ -116,11 +101,11 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
 
 static void record_call(unsigned row, const struct invocation *invocation, struct record *record) {
     bool needs_entry = LOAD(was_attached);
-    if (needs_entry && !enter_attachment())
+    if (needs_entry && !enter_session())
         return;
     write_call(row, invocation, record);
     if (needs_entry)
-        leave_attachment();
+        leave_session();
 }
 
 /* First, because a job may never come back from it. */

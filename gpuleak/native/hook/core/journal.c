@@ -1,6 +1,7 @@
 #include "core/journal.h"
 
 #include "core/log.h"
+#include "core/resets.h"
 #include "core/system.h"
 
 #include <errno.h>
@@ -280,4 +281,5 @@ void close_journal(void) {
         syscall(SYS_munmap, status, STATUS_BYTES);
 }
 
-void forget_journal(void) { memset(&journal, 0, sizeof journal); }
+static void forget_journal(void) { memset(&journal, 0, sizeof journal); }
+RESET_FOR_NEW_JOURNAL(forget_journal);

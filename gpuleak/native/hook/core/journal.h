@@ -21,7 +21,13 @@ struct record {
     uint32_t work; /* the low bits of the work clock */
     uint64_t enter_ns, exit_ns;
     uint64_t handle, size, related;
-    uint64_t context; /* or one more figure, for what belongs to no context */
+    /* Which of these it is follows from the call's kind. */
+    union {
+        uint64_t context;
+        uint64_t scope;          /* a registration's session, or a binding's offset */
+        uint64_t reserved_bytes; /* of a pool */
+        uint64_t share_key;      /* matches a handle's import to its export */
+    };
 };
 _Static_assert(sizeof(struct record) == 64, "journal/segments.py reads this layout");
 
@@ -49,6 +55,3 @@ uint64_t *published_work(void);
 /* For a hook that was attached. No other thread may be writing when it closes. */
 bool lease_holds(void);
 void close_journal(void);
-
-/* In a forked child, which must not write to its parent's journal. */
-void forget_journal(void);

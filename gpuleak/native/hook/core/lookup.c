@@ -3,10 +3,10 @@
 #include "core/log.h"
 #include "core/modules.h"
 #include "core/process.h"
+#include "core/resets.h"
 #include "core/symbols.h"
 #include "core/system.h"
 #include "core/unknown_versions.h"
-#include "cuda/driver_queries.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -56,15 +56,14 @@ RARE static void *learn_real_target(unsigned row) {
     return found;
 }
 
-/* The function inside the traced library. */
-static void *real_target(unsigned row) {
+void *real_target(unsigned row) {
     void *found = LOAD(real_targets[row]);
     return found ? found : learn_real_target(row);
 }
 
 /* Only the library's own function is replaced. Replacing by name would send another interposer,
  * which asks for the function that it wraps, back to itself. */
-static void *substitute(unsigned row, void *address) {
+void *substitute(unsigned row, void *address) {
     if (!address)
         return NULL;
     if (address == real_target(row))
@@ -123,7 +122,7 @@ RARE static void *learn_next_target(unsigned row, word caller) {
     void *entry = substitute(row, found);
     found = is_work(row) ? found : entry; /* which would count it twice */
     /* A process has one driver, but each Python wheel may bring its own copy of a library. */
-    if (global || (entry == DIRECT_ENTRY(row) && calls[row].library == &library_cuda))
+    if (global || (entry == DIRECT_ENTRY(row) && calls[row].library->vendor))
         STORE(next_targets[row], found);
     errno = saved_errno;
     return found;
@@ -145,14 +144,16 @@ void *find_target(unsigned entry, word caller, unsigned *row) {
     return (void *)(spare & (((word)1 << SPARE_ROW_SHIFT) - 1));
 }
 
-static CUresult not_supported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
+static __thread int refusal;
+static int refuse(void) { return refusal; }
 
 __attribute__((used)) void *find_counted_target(unsigned entry, word caller) {
     if (entry >= ROW_COUNT + SPARE_ENTRIES && !(entry & EXPORTED_ENTRY))
         return enter_unknown_version(entry - ROW_COUNT - SPARE_ENTRIES);
     unsigned row;
     void *target = find_target(entry, caller, &row);
-    return target ? target : (void *)not_supported;
+    refusal = calls[row].library->not_supported;
+    return target ? target : (void *)refuse;
 }
 
 /* Answers as if the hook exported nothing: a program may probe for a library this way. */
@@ -170,9 +171,8 @@ BEFORE_SANITIZERS struct route route_dlsym(void *handle, const char *name, const
     static void *cache;
     dlsym_function look_up = following(&cache, "dlsym");
     int row = handle == RTLD_NEXT || !name ? -1 : find_row(name);
-    /* Only a driver's names get as far as libc, which may not be ready. */
-    if (row < 0 && handle != RTLD_NEXT && handle != RTLD_DEFAULT && name && name[0] == 'c' &&
-        name[1] == 'u' && is_unknown_version(name)) {
+    if (row < 0 && handle != RTLD_NEXT && handle != RTLD_DEFAULT && name &&
+        is_unknown_version(name)) {
         void *function = look_up(handle, name);
         return (struct route){.answer = function ? watch_unknown_version(name, function) : NULL};
     }
@@ -200,40 +200,6 @@ BEFORE_SANITIZERS struct route route_dlvsym(void *handle, const char *name, cons
     return (struct route){.answer = substitute(row, found)};
 }
 
-/* Whether a row is the asked name itself or a version of it, such as name_v2 or name_ptsz. */
-static bool is_version_of(const char *row_name, const char *asked) {
-    size_t length = strlen(asked);
-    return !strncmp(row_name, asked, length) && (!row_name[length] || row_name[length] == '_');
-}
-
-/* A driver may be a small library in front of a second one, as under WSL. */
-static bool is_drivers_function(unsigned row, const void *address) {
-    struct module definer;
-    return address == real_target(row) || (find_module_at((word)address, &definer) &&
-                                           module_is_named(&definer, library_cuda.file_prefix) &&
-                                           address == symbol_in(&definer, calls[row].name));
-}
-
-void substitute_driver_entry(const struct invocation *invocation, struct record *record) {
-    const char *asked = (const char *)argument(invocation, 0);
-    void **answer = (void **)argument(invocation, 1);
-    if (record->result || !asked || !answer || !*answer || is_direct_entry(*answer))
-        return;
-    bool traced_name = false;
-    for (unsigned row = 0; row < ROW_COUNT; row++) {
-        if (calls[row].library != &library_cuda || !is_version_of(calls[row].name, asked))
-            continue;
-        traced_name = calls[row].action != ACTION_count;
-        if (is_drivers_function(row, *answer)) {
-            *answer = substitute(row, *answer);
-            return;
-        }
-    }
-    /* Versions before CUDA 3.2 have 32-bit pointers, and no 64-bit program can use them. */
-    if (traced_name && (int)argument(invocation, 2) >= 3020)
-        *answer = watch_unknown_version(asked, *answer);
-}
-
 /* Unlike dlopen, dlclose means the same whoever calls it. */
 __attribute__((visibility("default"))) int dlclose(void *handle) {
     static void *cache;
@@ -244,7 +210,7 @@ __attribute__((visibility("default"))) int dlclose(void *handle) {
             STORE(real_targets[row], NULL);
             STORE(next_targets[row], NULL);
         }
-        forget_queries();
+        RUN_RESETS(unload_resets);
     }
     errno = saved_errno;
     return result;

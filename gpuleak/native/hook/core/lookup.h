@@ -15,4 +15,8 @@ void *wrap_function(unsigned row, void *function);
 bool is_direct_entry(const void *address);
 bool is_in_hook(const void *address);
 
-record_detail substitute_driver_entry;
+/* The function inside the traced library, or NULL. */
+void *real_target(unsigned row);
+
+/* What a look-up that found this address should get instead. */
+void *substitute(unsigned row, void *address);

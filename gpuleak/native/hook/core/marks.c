@@ -2,6 +2,7 @@
 
 #include "core/definitions.h"
 #include "core/lookup.h"
+#include "core/resets.h"
 #include "core/system.h"
 
 #include <stdio.h>
@@ -9,10 +10,13 @@
 /* A program that puts its step's number in the name must not fill the journal with names. */
 #define MOST_NAMES 256
 
+const struct library library_gpuleak = {.name = "gpuleak", .file_prefix = "libgpuleak"};
+
 static word keys[MOST_NAMES];
 static unsigned name_count;
 
-void forget_marks(void) { name_count = 0; }
+static void forget_marks(void) { name_count = 0; }
+RESET_FOR_NEW_JOURNAL(forget_marks);
 
 void note_mark(const struct invocation *invocation, struct record *record) {
     char name[128];

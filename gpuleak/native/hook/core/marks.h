@@ -1,9 +1,8 @@
 /* The program's own marks. A record's handle is the number of its name. */
 #pragma once
 
-#include "core/journal.h"
+#include "core/calls.h"
+
+extern const struct library library_gpuleak;
 
 record_detail note_mark;
-
-/* In a forked child. */
-void forget_marks(void);

@@ -1,43 +1,37 @@
 #include "core/process.h"
 
-#include "attach/attachment.h"
-#include "core/calls.h"
-#include "core/containers.h"
+#include "core/call_definitions.h"
 #include "core/definitions.h"
+#include "core/journal.h"
 #include "core/log.h"
-#include "core/marks.h"
-#include "core/modules.h"
+#include "core/resets.h"
+#include "core/session.h"
 #include "core/settings.h"
 #include "core/system.h"
 #include "core/work.h"
-#include "cuda/driver.h"
-#include "cuda/shared_handles.h"
-#include "stacks/stacks.h"
-#include "stacks/unwind.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define START_TIME_FIELD 22 /* of /proc/self/stat */
 
-static const struct {
-    const char *file_prefix, *name;
-} foreign_runtimes[] = {{"libamdhip64.so", "HIP"}, {"libze_loader.so", "Level Zero"}};
-
 static char parent_folder[PATH_MAX - 256];
 static lock starting;
 HOT_DATA static bool started;
-static bool foreign_noted[COUNT_OF(foreign_runtimes)];
 
-/* Copied early, because the program may clear its environment. */
 static void remember_folder(void) {
     const char *folder = getenv("GPULEAK_JOURNALS");
     if (!*parent_folder && !LOAD(was_attached) && folder && strlen(folder) < sizeof parent_folder)
         memcpy(parent_folder, folder, strlen(folder) + 1);
+}
+
+void remember_journal_folder(void) {
+    take_lock(&starting);
+    remember_folder();
+    drop_lock(&starting);
 }
 
 static void read_start_time(char *into, size_t size) {
@@ -75,16 +69,7 @@ static void define_process(void) {
     /* After an attach that depends on which calls can be redirected. */
     if (!LOAD(was_attached))
         add_line("counts-work");
-    for (unsigned row = 0; row < ROW_COUNT; row++) {
-        if (calls[row].action == ACTION_count)
-            continue;
-        add_line("call");
-        add_number(row + 1);
-        add_text(calls[row].name);
-        add_text(calls[row].released_in ? calls[row].released_in : calls[row].library->name);
-        add_text(calls[row].kind);
-        add_text(calls[row].action_name);
-    }
+    define_calls();
     end_definitions();
 }
 
@@ -117,7 +102,7 @@ bool start_journal(void) {
 
 void report_gap(const char *code, const char *detail) {
     bool needs_entry = LOAD(was_attached);
-    if (needs_entry && !enter_attachment())
+    if (needs_entry && !enter_session())
         return;
     int saved_errno = errno;
     log_line("gap: %s %s", code, detail);
@@ -129,35 +114,18 @@ void report_gap(const char *code, const char *detail) {
         end_definitions();
     }
     if (needs_entry)
-        leave_attachment();
+        leave_session();
     errno = saved_errno;
 }
 
-void note_foreign_runtimes(void) {
-    for (size_t index = 0; index < COUNT_OF(foreign_runtimes); index++) {
-        struct module module;
-        if (foreign_noted[index] ||
-            !find_module_named(foreign_runtimes[index].file_prefix, &module))
-            continue;
-        foreign_noted[index] = true;
-        report_gap("foreign-runtime", foreign_runtimes[index].name);
-    }
-}
-
-static void forget_recording(void) {
-    forget_work();
-    forget_journal();
-    forget_definitions();
-    forget_stacks();
-    forget_devices();
-    forget_marks();
-    forget_descriptors();
+static void forget_start(void) {
+    starting = 0;
     STORE(started, false);
 }
+RESET_FOR_NEW_JOURNAL(forget_start);
 
 bool restart_journal(const char *folder) {
-    forget_recording();
-    memset(foreign_noted, 0, sizeof foreign_noted);
+    RUN_RESETS(new_journal_resets);
     snprintf(parent_folder, sizeof parent_folder, "%s", folder);
     return start_journal();
 }
@@ -166,38 +134,4 @@ void refuse_journal(const char *folder, int reason) {
     char identity[96];
     describe_identity(identity, sizeof identity);
     leave_failure_marker(folder, identity, reason);
-}
-
-static void start_forked_child(void) {
-    int saved_errno = errno;
-    resume_module_walks();
-    forget_attachment();
-    forget_recording();
-    reset_unwinder_lock();
-    find_clock_offset();
-    starting = 0;
-    errno = saved_errno;
-}
-
-__attribute__((constructor)) static void on_load(int count, char **arguments) {
-    (void)count;
-    int saved_errno = errno;
-    log_to(getenv("GPULEAK_LOG"));
-    log_line("loaded into %s", program_invocation_name);
-    enter_container(arguments);
-    find_clock_offset();
-    take_lock(&starting);
-    remember_folder();
-    drop_lock(&starting);
-    pthread_atfork(pause_module_walks, resume_module_walks, start_forked_child);
-    note_foreign_runtimes();
-    errno = saved_errno;
-}
-
-/* The journal stays open: later exit handlers still make calls. */
-__attribute__((destructor)) static void on_exit_begun(void) {
-    note_foreign_runtimes();
-    /* An attachment that is entered and never left cannot end under the exit handlers. */
-    if (!LOAD(was_attached) || enter_attachment())
-        note_orderly_exit();
 }

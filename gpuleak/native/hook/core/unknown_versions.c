@@ -6,25 +6,12 @@
 #include "core/system.h"
 
 #include <stdio.h>
-#include <string.h>
 
 static struct watched {
     void *function;
     char name[64];
     int reported_by; /* a pid, since a forked child has a journal of its own */
 } watched[WATCHED_ENTRIES];
-
-bool is_unknown_version(const char *name) {
-    const char *suffix = strchr(name, '_');
-    if (!suffix || suffix[1] != 'v')
-        return false;
-    size_t length = suffix - name;
-    for (unsigned row = 0; row < ROW_COUNT; row++)
-        if (calls[row].library == &library_cuda && calls[row].action != ACTION_count &&
-            strcspn(calls[row].name, "_") == length && !strncmp(calls[row].name, name, length))
-            return true;
-    return false;
-}
 
 void *watch_unknown_version(const char *name, void *function) {
     for (unsigned index = 0; index < WATCHED_ENTRIES; index++) {

@@ -2,11 +2,6 @@
  * function that a driver has, so only a call of one is a gap. */
 #pragma once
 
-#include <stdbool.h>
-
-/* Whether this is the name of a traced driver call with a _vN that no row has. */
-bool is_unknown_version(const char *name);
-
 /* An entry that reports a gap and then jumps to the function. `name` is copied. */
 void *watch_unknown_version(const char *name, void *function);
 

@@ -6,6 +6,9 @@
 /* The entry points add to it without a lock. Threads may lose a count, which changes no trend. */
 extern uint64_t *work_clock;
 
+/* Whether any graph of this process allocates or frees. Until then, launches are only counted. */
+extern bool has_graph_memory;
+
 static inline uint64_t read_work(void) {
     return __atomic_load_n(LOAD(work_clock), __ATOMIC_RELAXED);
 }
@@ -17,6 +20,3 @@ static inline void count_work(void) {
 
 /* From now on it is counted there. That memory must stay for as long as the process does. */
 void keep_work_at(uint64_t *place);
-
-/* Starts again from 0, in the hook's own memory. */
-void forget_work(void);

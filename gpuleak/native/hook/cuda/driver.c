@@ -1,9 +1,11 @@
 #include "cuda/driver.h"
 
 #include "core/definitions.h"
+#include "core/resets.h"
 #include "core/system.h"
 #include "cuda/driver_queries.h"
 
+#include <stdio.h>
 #include <string.h>
 
 HOT_DATA static bool is_defined[NO_DEVICE];
@@ -12,21 +14,30 @@ static word primary_contexts[NO_DEVICE];
 /* Another context, of another device, may get the address of one that has ended. */
 HOT_DATA static unsigned ended_contexts;
 
-void forget_devices(void) {
+static void forget_devices(void) {
     memset(is_defined, 0, sizeof is_defined);
     memset(primary_contexts, 0, sizeof primary_contexts);
     note_ended_context(NULL, NULL);
 }
+RESET_FOR_NEW_JOURNAL(forget_devices);
 
-/* Ordinals differ between processes, so each is defined by its UUID. */
+/* Ordinals differ between processes, so each is named by its UUID, as NVML writes it. */
 RARE static bool define_device(CUdevice device) {
     CUuuid uuid;
     if (!QUERY_DRIVER(cuDeviceGetUuid_v2, &uuid, device))
         return false;
+    char name[48] = "GPU";
+    for (size_t index = 0; index < sizeof uuid.bytes; index++) {
+        bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
+        size_t used = strlen(name);
+        snprintf(name + used, sizeof name - used, "%s%02x", starts_group ? "-" : "",
+                 uuid.bytes[index]);
+    }
     begin_definitions();
     add_line("device");
     add_number(device);
-    add_hex(&uuid, sizeof uuid);
+    add_text("cuda");
+    add_text(name);
     end_definitions();
     STORE(is_defined[device], true);
     return true;

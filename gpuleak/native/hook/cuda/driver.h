@@ -17,6 +17,3 @@ record_detail note_free_memory, note_pitched_size, note_location, note_mapped_si
 record_detail note_exported_handle, note_opened_handle, note_unbound_device, note_no_context;
 record_detail note_primary_retain, note_primary_release, note_primary_reset, note_ended_context;
 record_detail note_green_context;
-
-/* In a forked child. */
-void forget_devices(void);

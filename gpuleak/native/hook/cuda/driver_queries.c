@@ -1,7 +1,7 @@
 #include "cuda/driver_queries.h"
 
-#include "core/calls.h"
 #include "core/modules.h"
+#include "core/resets.h"
 #include "core/system.h"
 
 HOT_DATA static void *queries[QUESTION_COUNT];
@@ -9,13 +9,14 @@ HOT_DATA static void *queries[QUESTION_COUNT];
 void *find_query(unsigned index, const char *name) {
     void *function = LOAD(queries[index]);
     if (!function) {
-        function = find_symbol(library_cuda.file_prefix, name);
+        function = find_symbol(DRIVER_FILE_PREFIX, name);
         STORE(queries[index], function);
     }
     return function;
 }
 
-void forget_queries(void) {
+static void forget_queries(void) {
     for (unsigned index = 0; index < QUESTION_COUNT; index++)
         STORE(queries[index], NULL);
 }
+RESET_AFTER_UNLOAD(forget_queries);

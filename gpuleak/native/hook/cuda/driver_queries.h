@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+#define DRIVER_FILE_PREFIX "libcuda.so"
+
 #define QUERIES(X)                                                                                 \
     X(cuCtxGetCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
@@ -41,6 +43,3 @@ enum { QUERIES(AS_ENUM) QUESTION_COUNT };
     })
 
 void *find_query(unsigned index, const char *name);
-
-/* After a library was unloaded. */
-void forget_queries(void);

@@ -2,12 +2,11 @@
 
 #include "core/calls.h"
 #include "core/system.h"
+#include "core/work.h"
 #include "cuda/driver.h"
 #include "cuda/driver_queries.h"
 
 #define RECENT_NS 50000 /* less than it takes a pool to give memory back */
-
-HOT_DATA bool has_graph_memory;
 
 void note_graph_node(const struct invocation *invocation, struct record *record) {
     (void)invocation;
@@ -55,7 +54,7 @@ static void note_pools_reserve(struct record *record) {
     word end = record->handle + record->size;
     if (record->exit_ns < recent.until_ns && record->handle >= recent.start && end <= recent.end) {
         record->related = (word)recent.pool;
-        record->context = recent.reserve;
+        record->reserved_bytes = recent.reserve;
         record->flags |= recent.flags;
         note_device(recent.device, record);
         return;
@@ -76,7 +75,7 @@ static void note_pools_reserve(struct record *record) {
             recent.flags = flags_of_managed(record);
         record->flags |= recent.flags;
         record->related = (word)pool;
-        record->context = reserve_of(pool);
+        record->reserved_bytes = reserve_of(pool);
         note_device(device, record);
         bool is_adjacent = record->exit_ns < recent.until_ns && pool == recent.pool &&
                            record->handle <= recent.end && end >= recent.start;
@@ -84,7 +83,7 @@ static void note_pools_reserve(struct record *record) {
             recent.until_ns = record->exit_ns + RECENT_NS;
         recent.start = is_adjacent && recent.start < record->handle ? recent.start : record->handle;
         recent.end = is_adjacent && recent.end > end ? recent.end : end;
-        recent.reserve = record->context;
+        recent.reserve = record->reserved_bytes;
         recent.pool = pool;
         recent.device = device;
     }
@@ -97,13 +96,13 @@ HOT_CODE void note_pool(const struct invocation *invocation, struct record *reco
     /* Without a pool there is no reserve, and the device is the context's. */
     if (record->result || (record->device == NO_DEVICE && !(record->flags & FLAG_ON_HOST))) {
         note_current_context(record);
-        record->context = 0;
+        record->reserved_bytes = 0;
     }
 }
 
 void note_pool_location(const struct invocation *invocation, struct record *record) {
     const CUmemPoolProps *properties = (const void *)argument(invocation, 1);
-    record->context = 0;
+    record->reserved_bytes = 0;
     if (record->result)
         return;
     note_place(properties->location, record);
@@ -114,7 +113,7 @@ void note_pool_location(const struct invocation *invocation, struct record *reco
 
 void note_trimmed_pool(const struct invocation *invocation, struct record *record) {
     (void)invocation;
-    record->context = record->result ? 0 : reserve_of((CUmemoryPool)record->handle);
+    record->reserved_bytes = record->result ? 0 : reserve_of((CUmemoryPool)record->handle);
 }
 
 static void note_allocation(const CUDA_MEM_ALLOC_NODE_PARAMS *parameters, struct record *record) {
@@ -156,7 +155,7 @@ void note_graph_reserve(const struct invocation *invocation, struct record *reco
     word bytes = 0;
     (void)QUERY_BESIDE_CAPTURE(cuDeviceGetGraphMemAttribute, record->device,
                                CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes);
-    record->context = bytes;
+    record->reserved_bytes = bytes;
 }
 
 void note_trimmed_graphs(const struct invocation *invocation, struct record *record) {

@@ -1,11 +1,8 @@
-/* Details of stream-ordered and graph allocations. A pool's reserve goes in a record's context. */
+/* Details of stream-ordered and graph allocations. */
 #pragma once
 
 #include "core/entry.h"
 #include "core/journal.h"
-
-/* Whether any graph of this process allocates or frees. */
-extern bool has_graph_memory;
 
 void note_capture(word stream, bool is_per_thread, struct record *record);
 

@@ -1,6 +1,7 @@
 #include "cuda/shared_handles.h"
 
 #include "core/lookup.h"
+#include "core/resets.h"
 #include "core/symbols.h"
 #include "core/system.h"
 #include "cuda/driver.h"
@@ -52,13 +53,13 @@ static word read_label(int descriptor) {
 void note_shared_handle(const struct invocation *invocation, struct record *record) {
     const void *shared = (const void *)argument(invocation, 0);
     int type = (int)argument(invocation, 2);
-    record->context = 0;
+    record->share_key = 0;
     if (!record->result && type == CU_MEM_HANDLE_TYPE_FABRIC) {
-        record->context = handle_key(shared);
+        record->share_key = handle_key(shared);
     } else if (!record->result && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
         int descriptor = *(const int *)shared;
         record->handle = descriptor;
-        record->context = label(descriptor, record);
+        record->share_key = label(descriptor, record);
         watch(descriptor, record);
     }
 }
@@ -66,12 +67,12 @@ void note_shared_handle(const struct invocation *invocation, struct record *reco
 void note_imported_handle(const struct invocation *invocation, struct record *record) {
     word shared = argument(invocation, 1);
     int type = (int)argument(invocation, 2);
-    record->context = 0;
+    record->share_key = 0;
     if (!record->result && type == CU_MEM_HANDLE_TYPE_FABRIC) {
-        record->context = handle_key((const void *)shared);
+        record->share_key = handle_key((const void *)shared);
     } else if (!record->result && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
         record->related = (unsigned)shared;
-        record->context = read_label((int)shared);
+        record->share_key = read_label((int)shared);
         watch((int)shared, record);
     }
 }
@@ -89,10 +90,11 @@ void note_closed_descriptor(const struct invocation *invocation, struct record *
     record->result = 0;
 }
 
-void forget_descriptors(void) {
+static void forget_descriptors(void) {
     memset(is_watched, 0, highest_watched + 1);
     highest_watched = 0;
 }
+RESET_FOR_NEW_JOURNAL(forget_descriptors);
 
 static int close_through(int (*next)(int), int descriptor) {
     /* A vfork child shares this memory, and closes only its own copies. */

@@ -54,7 +54,7 @@ void note_ucx_parameters(const struct invocation *invocation, struct record *rec
 
 void note_cufile_scope(const struct invocation *invocation, struct record *record) {
     (void)invocation;
-    record->context = CUFILE_SCOPE;
+    record->scope = CUFILE_SCOPE;
     if (!record->size)
         record->handle = CUFILE_SCOPE;
 }

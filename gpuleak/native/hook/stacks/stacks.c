@@ -1,6 +1,7 @@
 #include "stacks/stacks.h"
 
 #include "core/definitions.h"
+#include "core/resets.h"
 #include "core/word_map.h"
 #include "stacks/module_identity.h"
 #include "stacks/python.h"
@@ -110,9 +111,10 @@ uint32_t intern_stack(struct frame caller) {
     return number ? number : learn_stack(caller, native_key, key);
 }
 
-void forget_stacks(void) {
+static void forget_stacks(void) {
     map_clear(&stack_numbers);
     map_clear(&place_numbers);
     stack_count = place_count = 0;
     interning = 0;
 }
+RESET_FOR_NEW_JOURNAL(forget_stacks);

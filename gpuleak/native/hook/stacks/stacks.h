@@ -4,5 +4,3 @@
 #include "core/entry.h"
 
 uint32_t intern_stack(struct frame caller);
-
-void forget_stacks(void);

@@ -1,6 +1,7 @@
 #include "stacks/unwind.h"
 
 #include "core/modules.h"
+#include "core/resets.h"
 #include "core/symbols.h"
 #include "core/word_map.h"
 #include "stacks/cfi.h"
@@ -17,7 +18,8 @@ static struct word_map rules;
 static lock learning;
 static __thread struct extent own_stack;
 
-void reset_unwinder_lock(void) { learning = 0; }
+static void reset_unwinder_lock(void) { learning = 0; }
+RESET_AFTER_FORK(reset_unwinder_lock);
 
 RARE static struct extent find_own_stack(void) {
     int (*get_attributes)(pthread_t, pthread_attr_t *) = libc_symbol("pthread_getattr_np");

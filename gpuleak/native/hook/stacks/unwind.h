@@ -11,6 +11,3 @@ unsigned unwind(struct frame frame, word pcs[MOST_FRAMES], word sps[MOST_FRAMES]
 
 /* Tells the stack from this frame outwards from any other, usually without unwinding it. */
 word native_stack_key(struct frame frame);
-
-/* In a forked child. */
-void reset_unwinder_lock(void);
