@@ -1,12 +1,13 @@
 """The rules of the tree."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from support.synthetic import ROWS
+from support.synthetic import HOOK, ROWS
 
 ROOT = Path(__file__).parents[1]
 STAGES = [
@@ -45,6 +46,52 @@ def test_each_stage_imports_only_earlier_ones():
         if STAGES.index(other) > position
     ]
     assert backwards == []
+
+
+def test_trace_and_what_reads_it_know_neither_the_ledger_nor_the_journal():
+    for stage in ("trace", "diagnosis", "reports"):
+        for path in (ROOT / "gpuleak" / stage).rglob("*.py"):
+            assert {"ledger", "journal"}.isdisjoint(imported_stages(path)), path
+
+
+def test_every_folder_is_a_stage():
+    folders = {each.parent.name for each in ROOT.glob("gpuleak/*/__init__.py")}
+    assert folders == set(STAGES)
+
+
+VENDORS = re.compile(
+    r"(?i:cuda|nvml|nvidia|nccl|\bucx|open ?mpi|\bamd|rocm|\bhip\b|\bhsa|intel\b|level.zero|torch)"
+    r"|\b(cu|hip|ze)[A-Z]"
+)
+
+
+def error_numbers_in(source):
+    """A result may be told from 0, and from nothing else that is written in the code."""
+    for node in ast.walk(ast.parse(source)):
+        operands = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        texts = list(map(ast.unparse, operands))
+        if any(re.search(r"\bresults?\b", each) for each in texts) and "0" not in texts:
+            yield ast.unparse(node)
+
+
+def test_ledger_and_judge_know_no_vendor_and_no_error_number():
+    assert VENDORS.search("cuMemFree") and list(error_numbers_in("call.result in (2, 201)"))
+    for folder in ("ledger", "diagnosis/judge"):
+        for path in (ROOT / "gpuleak" / folder).rglob("*.py"):
+            source = path.read_text()
+            assert (VENDORS.search(source), list(error_numbers_in(source))) == (None, []), path
+
+
+def test_hooks_files_include_each_other_in_no_circle():
+    """A source file and its header count as one."""
+    includes = {}
+    for path in HOOK.rglob("*.[ch]"):
+        unit = str(path.relative_to(HOOK).with_suffix(""))
+        named = set(re.findall(r'#include "(\w+/\w+)\.h"', path.read_text())) - {unit}
+        includes.setdefault(unit, set()).update(named)
+    assert len(list(graphlib.TopologicalSorter(includes).static_order())) > 40
+    from_core = (name for unit in includes if unit.startswith("core/") for name in includes[unit])
+    assert {each.partition("/")[0] for each in from_core} == {"core", "stacks"}
 
 
 def test_documented_calls_are_the_tables():

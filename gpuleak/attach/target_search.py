@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from gpuleak.attach.targets import Target, gpu_users, require_process
 from gpuleak.errors import GpuleakError
-from gpuleak.sampler.nvml import Nvml, NvmlUnavailable
+from gpuleak.sampler.devices import Devices
+from gpuleak.sampler.source import SourceUnavailable
 from gpuleak.system import procfs
 
 
@@ -20,12 +21,14 @@ class TargetChoice:
 
 
 class TargetSearch:
+    """Finds the chosen processes at the start, and those that join them later."""
+
     def __init__(self, choice: TargetChoice) -> None:
         self._choice = choice
         self.named = [require_process(pid) for pid in dict.fromkeys(choice.pids)]
 
     def find(self, known: Iterable[Target] = ()) -> list[Target]:
-        """Those that use a GPU by now, and are not known yet."""
+        """The chosen processes that use a GPU by now, and are not known yet."""
         pids = [each.pid for each in self.named if each.is_running]
         if self._choice.with_children:
             pids = procfs.family(*pids)
@@ -40,8 +43,8 @@ class TargetSearch:
         if not self._choice.gpus and all(each.maps for each in self.named):
             return frozenset()
         try:
-            return Nvml().pids_on(self._choice.gpus or ["all"])
-        except NvmlUnavailable as error:
+            return Devices().pids_on(self._choice.gpus or ["all"])
+        except SourceUnavailable as error:
             if self._choice.gpus:
                 raise GpuleakError(
                     f"NVML cannot list the GPUs' processes ({error}). Name their pids instead."

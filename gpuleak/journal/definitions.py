@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from gpuleak.journal.events import CallType
+from gpuleak.journal.events import OUT_OF_MEMORY, CallType
+from gpuleak.journal.libraries import Library, undescribed_library
 from gpuleak.system.journal_status import open_in_journal
 from gpuleak.system.log import ignoring
 
 
 class LoadedModule(NamedTuple):
+    """A program or library as one process had it loaded."""
+
     path: str
     identity: str
-    """A build id, or size:hash for a module without one."""
+    """Tells its file from another build's: a build id, or size:hash for a module without one."""
     first_address: int
     version: str
 
@@ -28,18 +31,25 @@ class PythonLine(NamedTuple):
 
 
 class Address(NamedTuple):
+    """A native frame, before it has a name."""
+
     module: LoadedModule | None
     offset: int
-    """Of the return address, as the module's own file counts."""
+    """Where the return address lies, as the module's own file counts."""
 
 
 @dataclass
 class Definitions:
+    """All that one process has defined so far, and the place to read on from."""
+
     program: str = ""
     settings: dict[str, str] = field(default_factory=dict)
+    libraries: dict[str, Library] = field(default_factory=dict)
     call_types: dict[int, CallType] = field(default_factory=dict)
     marks: dict[int, CallType] = field(default_factory=dict)
     devices: dict[int, str] = field(default_factory=dict)
+    vendors: dict[str, str] = field(default_factory=dict)
+    """Of those devices, by name."""
     modules: dict[int, LoadedModule] = field(default_factory=dict)
     python_lines: dict[int, PythonLine] = field(default_factory=dict)
     stacks: dict[int, tuple[Address | PythonLine, ...]] = field(default_factory=dict)
@@ -65,6 +75,19 @@ class Definitions:
                 except ValueError:
                     self.damaged_lines += 1
 
+    def _library(self, name: str) -> Library:
+        return self.libraries.setdefault(name, undescribed_library(name))
+
+    def class_of(self, call_type: CallType, result: int) -> str:
+        """What a failed call's result means."""
+        return self._library(call_type.library).class_of(result, call_type.action)
+
+    def out_of_memory_results(self) -> list[int]:
+        classes = (
+            each for library in self.libraries.values() for each in library.error_classes.items()
+        )
+        return [result for (result, _), error_class in classes if error_class == OUT_OF_MEMORY]
+
     def _add(self, fields: list[str]) -> None:
         match fields:
             case ["program", path]:
@@ -74,13 +97,28 @@ class Definitions:
             case ["setting", entry]:
                 name, _, value = entry.partition("=")
                 self.settings[name] = value
-            case ["call", number, name, library, kind, action]:
-                words = (word.replace("_", "-") for word in (kind, action))
-                self.call_types[int(number)] = CallType(name, library, *words)
+            case ["library", name, vendor, granule, chunk]:
+                self.libraries[name] = Library(vendor, _size(granule), _size(chunk))
+            case ["error", name, result, error_class, action]:
+                self._library(name).error_classes[int(result), action] = error_class
+            case ["call", number, name, library_name, kind, action]:
+                library = self._library(library_name)
+                self.call_types[int(number)] = CallType(
+                    name,
+                    library_name,
+                    kind.replace("_", "-"),
+                    action.replace("_", "-"),
+                    library.granule_bytes,
+                    library.graph_chunk_bytes,
+                )
             case ["mark", number, name]:
                 self.marks[int(number)] = CallType(name, "gpuleak", "mark", "set")
-            case ["device", ordinal, digits]:
-                self.devices[int(ordinal)] = f"GPU-{uuid.UUID(digits)}"
+            case ["device", number, library_name, name]:
+                self.devices[int(number)] = name
+                self.vendors[name] = self._library(library_name).vendor
+            # As releases before 0.4 wrote it.
+            case ["device", number, digits]:
+                self._add(["device", number, "cuda", f"GPU-{uuid.UUID(digits)}"])
             case ["module", number, path, identity, first, version]:
                 self.modules[int(number)] = LoadedModule(path, identity, int(first), version)
             case ["python", number, function, file, line]:
@@ -97,6 +135,10 @@ class Definitions:
                 self.gaps[code, detail] = None
             case _:
                 raise ValueError(fields)
+
+
+def _size(text: str) -> int:
+    return min(max(int(text), 1), 1 << 40)
 
 
 def _decode(part: bytes) -> str:

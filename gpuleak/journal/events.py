@@ -4,18 +4,26 @@ from typing import NamedTuple
 
 # A record's flags, as in hook/core/journal.h.
 NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED = 1, 2, 4, 8, 16
-OUT_OF_MEMORY = 2
-"""The driver's result."""
+# Classes of error, as in hook/core/calls.h.
+OUT_OF_MEMORY, OTHER_ERROR = "out-of-memory", "other"
 
 
 class CallType(NamedTuple):
+    """One row of the hook's table, with what the ledger needs to know of its library."""
+
     name: str
     library: str
     kind: str
     action: str
+    granule_bytes: int = 1
+    """Allocations round up to this, and smaller ones share a block of this size."""
+    graph_chunk_bytes: int = 1
+    """What outlives a graph's launch rounds up to this."""
 
 
 class Call(NamedTuple):
+    """One traced call, or several alike that were folded into one."""
+
     time_ns: int
     """When it took effect. A release counts from its entry: its handle may be reused at once."""
     process: str
@@ -29,19 +37,49 @@ class Call(NamedTuple):
     handle: int
     size_bytes: int
     related: int
-    context: int
-    """Or, for what belongs to no context, the figure that docs/internals.md lists."""
+    """A second handle or address that it names. After running out of memory, the free bytes."""
+    detail: int
+    """One more figure, which the properties below name for each kind of call."""
     repeats: int = 1
     """How many calls like it it stands for."""
     launch_count: int = 0
     """The low 32 bits of its process's count of launches, copies and fills."""
+    error_class: str = ""
+    """What its result means, if it failed."""
+
+    @property
+    def context(self) -> int:
+        """For an allocation, a mapping or an object: the context that it ends with, or 0."""
+        return self.detail
+
+    @property
+    def session(self) -> int:
+        """For a registration: the adapter, domain or communicator that it ends with."""
+        return self.detail
+
+    @property
+    def reserved_bytes(self) -> int:
+        """For a call on a pool or a graph: what the pool has taken from the device."""
+        return self.detail
+
+    @property
+    def share_key(self) -> int:
+        """For a memory handle's export or import: what matches the one to the other, or 0."""
+        return self.detail
+
+    @property
+    def binding_offset(self) -> int:
+        """For a multicast binding: where it starts in the multicast object."""
+        return self.detail
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return self.type.library == "cuda" and self.result == OUT_OF_MEMORY
+        return self.error_class == OUT_OF_MEMORY
 
 
 class ProcessEnd(NamedTuple):
+    """The end of a process's journal."""
+
     time_ns: int
     process: str
     exit_ns: int
@@ -51,6 +89,8 @@ class ProcessEnd(NamedTuple):
 
 
 class WorkReading(NamedTuple):
+    """A process's count of launches, copies and fills, read between its traced calls."""
+
     time_ns: int
     process: str
     launch_count: int
@@ -58,6 +98,8 @@ class WorkReading(NamedTuple):
 
 
 class MemoryReading(NamedTuple):
+    """A device's memory in use, split between the job and others where that is known."""
+
     time_ns: int
     end_ns: int
     device: str
@@ -70,7 +112,7 @@ class MemoryReading(NamedTuple):
 
 
 class Charge(NamedTuple):
-    """What NVML charges to a process that is watched without the hook."""
+    """What the device charges to a process that is watched without the hook."""
 
     time_ns: int
     process: str

@@ -93,14 +93,14 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     if sampler.failure:
         seconds = max(sampler.latest_ns - journals.run.start_ns, 0) / 1e9
         yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s: {sampler.failure}"
-    elif sampler.nvml_failure and not sampler.latest_ns:
+    elif sampler.source_failure and not sampler.latest_ns:
         yield (
             "no-nvml",
-            f"Device memory was not sampled, because NVML is unavailable ({sampler.nvml_failure}). "
-            "Run `gpuleak doctor`.",
+            "Device memory was not sampled, because NVML is unavailable "
+            f"({sampler.source_failure}). Run `gpuleak doctor`.",
         )
-    elif sampler.nvml_failure:
-        yield "nvml-failed", f"NVML failed during the run ({sampler.nvml_failure})."
+    elif sampler.source_failure:
+        yield "nvml-failed", f"NVML failed during the run ({sampler.source_failure})."
     elif has_ended and not sampler.latest_ns:
         yield "no-nvml", "Device memory was not sampled: NVML gave no reading before the job ended."
     elif has_ended and not sampler.has_finished:

@@ -25,7 +25,7 @@ _time = itemgetter(0)
 
 @dataclass
 class NodeJournals:
-    """Holds its place in every file, so that a checkpoint can resume exactly."""
+    """Reads a node's journals. It keeps its place in each, so that a checkpoint resumes exactly."""
 
     run: Run
     processes: dict[str, ProcessJournal] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class NodeJournals:
     sampler: SamplerLog = field(default_factory=SamplerLog)
     was_deleted: bool = False
     early_events: list[Event] = field(default_factory=list)
-    """Read, but something still unread may come before them."""
+    """Events that were read and must wait, since something still unread may come before them."""
     uncharged_bytes: dict[str, int] = field(default_factory=dict)
     """For each device that the job had to itself at the last list of processes, what NVML charged
     to no one. Until the next list, the rest is taken to be the job's."""
@@ -170,7 +170,7 @@ class NodeJournals:
             )
 
     def discard_read_segments(self, folder: JournalFolder) -> None:
-        """Only after a checkpoint holds what they said."""
+        """Deletes what has been read. Only after a checkpoint holds what it said."""
         self.sampler.discard_read_segments(folder.node_log)
         for name, journal in self.processes.items():
             journal.discard_read_segments(folder.processes / name)

@@ -27,6 +27,8 @@ _BATCH_RECORDS = 1 << 16
 
 @dataclass
 class ProcessJournal:
+    """The reader's place in one process's journal, and what it knows of that process."""
+
     name: str
     identity: Identity
     status: Status
@@ -45,7 +47,7 @@ class ProcessJournal:
     final_segments: list[str] = field(default_factory=list)
 
     def notice_end(self, folder: Path, now_ns: int) -> None:
-        """For when the sampler has not reported it."""
+        """Checks whether the process has ended, for when the sampler has not said so."""
         if is_being_written(folder, self.identity, self.status):
             self.latest_ns = max(self.latest_ns, now_ns)
         else:
@@ -79,7 +81,8 @@ class ProcessJournal:
         return batches, limit_ns
 
     def _unfinished_segments(self, folder: Path) -> list[str]:
-        """A process that has ended adds none, so its folder need not be listed again."""
+        """The segments with records left to read. A process that has ended adds none,
+        so its folder need not be listed again."""
         names = self.final_segments or _segment_names(folder)
         names = [name for name in names if self.next_times_ns.get(name) != 0]
         self.final_segments = [] if self.end_ns is None else names
@@ -106,10 +109,12 @@ class ProcessJournal:
     def decode(
         self, taken: list[Records], fold: Fold, readings_ns: NDArray[np.int64]
     ) -> list[Call]:
+        """Folds the records, and turns those that remain into calls."""
         types, devices, name = self.definitions.call_types, self.definitions.devices, self.name
         # As plain bytes, which numpy joins many times faster than fields.
         joined = np.concatenate([each.view(np.uint8) for each in taken]).view(RECORD)
-        records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns))
+        out_of_memory = self.definitions.out_of_memory_results()
+        records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns, out_of_memory))
         self.taken_count += len(joined)
         calls, counts_work = [], self.definitions.counts_work
         for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
@@ -122,11 +127,12 @@ class ProcessJournal:
             is_release = call_type.action == "release" and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
-            calls.append(Call._make(head + record[6:] + (repeat, work * counts_work)))
+            error_class = self.definitions.class_of(call_type, result) if result else ""
+            calls.append(Call._make(head + record[6:] + (repeat, work * counts_work, error_class)))
         return calls
 
     def last_work(self) -> list[WorkReading]:
-        """Once, as soon as it is known when the process left off."""
+        """The final reading of its work clock: once, as soon as it is known when it left off."""
         status = self.status
         ends = (status.stopped_ns, status.exit_ns, self.is_exhausted and self.end_ns)
         if self.has_last_work or not any(ends):

@@ -12,11 +12,11 @@ from gpuleak.sampler.node_log import (
     GpuUser,
     Inventory,
     Launches,
-    NvmlFailure,
     Outage,
     OuterPid,
     Reading,
     SamplerFailure,
+    SourceFailure,
 )
 from gpuleak.system.log import ignoring
 
@@ -25,11 +25,13 @@ _DECODER: msgspec.json.Decoder[node_log.Entry] = msgspec.json.Decoder(node_log.E
 
 @dataclass
 class SamplerLog:
+    """What the sampler has said so far, apart from its readings, and the place to read on from."""
+
     inventory: Inventory | None = None
     deaths_ns: dict[str, int] = field(default_factory=dict)
     outer_pids: dict[str, int] = field(default_factory=dict)
     gpu_users: list[GpuUser] = field(default_factory=list)
-    nvml_failure: str | None = None
+    source_failure: str | None = None
     outages: list[Outage] = field(default_factory=list)
     failure: str | None = None
     has_finished: bool = False
@@ -75,8 +77,8 @@ class SamplerLog:
                 self.failure = entry.reason
             case GpuUser() if entry not in self.gpu_users:
                 self.gpu_users.append(entry)
-            case NvmlFailure():
-                self.nvml_failure = entry.reason
+            case SourceFailure():
+                self.source_failure = entry.reason
             case Finished():
                 self.has_finished = True
         return []

@@ -1,7 +1,7 @@
 """A journal's call segments: arrays of hook/core/journal.h's struct record."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ RECORD = np.dtype(
         ("handle", "<u8"),
         ("size", "<u8"),
         ("related", "<u8"),
-        ("context", "<u8"),
+        ("detail", "<u8"),
     ]
 )
 
@@ -56,7 +56,8 @@ class Batch(NamedTuple):
     types: Mapping[int, CallType]
     earlier_count: int
     readings_ns: NDArray[np.int64]
-    """The begin and end of each reading of NVML around them, in order."""
+    """The begin and end of each reading of a device around them, in order."""
+    out_of_memory_results: Sequence[int]
 
 
 Fold = Callable[[Batch], tuple[Records, NDArray[np.int64]]]

@@ -1,6 +1,5 @@
 """Recognises launchers, and whether one started this gpuleak as one of several."""
 
-import hashlib
 import os
 import re
 import socket
@@ -8,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpuleak.system import procfs
+from gpuleak.system.digest import digest
 from gpuleak.system.log import logger
 
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
@@ -48,10 +48,6 @@ _ANY_RANKS = (
     ("PMIX_RANK", ""),
     ("ALPS_APP_PE", ""),
 )
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
 
 
 def is_mpi_launcher(word: str) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuleak.launch.job_ticket import JobTicket
-from gpuleak.launch.launchers import digest
+from gpuleak.system.digest import digest
 from gpuleak.system.journal_folder import PREFIX, JournalFolder
 from gpuleak.system.log import ignoring
 from gpuleak.system.procfs import boot_id

@@ -15,7 +15,7 @@ Indexes = NDArray[np.intp]
 
 
 def words_of(records: Records) -> NDArray[np.uint64]:
-    """The first word has the call, the device, the flags and the result."""
+    """Each record as eight words. The first has the call, the device, the flags and the result."""
     return records.view(np.uint64).reshape(-1, 8)
 
 

@@ -1,7 +1,7 @@
 """Takes brief open-and-close pairs out of a busy process's records, in bulk.
 
 One pair stands for all that are alike and close in time, and carries their number. A pair stays if
-anything could have noticed it: another kind of call, a failure, or a reading of NVML.
+anything could have noticed it: another kind of call, a failure, or a sample of the device.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ _RETAINED = 4
 
 
 def _role(call: CallType) -> int:
-    """Its family for an acquisition, minus that for a release, or 0."""
+    """A number that pairs calls: positive for an open, its negative for the close, or else 0."""
     if call.kind == "memory-handle":
         return {"retain": _RETAINED, "release": -_RETAINED}.get(call.action, 0)
     return {"acquire": 1, "release": -1}.get(call.action, 0) * _FAMILIES.get(call.kind, 0)
@@ -71,7 +71,7 @@ def cancel_pairs(batch: Batch) -> tuple[Records, NDArray[np.int64]]:
 
 
 def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexes, Indexes]:
-    """The last pair before any other use of a handle stays, as evidence of a second release."""
+    """The opens and closes that may go. A handle's last pair stays, to show a second release."""
     order = gathering_order(handles)
     handles, roles = handles[order], roles[order]
     is_same = np.append(handles[1:] == handles[:-1], False)

@@ -37,10 +37,12 @@ class Failure:
 
 @dataclass
 class Failures:
+    """The failed calls so far, grouped, with the first few of each group."""
+
     by_key: dict[FailureKey, Failure] = field(default_factory=dict)
 
     def add(self, call: Call, evidence: Evidence | None) -> bool:
-        """Returns whether the call was kept as an example."""
+        """Counts a failed call, and returns whether it was kept as an example."""
         key = FailureKey(Site(call.process, call.stack), call.type, call.result, evidence)
         failure = self.by_key.setdefault(key, Failure())
         failure.count += call.repeats

@@ -10,11 +10,13 @@ _HELD_STATES = {"live": "shared", "freed": "stranded"}
 
 
 class Role(enum.Enum):
+    """What a reference does for the memory that it refers to."""
+
     OWNS = enum.auto()
     HOLDS = enum.auto()
     """It keeps the memory alive after its owner has let go."""
     PINS = enum.auto()
-    """It may or may not, depending on a kernel module. Only NVML can say."""
+    """It may keep the memory alive, depending on a kernel module. Only a sample can say."""
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +26,8 @@ class Block:
     memory: str
     device: str | None
     size_bytes: int
+    granule: int = -1
+    """Its number in its owner's address space, if small allocations may share it."""
     owned: dict["Reference", None] = field(default_factory=dict)
     held: dict["Reference", None] = field(default_factory=dict)
     pinned: dict["Reference", None] = field(default_factory=dict)
@@ -38,7 +42,7 @@ class Allocation:
     block: Block
     made: Site
     owner_state: str = "live"
-    """Or "freed", or "orphaned" when its owner died."""
+    """It is "live", "freed" by its owner, or "orphaned" by its owner's death."""
     exported: Site | None = None
     freed: Site | None = None
     last_holder: Site | None = None
@@ -51,7 +55,7 @@ class Allocation:
 
     @property
     def last_seen(self) -> tuple[Site, str]:
-        """The owner's most telling stack, and what it did there."""
+        """The owner's stack that a report should show, and what the owner did there."""
         if self.freed:
             return self.freed, "free"
         return (self.exported, "export") if self.exported else (self.made, "allocate")
@@ -59,6 +63,8 @@ class Allocation:
 
 @dataclass(slots=True, eq=False)
 class Reference:
+    """One thing that a process has open: an allocation, a mapping, a registration or an object."""
+
     kind: str
     site: Site
     handle: int
@@ -71,6 +77,8 @@ class Reference:
     """Its state for as long as nothing about its allocation says otherwise."""
     scope: object = None
     """The context, session or object that takes it along when that goes."""
+    parent: "Reference | None" = None
+    """The lower layer's reference that it lies in, which is charged for its bytes."""
     offset: int = 0
     """Where it starts in the memory or the multicast object that it refers to."""
     holding: Holding | None = None
@@ -177,6 +185,7 @@ class Graph:
                     self.classify(reference)
 
     def classify(self, reference: Reference) -> None:
+        """Moves a reference, and its bytes, to the holding that now describes it."""
         key = _holding_key(reference)
         size_bytes = reference.size_bytes
         if key.owner and key.state != "shared" and reference.allocation:

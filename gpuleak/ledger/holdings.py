@@ -11,11 +11,15 @@ from gpuleak.ledger.work import Lives, WorkClock
 
 
 class Site(NamedTuple):
+    """Where a call was made."""
+
     process: str
     stack: int
 
 
 class HoldingKey(NamedTuple):
+    """What the references of one holding have in common."""
+
     kind: str
     state: str
     memory: str
@@ -37,6 +41,8 @@ class Ending(NamedTuple):
 
 
 class Level(NamedTuple):
+    """A holding's totals at one moment, and its extremes since the one before."""
+
     count: int  # type: ignore[assignment]
     size_bytes: int
     low_count: int
@@ -47,6 +53,8 @@ class Level(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Holding:
+    """The running totals of references that are alike."""
+
     key: HoldingKey
     lives: Lives
     count: int = 0
@@ -71,16 +79,18 @@ class Holding:
 
 @dataclass
 class Holdings:
+    """All of a node's holdings and work clocks, and which have changed."""
+
     by_key: dict[HoldingKey, Holding] = field(default_factory=dict)
     changed: dict[Holding, None] = field(default_factory=dict)
     device_bytes: dict[str | None, int] = field(default_factory=dict)
     device_changes: dict[str | None, int] = field(default_factory=dict)
-    """Of `device_bytes`, since someone last cleared this."""
+    """How `device_bytes` has changed since someone last cleared this."""
     clocks: dict[str, WorkClock] = field(default_factory=dict)
     moved_clocks: dict[str, WorkClock] = field(default_factory=dict)
 
     def clock(self, process: str) -> WorkClock:
-        """For a caller that is about to advance it."""
+        """A process's work clock, for a caller that is about to advance it."""
         clock = self.clocks.get(process) or self.clocks.setdefault(process, WorkClock())
         self.moved_clocks[process] = clock
         return clock

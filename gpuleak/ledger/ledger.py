@@ -24,8 +24,11 @@ from gpuleak.ledger.samples import DeviceSamples
 from gpuleak.ledger.state import LedgerState
 from gpuleak.ledger.timeline import Timeline
 
+CHARGE = "charge"
+"""The kind of holding that follows a process which is watched without the hook."""
+
 _NO_WORK = ("release", "find", "launch")
-"""The hook has counted a launch already."""
+"""Actions that do not advance the work clock. The hook has counted a launch already."""
 _OWNER_SEARCH_NS = 500_000_000
 _DEATH_NOTICE_NS = 50_000_000
 _DRIVER_CLEANUP_NS = 500_000_000
@@ -34,6 +37,8 @@ _DRIVER_CLEANUP_NS = 500_000_000
 
 @dataclass
 class Ledger:
+    """Replays a node's events, and keeps what exists now and how that came about."""
+
     state: LedgerState = field(default_factory=LedgerState)
     timeline: Timeline = field(default_factory=Timeline)
     failures: Failures = field(default_factory=Failures)
@@ -66,13 +71,13 @@ class Ledger:
                 self._end_process(event)
 
     def finish(self) -> None:
-        """After the last event."""
+        """Completes the timeline and the samples, after the last event."""
         self.timeline.add_moment(self.holdings, self.latest_ns)
         for device in self.samples.values():
             device.finish()
 
     def finished_copy(self) -> "Ledger":
-        """For reading only. It shares what finishing leaves alone, which is most of the ledger."""
+        """A finished ledger to read while this one goes on. The two share most of their state."""
         history = (self.state.graph, self.timeline, self.samples)
         graph, timeline, samples = pickle.loads(pickle.dumps(history))
         copy = replace(
@@ -100,7 +105,7 @@ class Ledger:
 
     def _apply_charge(self, charge: Charge) -> None:
         site = Site(charge.process, 0)
-        key = HoldingKey("nvml-charge", "charged", "device", charge.device, False, site)
+        key = HoldingKey(CHARGE, "charged", "device", charge.device, False, site)
         if charge.size_bytes or key in self.holdings.by_key:
             holding = self.holdings.find(key)
             if charge.size_bytes != holding.size_bytes:
@@ -170,7 +175,7 @@ class Ledger:
         self.state.unsized_changes.clear()
 
     def count_mark(self, process: str, name: str, time_ns: int) -> None:
-        """As a holding that only grows, so that it shares the timeline and its thinning."""
+        """Counts a mark as a holding that only grows, to share the timeline and its thinning."""
         key = HoldingKey("mark", name, "none", None, False, Site(process, 0))
         holding = self.holdings.find(key)
         self.holdings.adjust(holding, 1, 0)

@@ -30,7 +30,8 @@ _ADDRESSED_KINDS = frozenset(
 
 
 def table_of(call: CallType) -> str:
-    """Handles are unique within a table, and one call may release anything in its table."""
+    """The table that a call's handle is in. Handles are unique within one,
+    and one call may release anything in its table."""
     if call.kind in _ADDRESSED_KINDS:
         return ADDRESSED
     if call.kind in ("registration", "upper-registration"):
@@ -46,6 +47,8 @@ class CallCount:
 
 @dataclass(slots=True)
 class Balance:
+    """A process's opens and closes of one kind."""
+
     opens: int = 0
     closes: int = 0
     closes_in_shutdown: int = 0
@@ -53,6 +56,8 @@ class Balance:
 
 @dataclass(slots=True)
 class Pool:
+    """A stream-ordered pool on one device."""
+
     idle: Reference
     """Stands for the part of its reserve that is not in use."""
     reserved_bytes: int = 0
@@ -60,6 +65,8 @@ class Pool:
 
 
 class Released(NamedTuple):
+    """A reference that has ended, kept to explain a second release."""
+
     reference: Reference
     how: str
     stack: int
@@ -67,6 +74,8 @@ class Released(NamedTuple):
 
 @dataclass
 class ProcessState:
+    """One process's references, its counts of calls, and the times of its phases."""
+
     references: dict[tuple[str, int], list[Reference]] = field(default_factory=dict)
     addresses: list[int] = field(default_factory=list)
     shared_blocks: dict[int, Block] = field(default_factory=dict)
@@ -143,14 +152,14 @@ class ProcessState:
         return [each for at in self.addresses[first:end] for each in self.references[ADDRESSED, at]]
 
     def registrations_over(self, address: int) -> Iterator[tuple[int, int, str]]:
-        """Looks only at the nearest few: caches merge the ranges that overlap."""
+        """The registrations that cover an address, of the nearest few: caches merge overlaps."""
         end = bisect.bisect_left(self.registered, (address + 1,))
         return (
             each for each in reversed(self.registered[max(end - 32, 0) : end]) if address < each[1]
         )
 
     def newest_first(self) -> Iterator[tuple[str, Reference]]:
-        """A copy, so that references can be popped on the way."""
+        """Every reference with its table. From a copy, so that they can be released on the way."""
         for (table, _), siblings in reversed(list(self.references.items())):
             for reference in siblings[::-1]:
                 yield table, reference

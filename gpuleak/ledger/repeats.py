@@ -1,6 +1,7 @@
 """Takes calls that repeat an earlier one to no effect out of a process's records, in bulk.
 
-Open MPI exports a buffer again for every message, and probes its address with a call that fails.
+An MPI library may export a buffer again for every message, and probe its address with a
+call that fails.
 """
 
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.journal.events import NO_EFFECT, OUT_OF_MEMORY, CallType
+from gpuleak.journal.events import NO_EFFECT, CallType
 from gpuleak.journal.segments import Batch, Records
 from gpuleak.ledger.bulk import by_call_number, grouped, hashed, words_of
 from gpuleak.ledger.failures import MOST_EXAMPLES, may_have_evidence
@@ -32,7 +33,7 @@ def split_repeats(batch: Batch) -> tuple[Records, Records, NDArray[np.int64]]:
     is_void = np.where(has_failed, ~where(may_have_evidence), records["flags"] == NO_EFFECT)
     # These say the same again only while the same things are at the same addresses.
     is_conditional = where(_is_idempotent) & ~is_void
-    at = np.flatnonzero((is_void | is_conditional) & (results != OUT_OF_MEMORY))
+    at = np.flatnonzero((is_void | is_conditional) & ~np.isin(results, batch.out_of_memory_results))
     enters, exits = records["enter_ns"][at], records["exit_ns"][at]
     at = at[(enters > 0) & (enters <= exits)]
     if len(at) <= MOST_EXAMPLES:

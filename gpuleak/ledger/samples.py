@@ -1,4 +1,4 @@
-"""Sets NVML's readings beside the ledger, and measures the driver's overhead from them."""
+"""Sets a device's readings beside the ledger, and measures the driver's overhead from them."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -25,10 +25,12 @@ OVERHEAD_WEIGHTS = {
 
 @dataclass(slots=True, eq=False)
 class Sample:
+    """A reading of a device, with what the ledger held there at that time."""
+
     reading: MemoryReading
     ledger_bytes: int
     is_settled: bool
-    """No call was changing the device's memory, so NVML and the ledger can be compared."""
+    """No call was changing the device's memory, so the reading and the ledger can be compared."""
     overhead_calls: dict[Holding | None, int]
     """Calls since the last sample that cost memory without stating a size."""
     overhead_bytes: int = 0
@@ -36,7 +38,10 @@ class Sample:
 
 @dataclass
 class DeviceSamples:
-    """A call is known only once it returns, so recent samples stay open to correction."""
+    """One device's recent samples.
+
+    They stay open to correction: a call is known once it returns.
+    """
 
     recent: deque[Sample] = field(default_factory=deque)
     busy_until_ns: int = 0
@@ -58,6 +63,7 @@ class DeviceSamples:
         return sample
 
     def mark_unsettled(self, from_ns: int, until_ns: int) -> None:
+        """Marks the samples of a stretch in which the device's memory was changing."""
         self.busy_until_ns = max(self.busy_until_ns, until_ns)
         for sample in reversed(self.recent):
             if sample.reading.end_ns < from_ns:
@@ -72,7 +78,7 @@ class DeviceSamples:
             self._measure(self.recent.popleft())
 
     def _measure(self, sample: Sample) -> None:
-        """Overhead is what appears between the settled samples on either side of such a call."""
+        """Finds the overhead: what appears between the settled samples around an unsized call."""
         for holding, count in sample.overhead_calls.items():
             self.unmeasured_calls[holding] = self.unmeasured_calls.get(holding, 0) + count
         sample.overhead_calls = {}
@@ -92,7 +98,8 @@ class DeviceSamples:
         sample.overhead_bytes = self.overhead_bytes
 
     def _is_dip(self, change_bytes: int) -> bool:
-        """To enlarge its own buffers for a new module, the driver frees them for a moment."""
+        """Whether a fall is only the driver freeing its own buffers, to enlarge them for a
+        module."""
         calls = self.unmeasured_calls
         return change_bytes < 0 and None not in calls and min(calls.values()) >= 0
 

@@ -9,7 +9,6 @@ from gpuleak.ledger.holdings import Ending, Holding, Site
 from gpuleak.ledger.process import Pool, ProcessState, table_of
 from gpuleak.ledger.samples import OVERHEAD_WEIGHTS
 
-GRANULE_BYTES = 2 << 20
 _MOST_RETIRED_EXPORTS = 16384
 
 
@@ -21,22 +20,27 @@ def reference_for(
     state: str = "open",
     scope: object = None,
 ) -> Reference:
+    """A new reference with a call's kind, stack, handle and size."""
     site = Site(call.process, call.stack)
     identity = (call.type.kind, site, call.handle, call.size_bytes)
     return Reference(*identity, memory, call.device, allocation, role, state, scope)
 
 
 def owner_for(call: Call, block: Block, scope: object = None, state: str = "private") -> Reference:
+    """The owner's reference to a new allocation in a block."""
     allocation = Allocation(block, Site(call.process, call.stack))
     return reference_for(call, block.memory, allocation, Role.OWNS, state, scope)
 
 
 def context_of(call: Call) -> object:
+    """The scope of what ends with the call's context."""
     return ("context", call.context, call.device) if call.context else None
 
 
 @dataclass
 class LedgerState:
+    """Every process's references, the memory behind them, and the exports that link them."""
+
     graph: Graph = field(default_factory=Graph)
     processes: dict[str, ProcessState] = field(default_factory=dict)
     exports: dict[int, Allocation] = field(default_factory=dict)
@@ -44,9 +48,12 @@ class LedgerState:
     retired: OrderedDict[Allocation, None] = field(default_factory=OrderedDict)
     """Exports that nothing references. An open that raced with the free may still need one."""
     unsized_changes: list[tuple[Holding, int]] = field(default_factory=list)
-    """Objects made or destroyed whose cost only NVML can show."""
+    """Objects made or destroyed whose cost only a sample can show."""
     earlier_imports: dict[Reference, int] = field(default_factory=dict)
-    """From a census, with their exact sizes, for as long as an owner may still have them."""
+    """Imports that a census found, with their exact sizes, for as long as an owner may still have
+    them."""
+    children: dict[Reference, dict[Reference, str]] = field(default_factory=dict)
+    """For each parent, the references inside it and their tables."""
 
     def process(self, name: str) -> ProcessState:
         state = self.processes.get(name)
@@ -64,6 +71,9 @@ class LedgerState:
         return reference
 
     def release(self, table: str, reference: Reference, how: str, stack: int) -> None:
+        """Ends a reference, and those inside it. `how` says by what: a call, an exit, and so on."""
+        if self.children:
+            self._release_children(reference, stack)
         process = self.processes[reference.site.process]
         if reference.kind in OVERHEAD_WEIGHTS and reference.holding:
             self.unsized_changes.append((reference.holding, -1))
@@ -73,12 +83,22 @@ class LedgerState:
             self.update_pool(reference.scope, -reference.size_bytes)
         if (allocation := reference.allocation) is None:
             return
-        if reference.role is Role.OWNS and not allocation.block.owned:
-            granule = reference.handle // GRANULE_BYTES
-            if process.shared_blocks.get(granule) is allocation.block:
-                del process.shared_blocks[granule]
+        block = allocation.block
+        if (
+            reference.role is Role.OWNS
+            and not block.owned
+            and process.shared_blocks.get(block.granule) is block
+        ):
+            del process.shared_blocks[block.granule]
         if not allocation.owned and not allocation.held and allocation in self.export_keys:
             self._retire(allocation)
+
+    def _release_children(self, reference: Reference, stack: int) -> None:
+        for child, table in self.children.pop(reference, {}).items():
+            child.parent = None
+            self.release(table, child, "session", stack)
+        if reference.parent:
+            del self.children[reference.parent][reference]
 
     def release_scope(self, call: Call, scope: object, how: str) -> None:
         for table, reference in self.processes[call.process].newest_first():
@@ -86,7 +106,7 @@ class LedgerState:
                 self.release(table, reference, how, call.stack)
 
     def drop_stale(self, table: str, call: Call) -> None:
-        """The handle was given out again, so whatever had it is gone, however it went."""
+        """Ends whatever had a handle that was given out again: it is gone, however it went."""
         while stale := self.processes[call.process].get(table, call.handle):
             self.release(table, stale, "unseen", 0)
 
@@ -97,13 +117,13 @@ class LedgerState:
             self.graph.classify(pool.idle)
 
     def release_handle(self, call: Call) -> None:
-        """A handle that the ledger never saw made is no error: its call may be untraced."""
+        """Ends what a release names. An unknown handle is no error: its call may be untraced."""
         table = table_of(call.type)
         if reference := self.processes[call.process].get(table, call.handle):
             self.release(table, reference, "call", call.stack)
 
     def count_repeats(self, call: Call) -> None:
-        """Adds the pairs that this call's stands for, while its reference lives."""
+        """Counts the other opens or closes that a folded call stands for."""
         process, more = self.processes[call.process], call.repeats - 1
         reference = process.get(table_of(call.type), call.handle)
         if reference is None or (holding := reference.holding) is None:

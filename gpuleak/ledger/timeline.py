@@ -14,19 +14,23 @@ _MOST_MILESTONES = 256
 
 @dataclass(slots=True, eq=False)
 class Moment:
+    """One point of the timeline."""
+
     time_ns: int
     call_count: int
     held_bytes: int
     levels: dict[Holding, Level]
-    """Of the holdings that changed since the moment before."""
+    """The totals of the holdings that changed since the moment before."""
     work: dict[str, int]
-    """Likewise, of the processes' clocks."""
+    """The work clocks that moved since then."""
     samples: dict[str, Sample] = field(default_factory=dict)
     is_milestone: bool = False
 
 
 @dataclass
 class Timeline:
+    """The moments so far, thinned whenever there are too many."""
+
     moments: list[Moment] = field(default_factory=list)
     call_count: int = 0
     next_moment_at: int = 0
@@ -34,7 +38,10 @@ class Timeline:
     level_limit: int = _MOST_LEVELS
 
     def after_call(self, holdings: Holdings, time_ns: int, repeats: int = 1) -> None:
-        """A short run gets a moment for each call, however fast they come."""
+        """Adds a moment if one is due.
+
+        A short run gets one for each call, however fast they come.
+        """
         self.call_count += repeats
         if self.call_count >= self.next_moment_at and holdings.changed:
             self.next_moment_at = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1

@@ -15,13 +15,16 @@ def _add(counts: dict[_Key, int], key: _Key, count: int) -> None:
 
 @dataclass(slots=True, eq=False)
 class WorkClock:
-    """Launches, copies, fills and traced calls. Releases are no work, or a teardown would be."""
+    """Counts a process's launches, copies, fills and traced calls.
+
+    Releases are no work, or a teardown would be.
+    """
 
     total: int = 0
     launch_count: int = 0
 
     def advance_to(self, launch_count: int) -> None:
-        """Readings come from two sources, and so not always in order."""
+        """Takes in a count of launches. Those come from two sources, and so not always in order."""
         if launch_count > self.launch_count:
             self.total += launch_count - self.launch_count
             self.launch_count = launch_count
@@ -38,7 +41,7 @@ class Lives:
 
     holder: WorkClock
     owner: WorkClock
-    """They add up. Where the holder is the owner, this is a clock that stands still."""
+    """The two clocks add up. Where the holder is the owner, this is a clock that stands still."""
     origin: int = -1
     """The work at its first birth."""
     bin_work: int = 1
@@ -47,7 +50,7 @@ class Lives:
     """By the bins of birth and death. Lives that span no whole bin are left out."""
 
     def begin(self) -> int:
-        """Returns what `end` needs to be told."""
+        """Counts a birth, and returns what `end` needs to be told."""
         work = self.holder.total + self.owner.total
         if self.origin < 0:
             self.origin = work

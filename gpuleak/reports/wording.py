@@ -35,6 +35,7 @@ _KIND_NOUNS = {
     "host-memory": "pinned host allocation",
     "managed-memory": "managed allocation",
     "pool-memory": "pool allocation",
+    "external-memory": "external memory import",
     "ipc-mapping": "IPC mapping",
     "multicast": "multicast object",
     "pool": "memory pool",

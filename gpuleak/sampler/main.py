@@ -19,9 +19,9 @@ from gpuleak.sampler.node_log import (
     GpuUser,
     Launches,
     NodeLogWriter,
-    NvmlFailure,
     OuterPid,
     SamplerFailure,
+    SourceFailure,
 )
 from gpuleak.sampler.process_watcher import ProcessWatcher
 from gpuleak.system import clock, procfs
@@ -32,10 +32,12 @@ from gpuleak.system.log import describe_failure, join_log, logger
 
 _FAMILY_INTERVAL_S = 1.0
 _SHARE_FOR_FAMILY = 1 / 300
-"""The search reads about every process of the node, and a large one has thousands."""
+"""Of the time, for finding the job's processes. That reads about all of a node's thousands."""
 
 
 class Sampler:
+    """Logs a job's processes and work clocks, while a second thread logs the devices."""
+
     def __init__(self, folder: JournalFolder) -> None:
         self._log = NodeLogWriter(folder.node_log)
         self._watcher = ProcessWatcher(folder.processes)
@@ -86,7 +88,7 @@ class Sampler:
                 break
         self._note_starts_and_ends(is_last=True)
         if self._memory.is_stuck:
-            self._log.write(NvmlFailure("it stopped answering"))
+            self._log.write(SourceFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))
 
     def _note_starts_and_ends(self, is_last: bool = False) -> None:
@@ -97,7 +99,7 @@ class Sampler:
             self._log.write(Death(name, clock.now_ns()))
 
     def _read_work_clocks(self) -> None:
-        """A job may go for hours without a traced call, whose record would carry its clock."""
+        """Logs the clocks that moved. A job may go for hours without a record to carry its own."""
         statuses = {name: read_status(self._journals / name) for name in self._watcher.living}
         counts = {name: each.launch_count for name, each in statuses.items() if each}
         if moved := {k: v for k, v in counts.items() if v != self._launch_counts.get(k, 0)}:

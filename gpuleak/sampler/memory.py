@@ -1,17 +1,20 @@
-"""Asks NVML, and logs what it says."""
+"""Reads the devices' memory, and logs it."""
 
 import threading
 import time
 from collections.abc import Callable
 
-from gpuleak.sampler.node_log import NodeLogWriter, NvmlFailure
-from gpuleak.sampler.nvml import Nvml, NvmlUnavailable
+from gpuleak.sampler.devices import Devices
+from gpuleak.sampler.node_log import NodeLogWriter, SourceFailure
 from gpuleak.sampler.plan import SamplingPlan
+from gpuleak.sampler.source import SourceUnavailable
 
 _SILENCE_S = 2.0
 
 
 class MemorySampler:
+    """Takes readings as the plan says. It has a thread to itself, since a driver may hang."""
+
     def __init__(self, log: NodeLogWriter, is_attached: bool) -> None:
         self._log, self._is_attached = log, is_attached
         self.gpu_pids: frozenset[int] = frozenset()
@@ -22,7 +25,7 @@ class MemorySampler:
         self._has_arrival = threading.Event()
 
     def note_arrival(self, pid: int | None) -> None:
-        """A process of the job has begun to use a GPU."""
+        """Samples more often again, because a process of the job has begun to use a GPU."""
         self._own_pids |= {pid} if pid else set()
         self._has_arrival.set()
 
@@ -32,15 +35,15 @@ class MemorySampler:
         return asked_at is not None and time.monotonic() - asked_at > _SILENCE_S
 
     def run(self, say_ready: Callable[[], object]) -> None:
-        """For ever, in a thread of its own."""
+        """Samples for ever. Calls `say_ready` after the first reading, or its failure."""
         try:
             self._asked_at = time.monotonic()
-            nvml = Nvml()
-            self._log.write(nvml.inventory)
-            self._pids_by_gpu = {each.uuid: set() for each in nvml.inventory.gpus}
-            self._read_round(nvml)
-        except NvmlUnavailable as error:
-            self._log.write(NvmlFailure(str(error)))
+            devices = Devices()
+            self._log.write(devices.inventory)
+            self._pids_by_gpu = {each.uuid: set() for each in devices.inventory.gpus}
+            self._read_round(devices)
+        except SourceUnavailable as error:
+            self._log.write(SourceFailure(str(error)))
             return
         finally:
             self._asked_at = None
@@ -49,28 +52,29 @@ class MemorySampler:
         while True:
             began = time.monotonic()
             try:
-                self._read_round(nvml)
-            except NvmlUnavailable as error:
+                self._read_round(devices)
+            except SourceUnavailable as error:
                 if not has_failed:
-                    self._log.write(NvmlFailure(str(error)))
+                    self._log.write(SourceFailure(str(error)))
                 has_failed = True
             ended = time.monotonic()
             if self._has_arrival.wait(self._plan.pause_s(ended, ended - began)):
                 self._has_arrival.clear()
                 self._plan.note_arrival(time.monotonic())
 
-    def _read_round(self, nvml: Nvml) -> None:
+    def _read_round(self, devices: Devices) -> None:
         # After an attach, the lists also say who could own an import. Unified memory has no other
         # figure.
+        unified = {each.uuid for each in devices.inventory.gpus if each.is_unified}
         is_shared = {
-            uuid: self._is_attached or nvml.is_unified(uuid) or not pids <= self._own_pids
+            uuid: self._is_attached or uuid in unified or not pids <= self._own_pids
             for uuid, pids in self._pids_by_gpu.items()
         }
         for uuid, with_processes in self._plan.choose(time.monotonic(), is_shared).items():
             began = self._asked_at = time.monotonic()
             cpu_began = time.thread_time()
             try:
-                reading = nvml.read(uuid, with_processes)
+                reading = devices.read(uuid, with_processes)
             finally:
                 self._asked_at = None
             if with_processes:

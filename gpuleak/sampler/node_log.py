@@ -18,21 +18,30 @@ _Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**46)]
 
 
 class Gpu(msgspec.Struct, frozen=True):
+    """A device whose memory can be read."""
+
     uuid: str
     name: str
     total_bytes: _Bytes
     is_mig: bool = False
     """Its UUID then begins with MIG- for NVML, and as any other's for the driver."""
     is_unified: bool = False
-    """It shares the machine's memory, and NVML has figures only for its processes."""
+    """It shares the machine's memory, and only its processes have figures."""
+    vendor: str = "nvidia"
+    number: int = 0
+    """As the vendor's own tool shows it. MIG instances have their GPU's."""
 
 
 class Inventory(msgspec.Struct, frozen=True, tag=True):
+    """The devices, written once before their first reading."""
+
     driver_version: str
     gpus: list[Gpu]
 
 
 class Reading(msgspec.Struct, frozen=True, tag=True):
+    """A device's memory in use, and by process if those were listed."""
+
     uuid: str
     begin_ns: _TimeNs
     end_ns: _TimeNs
@@ -50,6 +59,8 @@ class Launches(msgspec.Struct, frozen=True, tag=True):
 
 
 class Death(msgspec.Struct, frozen=True, tag=True):
+    """When a journal's process ended."""
+
     journal: str
     time_ns: _TimeNs
 
@@ -69,7 +80,9 @@ class GpuUser(msgspec.Struct, frozen=True, tag=True):
     has_hook: bool
 
 
-class NvmlFailure(msgspec.Struct, frozen=True, tag=True):
+class SourceFailure(msgspec.Struct, frozen=True, tag="NvmlFailure"):
+    """The devices could not be read. The tag is the one that earlier releases wrote."""
+
     reason: str
 
 
@@ -82,10 +95,14 @@ class Outage(msgspec.Struct, frozen=True, tag=True):
 
 
 class SamplerFailure(msgspec.Struct, frozen=True, tag=True):
+    """An error that ended one of the sampler's threads."""
+
     reason: str
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):
+    """The last entry of a sampler that ended in order."""
+
     time_ns: _TimeNs
 
 
@@ -96,7 +113,7 @@ Entry = (
     | Death
     | OuterPid
     | GpuUser
-    | NvmlFailure
+    | SourceFailure
     | Outage
     | SamplerFailure
     | Finished
@@ -104,8 +121,10 @@ Entry = (
 
 
 class NodeLogWriter:
-    """Outlasts a full disk. Readings from that time are dropped, since the reducer has gone past
-    them by then. Every other entry waits."""
+    """Appends entries from any thread, and outlasts a full disk.
+
+    Readings from that time are dropped, since the reducer has gone past them. Other entries wait.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

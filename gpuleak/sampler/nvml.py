@@ -1,77 +1,52 @@
-"""Reads memory figures from NVML."""
+"""NVIDIA's devices, through NVML."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
 import pynvml
 
-from gpuleak.errors import GpuleakError
-from gpuleak.sampler.node_log import Gpu, Inventory, Reading
+from gpuleak.sampler.node_log import Gpu, Reading
+from gpuleak.sampler.source import SourceUnavailable
 from gpuleak.system import clock, procfs
 from gpuleak.system.log import ignoring
 
 
-class NvmlUnavailable(Exception):
-    pass
-
-
-class _Device(NamedTuple):
-    """A whole GPU, or a MIG instance."""
-
-    number: int
-    """Of the GPU, as nvidia-smi shows it."""
-    handle: Any
-    gpu: Gpu
+@contextlib.contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except pynvml.NVMLError as error:
+        raise SourceUnavailable(str(error)) from None
 
 
 class Nvml:
-    def __init__(self) -> None:
-        try:
-            pynvml.nvmlInit()
-            self._devices = {each.gpu.uuid: each for each in _readable_devices()}
-            gpus = [each.gpu for each in self._devices.values()]
-            self.inventory = Inventory(pynvml.nvmlSystemGetDriverVersion(), gpus)
-        except pynvml.NVMLError as error:
-            raise NvmlUnavailable(str(error)) from None
-        if not gpus:
-            raise NvmlUnavailable("it reports no GPU whose memory can be read")
+    """The Source for whole GPUs and MIG instances."""
 
-    def is_unified(self, uuid: str) -> bool:
-        return self._devices[uuid].gpu.is_unified
+    def __init__(self) -> None:
+        with _as_unavailable():
+            pynvml.nvmlInit()
+            self._devices = {gpu.uuid: (gpu, handle) for gpu, handle in _readable_devices()}
+            self.driver_version: str = pynvml.nvmlSystemGetDriverVersion()
+        self.gpus = [gpu for gpu, _ in self._devices.values()]
+        if not self.gpus:
+            raise SourceUnavailable("it reports no GPU whose memory can be read")
 
     def read(self, uuid: str, with_processes: bool) -> Reading:
-        handle = self._devices[uuid].handle
-        try:
-            if self.is_unified(uuid):
+        gpu, handle = self._devices[uuid]
+        with _as_unavailable():
+            if gpu.is_unified:
                 return _read_unified(uuid, handle)
             return _read_device(uuid, handle, with_processes)
-        except pynvml.NVMLError as error:
-            raise NvmlUnavailable(str(error)) from None
 
-    def pids_on(self, names: Sequence[str]) -> frozenset[int]:
-        """Each name is `all`, a number as nvidia-smi shows it, or the start of a UUID."""
-        handles = [device.handle for name in names for device in self._named(name)]
-        try:
-            lists = map(pynvml.nvmlDeviceGetComputeRunningProcesses, handles)
-            return frozenset(process.pid for processes in lists for process in processes)
-        except pynvml.NVMLError as error:
-            raise NvmlUnavailable(str(error)) from None
-
-    def _named(self, name: str) -> list[_Device]:
-        digits = name.lower().removeprefix("gpu-").removeprefix("mig-")
-        if chosen := [
-            each
-            for each in self._devices.values()
-            if name.lower() in ("all", str(each.number))
-            or (len(digits) > 3 and each.gpu.uuid.lower().startswith(f"gpu-{digits}"))
-        ]:
-            return chosen
-        numbers = dict.fromkeys(str(each.number) for each in self._devices.values())
-        raise GpuleakError(f"There is no GPU `{name}` here. Name one of {', '.join(numbers)}, all.")
+    def pids_on(self, uuid: str) -> set[int]:
+        with _as_unavailable():
+            processes = pynvml.nvmlDeviceGetComputeRunningProcesses(self._devices[uuid][1])
+        return {each.pid for each in processes}
 
 
-def _readable_devices() -> Iterator[_Device]:
-    """A scheduler or a container may hide some of a node's GPUs."""
+def _readable_devices() -> Iterator[tuple[Gpu, Any]]:
+    """Each device with its handle. A scheduler or a container may hide some of a node's."""
     for number in range(pynvml.nvmlDeviceGetCount()):
         handles = []
         with ignoring(pynvml.NVMLError):
@@ -79,11 +54,11 @@ def _readable_devices() -> Iterator[_Device]:
             handles = list(_mig_instances(parent)) or [parent]
         for handle in handles:
             with ignoring(pynvml.NVMLError):
-                yield _Device(number, handle, _describe(handle))
+                yield _describe(handle, number), handle
 
 
 def _mig_instances(parent: Any) -> Iterator[Any]:
-    """Their memory is apart, and the whole GPU's figure is for administrators only."""
+    """The handles of a GPU's instances, if it has any. Its own figure is then for root only."""
     with ignoring(pynvml.NVMLError):
         if pynvml.nvmlDeviceGetMigMode(parent)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
             for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(parent)):
@@ -91,15 +66,15 @@ def _mig_instances(parent: Any) -> Iterator[Any]:
                     yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(parent, index)
 
 
-def _describe(handle: Any) -> Gpu:
+def _describe(handle: Any, number: int) -> Gpu:
     uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
     is_mig, uuid = uuid.startswith("MIG-"), uuid.replace("MIG-", "GPU-")
     try:
-        return Gpu(uuid, name, pynvml.nvmlDeviceGetMemoryInfo(handle).total, is_mig)
+        return Gpu(uuid, name, pynvml.nvmlDeviceGetMemoryInfo(handle).total, is_mig, number=number)
     except pynvml.NVMLError_NotSupported:
         # It is full when the machine is.
         total_bytes = _read_unified(uuid, handle).used_bytes + procfs.available_bytes()
-        return Gpu(uuid, name, total_bytes, is_mig, is_unified=True)
+        return Gpu(uuid, name, total_bytes, is_mig, is_unified=True, number=number)
 
 
 def _read_device(uuid: str, handle: Any, with_processes: bool) -> Reading:

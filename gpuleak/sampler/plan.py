@@ -1,4 +1,4 @@
-"""Decides when to ask NVML what.
+"""Decides when to read which device, and when to list its processes.
 
 A device's memory figure costs the job nothing. Listing its processes holds up the job's allocations
 for as long as it takes, which grows with their number, so lists get only a share of the time.
@@ -11,15 +11,21 @@ _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S, _READINGS_BY_AGE = 0.01, 0.1, 1 / 200
 _LONGEST_LIST_INTERVAL_S, _LISTS_BY_AGE = 1.0, 1 / 8
 _SHARE_FOR_NEEDED_LISTS, _SHARE_FOR_CHECKS = 1 / 100, 1 / 500
 _SHARE_AFTER_ATTACHING = 1 / 8
-"""An attach may last only seconds, and its growth counts from its first reading to its last."""
+"""A large share: an attach may last only seconds, and its growth counts from its first reading to
+its last."""
 
 
 def interval_at(age_s: float) -> float:
-    """A timeline has only so many points, so the sampler looks less as the newest process ages."""
+    """The pause between readings.
+
+    It grows with the newest process's age, as timelines are thinned.
+    """
     return min(max(age_s * _READINGS_BY_AGE, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
 
 
 class SamplingPlan:
+    """Keeps the times and costs of earlier readings, from which the next ones follow."""
+
     def __init__(self, now_s: float, is_attached: bool = False) -> None:
         self._is_attached = is_attached
         self._arrived_s = now_s

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 class SamplerProcess:
+    """The sampler as its parent sees it."""
+
     def __init__(self, folder: "JournalFolder | None", environment: Mapping[str, str]) -> None:
-        """Without a folder, it gets ready and waits for `serve`."""
+        """Starts it. Without a folder, it gets ready and waits for `serve`."""
         self._process = subprocess.Popen(
             python_running("gpuleak.sampler.main", is_urgent=True),
             stdin=subprocess.PIPE,

@@ -18,19 +18,25 @@ from gpuleak.system.journal_status import (
 
 
 class ProcessWatcher:
+    """Tells which journals have appeared, and whose processes have ended, since it was last
+    asked."""
+
     def __init__(self, journals: Path) -> None:
         self._journals = journals
         self._seen: set[str] = set()
         self.living: dict[str, tuple[Identity, Status]] = {}
         self._locked: set[str] = set()
-        """Those whose end a thread waits for. The rest must be asked."""
+        """The journals whose end a thread waits for. The rest must be polled."""
         self._arrived_s = time.monotonic()
         self.alarm, self._wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         """Becomes readable when a journal may have ended."""
 
     @property
     def pause_s(self) -> float:
-        """Until the next call. A job's first process is looked for often, whenever it comes."""
+        """How long to wait before asking again.
+
+        A job's first process is looked for often, whenever it comes.
+        """
         if not self.living or self.living.keys() - self._locked:
             return interval_at(0)
         return interval_at(time.monotonic() - self._arrived_s)

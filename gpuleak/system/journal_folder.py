@@ -11,8 +11,8 @@ import msgspec
 
 from gpuleak import __version__
 from gpuleak.errors import GpuleakError
-from gpuleak.launch.launchers import digest
 from gpuleak.system import clock
+from gpuleak.system.digest import digest
 from gpuleak.system.files import printable, write_atomically
 from gpuleak.system.procfs import boot_id, pid_namespace, read_stat
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gpuleak.trace.model import Failure, Frame, Holding, Module, Node, Site, Trace
+from gpuleak.trace.tables import intern
 from gpuleak.trace.thinning import thinned
-from gpuleak.workflows.reducing.trace_tables import intern
 
 
 def merge_traces(traces: Iterable[Trace], expected_nodes: int) -> Trace:

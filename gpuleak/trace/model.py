@@ -26,6 +26,8 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Module(Record, frozen=True):
+    """A program or library that a stack passes through."""
+
     path: str
     identity: str = ""
     version: str | None = None
@@ -33,6 +35,8 @@ class Module(Record, frozen=True):
 
 
 class Frame(Record, frozen=True):
+    """One native or Python frame. Each inlined function has its own."""
+
     module: Index | None = None
     offset: int | None = None
     function: str | None = None
@@ -42,11 +46,15 @@ class Frame(Record, frozen=True):
 
 
 class Site(Record, frozen=True, array_like=True):
+    """Where a call was made."""
+
     process: Index
     stack: Index
 
 
 class CallCount(Record, frozen=True):
+    """How often a process made one call."""
+
     name: str
     kind: str
     action: str
@@ -55,6 +63,8 @@ class CallCount(Record, frozen=True):
 
 
 class Balance(Record, frozen=True):
+    """A process's opens and closes of one kind."""
+
     kind: str
     opens: Amount = 0
     closes: Amount = 0
@@ -62,6 +72,8 @@ class Balance(Record, frozen=True):
 
 
 class Process(Record, frozen=True):
+    """One program image that made traced calls."""
+
     pid: Index
     program: str
     start_ns: TimeNs
@@ -90,6 +102,8 @@ class Process(Record, frozen=True):
 
 
 class Sample(Record, frozen=True, array_like=True):
+    """A device's memory at one moment."""
+
     moment: Index
     used_bytes: Amount
     job_bytes: Amount | None
@@ -99,15 +113,20 @@ class Sample(Record, frozen=True, array_like=True):
 
 
 class Device(Record, frozen=True):
+    """A GPU or a MIG instance."""
+
     uuid: str
     name: str = ""
     total_bytes: Amount | None = None
     samples: list[Sample] = []
     is_unified: bool = False
     """Its samples are the sum of its processes, and its total is what the machine had room for."""
+    vendor: str = "nvidia"
 
 
 class Level(Record, frozen=True, array_like=True):
+    """A holding's totals at one moment, and its lowest since the one before."""
+
     moment: Index
     count: Amount
     size_bytes: Amount
@@ -117,11 +136,15 @@ class Level(Record, frozen=True, array_like=True):
 
 
 class Peak(Record, frozen=True, array_like=True):
+    """A high that fell between two moments."""
+
     moment: Index
     size_bytes: Amount
 
 
 class Cohort(Record, frozen=True, array_like=True):
+    """References that came in one bin of work, and went in one or not at all."""
+
     birth: Index
     count: Amount
     death: Index | None = None
@@ -137,6 +160,8 @@ class Lives(Record, frozen=True):
 
 
 class Ending(Record, frozen=True):
+    """How some of a holding's references went."""
+
     how: str
     stack: Index
     in_shutdown: bool
@@ -144,6 +169,8 @@ class Ending(Record, frozen=True):
 
 
 class Holding(Record, frozen=True):
+    """The history of references that share a kind, a state, a holder and an owner."""
+
     kind: str
     state: str
     memory: str
@@ -164,6 +191,8 @@ class Holding(Record, frozen=True):
 
 
 class FailedCall(Record, frozen=True):
+    """One example of a failure."""
+
     time_ns: TimeNs
     device: Index | None = None
     size_bytes: Amount = 0
@@ -171,6 +200,8 @@ class FailedCall(Record, frozen=True):
 
 
 class Evidence(Record, frozen=True):
+    """What the ledger knew of the thing that a failed call was about."""
+
     situation: str
     site: Site
     kind: str
@@ -178,6 +209,8 @@ class Evidence(Record, frozen=True):
 
 
 class Failure(Record, frozen=True):
+    """The calls from one stack that failed in one way."""
+
     site: Site
     name: str
     kind: str
@@ -187,14 +220,20 @@ class Failure(Record, frozen=True):
     examples: list[FailedCall]
     out_of_memory: bool = False
     evidence: Evidence | None = None
+    error_class: str = ""
+    """out-of-memory, invalid-argument, hardware or other. Empty in traces before release 0.4."""
 
 
 class Gap(Record, frozen=True):
+    """Something that is known to be missing."""
+
     code: str
     message: str
 
 
 class Node(Record, frozen=True):
+    """All that was recorded on one machine."""
+
     host: str
     boot_id: str
     start_unix_ns: int
@@ -210,6 +249,8 @@ class Node(Record, frozen=True):
 
 
 class Trace(Record, frozen=True):
+    """A whole job."""
+
     format: str
     version: int
     gpuleak_version: str

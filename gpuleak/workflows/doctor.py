@@ -12,7 +12,8 @@ from gpuleak.attach.targets import yama_obstacle
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Diagnosis
 from gpuleak.errors import GpuleakError
-from gpuleak.sampler.nvml import Nvml, NvmlUnavailable
+from gpuleak.sampler.devices import Devices
+from gpuleak.sampler.source import SourceUnavailable
 from gpuleak.system.installation import hook_path
 from gpuleak.system.units import MIB, format_bytes
 from gpuleak.workflows.driver import Driver, find_driver
@@ -25,6 +26,8 @@ _TRIAL_ROUNDS = 12
 
 
 class Check(NamedTuple):
+    """One line of `doctor`'s answer."""
+
     name: str
     status: str
     detail: str
@@ -81,8 +84,8 @@ def _check_driver(driver: Driver) -> Check:
 
 def _check_nvml() -> Check:
     try:
-        inventory = Nvml().inventory
-    except NvmlUnavailable as error:
+        inventory = Devices().inventory
+    except SourceUnavailable as error:
         advice = (
             "Calls can be traced without it, but growth cannot be measured. It comes with the "
             "NVIDIA driver; a container needs the `utility` driver capability."

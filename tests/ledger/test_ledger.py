@@ -5,7 +5,7 @@ from itertools import count
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, evaluate, invariant
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from support.commands import MIB
 from support.synthetic import ROWS
 
@@ -14,8 +14,11 @@ from gpuleak.journal.node import NodeJournals
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.workflows.reducing import checkpoint
 
-TYPES = {name: CallType(name, *(word.replace("_", "-") for word in rest)) for name, *rest in ROWS}
 GRANULE = 2 * MIB
+TYPES = {
+    name: CallType(name, *(word.replace("_", "-") for word in rest), GRANULE, 32 * MIB)
+    for name, *rest in ROWS
+}
 slots, picks = st.integers(0, 2), st.integers(0, 1000)
 
 
@@ -79,9 +82,7 @@ class Histories(RuleBasedStateMachine):
     def address(self, process):
         return self.lowest_free(process, "buffer import mapping", 16 * MIB)
 
-    @evaluate(
-        slot=slots, size=st.sampled_from([512, 4096, 2 * MIB, 3 * MIB + 1, 8 * MIB]), pick=picks
-    )
+    @rule(slot=slots, size=st.sampled_from([512, 4096, 2 * MIB, 3 * MIB + 1, 8 * MIB]), pick=picks)
     def allocate(self, slot, size, pick):
         process = self.processes[slot]
         beside = self.choose(pick, "buffer", lambda e: e.process == process and e.size <= 4096)
@@ -93,7 +94,7 @@ class Histories(RuleBasedStateMachine):
         self.links.append(Link(process, "buffer", address, memory, True, next(self.serial), size))
         self.call("cuMemAlloc_v2", process, address, size)
 
-    @evaluate(slot=slots, pick=picks)
+    @rule(slot=slots, pick=picks)
     def share(self, slot, pick):
         process = self.processes[slot]
         if source := self.choose(pick, "buffer", lambda link: link.process != process):
@@ -105,7 +106,7 @@ class Histories(RuleBasedStateMachine):
             )
             self.call("cuIpcOpenMemHandle_v2", process, address, source.size, source.key)
 
-    @evaluate(slot=slots, size=st.sampled_from([2 * MIB, 6 * MIB]))
+    @rule(slot=slots, size=st.sampled_from([2 * MIB, 6 * MIB]))
     def create(self, slot, size):
         process = self.processes[slot]
         handle = self.new_handle(process)
@@ -120,7 +121,7 @@ class Histories(RuleBasedStateMachine):
         }
         return next(number for number in count(1) if number not in taken)
 
-    @evaluate(pick=picks)
+    @rule(pick=picks)
     def map(self, pick):
         if source := self.choose(pick, "handle"):
             address = self.address(source.process)
@@ -129,7 +130,7 @@ class Histories(RuleBasedStateMachine):
             )
             self.call("cuMemMap", source.process, address, source.memory.size, source.handle)
 
-    @evaluate(pick=picks)
+    @rule(pick=picks)
     def retain(self, pick):
         if source := self.choose(pick, "mapping"):
             self.links.append(
@@ -142,7 +143,7 @@ class Histories(RuleBasedStateMachine):
                 related=source.handle + 64,
             )
 
-    @evaluate(pick=picks)
+    @rule(pick=picks)
     def export(self, pick):
         if source := self.choose(pick, "handle", lambda link: link.owns):
             number, key = self.lowest_free(source.process, "descriptor", 1), next(self.serial)
@@ -150,7 +151,7 @@ class Histories(RuleBasedStateMachine):
             arguments = {"related": source.handle, "context": key, "flags": BY_DESCRIPTOR}
             self.call("cuMemExportToShareableHandle", source.process, number, **arguments)
 
-    @evaluate(slot=slots, pick=picks)
+    @rule(slot=slots, pick=picks)
     def import_descriptor(self, slot, pick):
         process = self.processes[slot]
         if source := self.choose(pick, "descriptor", lambda link: link.process != process):
@@ -160,7 +161,7 @@ class Histories(RuleBasedStateMachine):
             arguments = {"related": number, "context": source.key, "flags": BY_DESCRIPTOR}
             self.call("cuMemImportFromShareableHandle", process, handle, **arguments)
 
-    @evaluate(pick=picks, fails=st.booleans())
+    @rule(pick=picks, fails=st.booleans())
     def release(self, pick, fails):
         names = {
             "buffer": "cuMemFree_v2",
@@ -175,7 +176,7 @@ class Histories(RuleBasedStateMachine):
             if not fails:
                 self.links.remove(link)
 
-    @evaluate(slot=slots)
+    @rule(slot=slots)
     def unmap_everything_at_once(self, slot):
         process = self.processes[slot]
         mappings = [e for e in self.links if e.process == process and e.kind == "mapping"]
@@ -186,7 +187,7 @@ class Histories(RuleBasedStateMachine):
         self.links = [e for e in self.links if e not in mappings or e.handle >= end]
         self.call("cuMemUnmap", process, 1, end - 1 - end % GRANULE)
 
-    @evaluate(slot=slots)
+    @rule(slot=slots)
     def destroy_context(self, slot):
         process = self.processes[slot]
         self.links = [
@@ -194,13 +195,13 @@ class Histories(RuleBasedStateMachine):
         ]
         self.call("cuCtxDestroy_v2", process, 1)
 
-    @evaluate(slot=slots)
+    @rule(slot=slots)
     def die(self, slot):
         process, self.processes[slot] = self.processes[slot], f"p{next(self.serial)}"
         self.links = [link for link in self.links if link.process != process]
         self.ledger.apply([ProcessEnd(next(self.serial), process, 0)])
 
-    @evaluate()
+    @rule()
     def resume_from_a_checkpoint(self):
         _, self.ledger = checkpoint.decode(checkpoint.encode(NodeJournals(None), self.ledger))
 

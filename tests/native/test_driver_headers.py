@@ -75,7 +75,7 @@ def test_every_version_of_a_recorded_call_has_a_row(declared):
 
 def test_rows_pass_on_as_many_arguments_as_the_headers_declare(declared):
     checked = 0
-    for name, members in re.findall(r"^CALL\((\w+), +cuda, (.*)", TABLE.read_text(), re.M):
+    for name, members in re.findall(r"^CALL\((\w+), +cuda, (.*)", TABLE, re.M):
         if name in declared and "count)" not in members:
             stated = re.search(r"STACK_WORDS\((\d+)", members)
             assert (int(stated[1]) if stated else 6) == max(declared[name], 6), name

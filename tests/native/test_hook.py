@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import MIB, report_of
-from support.recorded import TESTS
+from support.synthetic import TABLE
 
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.installation import hook_path, standin_folder
@@ -209,7 +209,6 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
     needed = {name for name in re.findall(r"NEEDED\s+(\S+)", dump) if not name.startswith("ld-")}
     assert needed == {"libc.so.6", "libdl.so.2"}
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dump)) <= 28
-    table = (TESTS.parent / "gpuleak/native/hook/core/calls.def").read_text()
     exported = set(re.findall(r"\.text\s+\w+\s+Base\s+(\w+)", dump))
     assert exported == {
         "dlsym",
@@ -218,7 +217,7 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
         "close",
         "gpuleak_attach_1",
         "gpuleak_record_mark",
-        *re.findall(r"^CALL\((\w+)", table, re.M),
+        *re.findall(r"^CALL\((\w+)", TABLE, re.M),
     }
 
 

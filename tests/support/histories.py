@@ -26,7 +26,7 @@ def add_churn(job, process, calls, generator, lines=4):
         records["stack"][:, side] = np.array(stacks)[kinds, sites]
         records["handle"][:, side] = ((kinds + 1) * 64 + np.arange(4)) * 8 * MIB
     records["size"][:, 0] = np.array([each[2] for each in _PAIRS])[kinds]
-    records["context"][:, 0] = np.where(kinds == 2, 32 * MIB, 1)
+    records["detail"][:, 0] = np.where(kinds == 2, 32 * MIB, 1)
     records["related"][:, 0] = np.where(kinds == 2, 77, 0)
     _add_evenly(job, process, records)
 

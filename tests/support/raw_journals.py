@@ -13,7 +13,7 @@ from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
 from support.recorded import anonymous
 
-_UUID = re.compile(rb"GPU-[0-9a-f-]{36}|(?<=device\t0\t)[0-9a-f]{32}")
+_UUID = re.compile(rb"GPU-[0-9a-f-]{36}")
 
 
 def record_journals(command, variables, archive):

@@ -13,8 +13,9 @@ from gpuleak.journal.segments import RECORD
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.workflows.reducing.reducer import Reducer
 
-TABLE = Path(__file__).parents[2] / "gpuleak/native/hook/core/calls.def"
-ROWS = re.findall(r"^(?:CALL|UNEXPORTED)\((\w+), +(\w+), (\w+), (\w+)", TABLE.read_text(), re.M)
+HOOK = Path(__file__).parents[2] / "gpuleak/native/hook"
+TABLE = "".join(each.read_text() for each in sorted(HOOK.glob("*/rows.def")))
+ROWS = re.findall(r"^(?:CALL|UNEXPORTED)\((\w+), +(\w+), (\w+), (\w+)", TABLE, re.M)
 NUMBERS = {row[0]: number for number, row in enumerate(ROWS, 1)}
 MIB, GIB = 1 << 20, 1 << 30
 SEGMENT_RECORDS = 1 << 16
@@ -58,6 +59,9 @@ class Process:
         self._lines += [] if size is None else [f"setting\tPMI_SIZE={size}"]
         self._pending = np.zeros(0, RECORD)
         self._stacks, self._records, self._segment_count = {}, [], 0
+
+    def define(self, *lines):
+        self._lines += lines
 
     def stack(self, functions):
         """Of Python frames, which need no binary to be named: "inner<outer"."""

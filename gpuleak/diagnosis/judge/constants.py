@@ -31,14 +31,14 @@ STRAGGLING_SHARE = 1 / 10
 
 SLOWING_PACE, EVEN_PACE = 0.35, 0.7
 """A leak's later pace against its earlier. The first lets in growth like the square root of the
-work, as UCX's is where it evicts by chance; the second is for everything else."""
+work, as that of a transport which evicts by chance; the second is for everything else."""
 LIFE_MARGIN = 1.25
 """A reference is old when it has outlived every released one by this factor."""
 YOUNG_CELLS = CELLS / 8
 """Buffers in flight live for less than this, and a cache's entries mostly for more."""
 OLD_RELEASE_RATIO = 0.55
-"""A cache releases its old entries at about the rate of its young ones, or above. UCX's leak on
-a GPU has about 0.3, and this lies half way between on a log scale."""
+"""A cache releases its old entries at about the rate of its young ones, or above. A transport's
+leak, measured on a GPU, has about 0.3, and this lies half way between on a log scale."""
 CLEAR_FACTOR = 4
 """A rise that is this many times the deepest fall is no chance."""
 WANDER_SHARE = 1 / 4
@@ -50,7 +50,7 @@ BURST_NS = 50_000_000
 """Buffers that are made within this time, with no computing between, are made in one go."""
 
 NOISE_BYTES, PAGE_TABLE_SHARE = 8 * MIB, 1 / 100
-"""NVML moves by this much by itself, and by up to this share of what is mapped meanwhile."""
+"""A device's figure moves this much by itself, and by up to this share of what is mapped."""
 
 NOTICE_NS, STRAGGLING_NS = 20_000_000, 1_000_000_000
 """How long a holder may work on after its owner's abrupt death, and after an orderly exit."""

@@ -22,6 +22,8 @@ _IN_TURN = Judgement(
 
 
 class Rise(NamedTuple):
+    """A term that rose: its verdict, its size and its rate."""
+
     judgement: Judgement
     size_bytes: int
     bytes_per_s: float
@@ -30,7 +32,8 @@ class Rise(NamedTuple):
 def judge_term(
     account: DeviceAccount, term: Callable[[Sample], int], is_mixed: bool
 ) -> Rise | None:
-    """None if it is bounded, or within what NVML moves by itself."""
+    """How a term rose, or None if it is bounded or within what a device's figure moves by
+    itself."""
     view, samples = account.view, [each for each in account.samples if each.is_settled]
     if not account.users or len(samples) < c.SUSPECT_STAGES:
         return None

@@ -7,16 +7,18 @@ from typing import NamedTuple
 from gpuleak.diagnosis.causes import CauseKey
 from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
 from gpuleak.diagnosis.findings.identity import finding_id
-from gpuleak.diagnosis.kinds.error_codes import means_wrong_argument
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.remedies.matching import find_dangers_in_force
 from gpuleak.system.log import logger
 from gpuleak.system.units import format_bytes
+from gpuleak.trace.error_classes import had_wrong_argument
 from gpuleak.trace.model import Failure
 
 
 class _MisuseKind(NamedTuple):
+    """One kind of wrong call, and the words for it."""
+
     kind: str
     summary: str
     reason: str
@@ -81,7 +83,7 @@ _WHY_NOT_EXPORTABLE = {
 
 def _classify(view: NodeView, failure: Failure) -> _MisuseKind | None:
     # Some wrong calls succeed, such as an unmap of nothing.
-    if failure.result and not means_wrong_argument(failure.name, failure.result):
+    if failure.result and not had_wrong_argument(failure):
         return None
     is_library = view.stacks[failure.site.stack].is_known_library
     if failure.evidence is None:
@@ -161,7 +163,7 @@ def _describe(
 
 
 def _bytes_left(failures: list[tuple[NodeView, Failure]]) -> int:
-    """At their peak, of the things that the calls failed to release."""
+    """The peak bytes of the things that the calls failed to release."""
     total = 0
     for view in {view for view, _ in failures}:
         targets = {

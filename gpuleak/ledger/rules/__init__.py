@@ -4,7 +4,16 @@ from collections.abc import Callable
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.failures import Evidence
-from gpuleak.ledger.rules import allocations, census, ipc, objects, pools, registrations, virtual
+from gpuleak.ledger.rules import (
+    allocations,
+    census,
+    ipc,
+    layers,
+    objects,
+    pools,
+    registrations,
+    virtual,
+)
 from gpuleak.ledger.state import LedgerState
 
 _OBJECTS = (
@@ -20,7 +29,7 @@ _OBJECTS = (
 _RELEASED_BY_HANDLE = (
     *_OBJECTS,
     *("device-memory", "host-memory", "pool-memory", "ipc-mapping", "address-range", "descriptor"),
-    *("host-registration", "registration", "upper-registration"),
+    *("host-registration", "registration", "upper-registration", "suballocation"),
 )
 
 RULES: dict[tuple[str, str], Callable[[LedgerState, Call], Evidence | None]] = {
@@ -34,6 +43,7 @@ RULES: dict[tuple[str, str], Callable[[LedgerState, Call], Evidence | None]] = {
     ("memory-mapping", "find"): census.find_mapping,
     ("managed-memory", "acquire"): allocations.allocate_managed,
     ("host-memory", "acquire"): allocations.allocate_host,
+    ("suballocation", "acquire"): layers.suballocate,
     ("ipc-mapping", "export"): ipc.export,
     ("ipc-mapping", "acquire"): ipc.open_mapping,
     ("host-registration", "acquire"): registrations.register_host,

@@ -7,11 +7,11 @@ from gpuleak.ledger.graph import Role
 from gpuleak.ledger.holdings import HoldingKey, Site
 from gpuleak.ledger.process import ADDRESSED, EARLIER, table_of
 from gpuleak.ledger.rules.allocations import allocate_device
-from gpuleak.ledger.state import GRANULE_BYTES, LedgerState, context_of, reference_for
+from gpuleak.ledger.state import LedgerState, context_of, reference_for
 
 
 def _is_unknown(ledger: LedgerState, call: Call) -> bool:
-    """The program goes on during the census, and its own calls know better."""
+    """Whether no call has told of this address. The program goes on during the census."""
     process = ledger.processes[call.process]
     return not process.containing(call.handle) and call.handle not in process.released_in_census
 
@@ -23,19 +23,20 @@ def find_allocation(ledger: LedgerState, call: Call) -> None:
 
 def find_mapping(ledger: LedgerState, call: Call) -> None:
     if _is_unknown(ledger, call):
-        size_bytes = call.size_bytes
-        if size_bytes > GRANULE_BYTES:
-            size_bytes += -size_bytes % GRANULE_BYTES
+        size_bytes, granule_bytes = call.size_bytes, call.type.granule_bytes
+        if size_bytes > granule_bytes:
+            size_bytes += -size_bytes % granule_bytes
         reference = reference_for(
             call._replace(size_bytes=size_bytes), state=EARLIER, scope=context_of(call)
         )
         ledger.acquire(ADDRESSED, reference)
-        if reference.kind == "ipc-mapping" and call.size_bytes >= GRANULE_BYTES:
+        if reference.kind == "ipc-mapping" and call.size_bytes >= granule_bytes:
             ledger.earlier_imports[reference] = call.size_bytes
 
 
 def note_release(ledger: LedgerState, call: Call) -> None:
-    """A cache that only replaces its older entries must not look as if it grew."""
+    """Counts releases of what came before the attach, so that a cache that only replaces its
+    older entries does not look as if it grew."""
     process = ledger.processes[call.process]
     if process.attached_ns is None:
         process.released_in_census.add(call.handle)
@@ -53,7 +54,7 @@ def note_release(ledger: LedgerState, call: Call) -> None:
 
 
 def mark_ownerless_imports(ledger: LedgerState, gpu_users: Collection[str | None]) -> bool:
-    """An import is stranded if no process on any GPU has an allocation of its size.
+    """Marks as stranded each import whose size no allocation on any GPU has.
 
     Equal sizes prove nothing. Only allocations of a granule or more are sure to be found.
     Returns whether everyone's allocations were known.

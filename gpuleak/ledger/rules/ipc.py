@@ -1,4 +1,4 @@
-"""CUDA IPC. Exporter and importer are matched on the handle, and on nothing else."""
+"""Memory shared by IPC handle. Exporter and importer are matched on the handle alone."""
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.graph import Role

@@ -15,7 +15,7 @@ def create(ledger: LedgerState, call: Call) -> None:
 def create_context(ledger: LedgerState, call: Call) -> None:
     # Retaining a primary context that exists makes nothing new.
     if not ledger.processes[call.process].get("context", call.handle):
-        scope = context_of(call._replace(context=call.handle))
+        scope = context_of(call._replace(detail=call.handle))
         ledger.acquire("context", reference_for(call, scope=scope))
 
 

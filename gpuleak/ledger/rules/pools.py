@@ -8,7 +8,6 @@ from gpuleak.ledger.state import LedgerState, owner_for, reference_for
 
 _RESERVES = "pool-reserve"
 _GRAPH_POOL = 0
-_GRAPH_CHUNK_BYTES = 32 << 20
 
 
 def _memory_of(call: Call) -> str:
@@ -39,7 +38,7 @@ def _take(ledger: LedgerState, call: Call, pool: Pool) -> None:
 
 def allocate(ledger: LedgerState, call: Call) -> None:
     pool = _pool(ledger, call, call.related)
-    pool.reserved_bytes = call.context
+    pool.reserved_bytes = call.reserved_bytes
     _take(ledger, call, pool)
 
 
@@ -50,7 +49,7 @@ def import_pointer(ledger: LedgerState, call: Call) -> None:
 def trim(ledger: LedgerState, call: Call) -> None:
     for (device, handle), pool in ledger.processes[call.process].pools.items():
         if handle == call.handle and (handle != _GRAPH_POOL or device == call.device):
-            pool.reserved_bytes = call.context
+            pool.reserved_bytes = call.reserved_bytes
             ledger.update_pool(pool, 0)
 
 
@@ -62,7 +61,7 @@ def destroy(ledger: LedgerState, call: Call) -> None:
 
 
 def record_graph_step(ledger: LedgerState, call: Call) -> None:
-    """A captured call does nothing until its graph is launched."""
+    """Keeps a captured call for later: it does nothing until its graph is launched."""
     ledger.processes[call.process].graph_steps.setdefault(call.related, []).append(call)
 
 
@@ -84,12 +83,12 @@ def launch(ledger: LedgerState, call: Call) -> None:
         if step.type.action == "acquire":
             made[step.handle] = step
             if step.device == call.device:
-                _pool(ledger, step, _GRAPH_POOL).reserved_bytes = call.context
+                _pool(ledger, step, _GRAPH_POOL).reserved_bytes = call.reserved_bytes
             ledger.update_pool(_pool(ledger, step, _GRAPH_POOL), 0)
         elif made.pop(step.handle, None) is None:
             ledger.release_handle(step)
     # What outlives a launch keeps whole chunks, which no other graph can use.
-    padding_bytes = -sum(step.size_bytes for step in made.values()) % _GRAPH_CHUNK_BYTES
+    padding_bytes = -sum(step.size_bytes for step in made.values()) % call.type.graph_chunk_bytes
     for number, step in enumerate(made.values(), 1):
         size_bytes = step.size_bytes + padding_bytes * (number == len(made))
         _take(ledger, step._replace(size_bytes=size_bytes), _pool(ledger, step, _GRAPH_POOL))

@@ -14,7 +14,7 @@ def register_host(ledger: LedgerState, call: Call) -> None:
 
 
 def register(ledger: LedgerState, call: Call) -> None:
-    # NCCL gives no handle when its registration is switched off.
+    # A library may give no handle when its registration is switched off.
     if not call.handle:
         return
     process, table = ledger.processes[call.process], table_of(call.type)
@@ -24,7 +24,7 @@ def register(ledger: LedgerState, call: Call) -> None:
     else:
         target = process.containing(call.related)
         address, memory = call.related, target.memory if target else "host"
-    reference = reference_for(call, memory, role=Role.PINS, scope=("session", call.context))
+    reference = reference_for(call, memory, role=Role.PINS, scope=("session", call.session))
     reference.offset = address
     reference.device = target.device if target and memory != "host" else None
     # The lowest layer decides the lifetime, and it has always registered first.
@@ -44,7 +44,7 @@ def register_again(ledger: LedgerState, call: Call) -> None:
         ledger.release(table, earlier, "call", call.stack)
     match earlier and earlier.scope:
         case ("session", int(session)):
-            call = call._replace(context=session)
+            call = call._replace(detail=session)
     register(ledger, call)
 
 

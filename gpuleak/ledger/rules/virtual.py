@@ -59,7 +59,7 @@ def map_range(ledger: LedgerState, call: Call) -> None:
 
 
 def unmap(ledger: LedgerState, call: Call) -> Evidence | None:
-    """The driver accepts an unmap of nothing, so that too is evidence."""
+    """Ends the mappings in a range. The driver accepts an unmap of nothing, which is evidence."""
     process = ledger.processes[call.process]
     mappings = process.starting_within(call.handle, call.size_bytes)
     for mapping in mappings:
@@ -79,14 +79,14 @@ def _hold_by_descriptor(
 def export(ledger: LedgerState, call: Call) -> None:
     handle = ledger.processes[call.process].get(_HANDLES, call.related)
     allocation = handle.allocation if handle else None
-    if allocation and call.context:
-        ledger.export(allocation, call.context, Site(call.process, call.stack))
+    if allocation and call.share_key:
+        ledger.export(allocation, call.share_key, Site(call.process, call.stack))
     if call.flags & BY_DESCRIPTOR:
         _hold_by_descriptor(ledger, call, call.handle, allocation)
 
 
 def import_handle(ledger: LedgerState, call: Call) -> None:
-    allocation = ledger.exports.get(call.context)
+    allocation = ledger.exports.get(call.share_key)
     ledger.acquire(_HANDLES, reference_for(call, allocation=allocation, state="unowned"))
     if call.flags & BY_DESCRIPTOR:
         known = ledger.processes[call.process].get(_DESCRIPTORS, call.related)
@@ -110,13 +110,16 @@ def bind(ledger: LedgerState, call: Call) -> None:
         binding = reference_for(
             call, bound.memory, bound.allocation, Role.PINS, scope=multicast.allocation
         )
-        binding.offset, binding.device = call.context, bound.allocation.block.device
+        binding.offset, binding.device = call.binding_offset, bound.allocation.block.device
         ledger.acquire(_BINDINGS, binding)
 
 
 def unbind(ledger: LedgerState, call: Call) -> None:
     for binding in ledger.processes[call.process].references.get((_BINDINGS, call.handle), [])[:]:
-        if binding.device == call.device and 0 <= binding.offset - call.context < call.size_bytes:
+        if (
+            binding.device == call.device
+            and 0 <= binding.offset - call.binding_offset < call.size_bytes
+        ):
             ledger.release(_BINDINGS, binding, "call", call.stack)
 
 

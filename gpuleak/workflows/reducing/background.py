@@ -20,7 +20,10 @@ _STOPPING_S = 5
 def reducing(
     folder: JournalFolder, run: Run, say: Callable[[str], None], writer: PartWriter | None = None
 ) -> "Iterator[Callable[[], Reducer]]":
-    """What it yields stops the reducer, and returns it. One that failed starts again then."""
+    """Runs a reducer in a thread.
+
+    What this yields stops and returns it, or a new one if it failed.
+    """
     # numpy's import would start a thread on each of the job's cores, and let it spin a while.
     # This leaves os.environ as it is, and so the next job's environment.
     os.putenv("OPENBLAS_NUM_THREADS", "1")

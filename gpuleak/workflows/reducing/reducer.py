@@ -32,7 +32,7 @@ _SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50
 
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
-    """The collector would search the whole ledger again and again, for cycles that are in use."""
+    """Pauses the garbage collector, which would search the whole ledger again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -43,7 +43,8 @@ def _without_collection() -> Iterator[None]:
 
 
 class _PeriodicTask:
-    """Due every few seconds, or less often if it would take more than its share of the time."""
+    """Times a task: every few seconds, or less often if it would take over its share of the
+    time."""
 
     def __init__(self, share: float) -> None:
         self._share = share
@@ -64,6 +65,8 @@ class _PeriodicTask:
 
 
 class Reducer:
+    """Reads a node's journals into its ledger, saves checkpoints, and makes the trace."""
+
     def __init__(self, folder: JournalFolder, journals: NodeJournals, ledger: Ledger) -> None:
         self._folder = folder
         self.journals = journals
@@ -82,7 +85,7 @@ class Reducer:
 
     @classmethod
     def resume(cls, folder: JournalFolder, run: Run) -> "Reducer":
-        """From its last checkpoint. Raises ValueError if that is damaged."""
+        """Goes on from the last checkpoint. Raises ValueError if that is damaged."""
         if not folder.checkpoint.exists():
             return cls.start(folder, run)
         return cls(folder, *checkpoint.decode(folder.checkpoint.read_bytes()))
@@ -96,7 +99,7 @@ class Reducer:
             self.reduce(clock.now_ns())
 
     def _load_symbols(self) -> None:
-        """Now, while the files are sure to be the ones that the job loaded."""
+        """Opens the modules now, while their files are sure to be the ones that the job loaded."""
         for name, journal in self.journals.processes.items():
             for module in journal.definitions.modules.values():
                 if not is_hook(module):
@@ -111,7 +114,8 @@ class Reducer:
                 self._save_if_due()
 
     def read_work_clocks(self) -> None:
-        """As of the last `reduce`, for a caller that cannot wait for the sampler."""
+        """Applies the clocks as of the last `reduce`, for a caller that cannot wait for the
+        sampler."""
         readings = [
             WorkReading(clock.now_ns(), name, journal.status.launch_count)
             for name, journal in self.journals.processes.items()
@@ -154,7 +158,7 @@ class Reducer:
     def finish(
         self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()
     ) -> Trace:
-        """`obstacles` are reasons why nothing may have been seen."""
+        """Reads the rest and returns the trace. `obstacles` say why nothing may have been seen."""
         self.reduce(None)
         self.ledger.finish()
         self.journals.run = run

@@ -1,6 +1,6 @@
 """Writes a finished ledger down as a trace."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 
 from gpuleak.journal.events import Call
@@ -9,13 +9,14 @@ from gpuleak.journal.process import ProcessJournal
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger import holdings
 from gpuleak.ledger.failures import Evidence
-from gpuleak.ledger.ledger import Ledger
+from gpuleak.ledger.ledger import CHARGE, Ledger
 from gpuleak.ledger.work import Lives, WorkClock
 from gpuleak.system.files import printable
 from gpuleak.trace import model
 from gpuleak.trace.ranks import find_rank
+from gpuleak.trace.tables import intern
 from gpuleak.trace.work import work_gains
-from gpuleak.workflows.reducing.trace_tables import TraceTables, intern, is_hook
+from gpuleak.workflows.reducing.trace_tables import TraceTables, is_hook
 
 _LARGEST = 2**53
 
@@ -50,6 +51,8 @@ def _lives(lives: Lives) -> model.Lives | None:
 
 
 class _NodeBuilder:
+    """Turns the ledger's names and times into the trace's indexes and relative times."""
+
     def __init__(self, journals: NodeJournals, ledger: Ledger, names: TraceTables) -> None:
         self._journals = journals
         self._ledger = ledger
@@ -164,7 +167,7 @@ class _NodeBuilder:
     ) -> model.Holding:
         key = holding.key
         return model.Holding(
-            kind=key.kind,
+            kind="nvml-charge" if key.kind == CHARGE else key.kind,
             state=printable(key.state),
             memory=key.memory,
             counted=key.counted,
@@ -196,6 +199,7 @@ class _NodeBuilder:
                 count=failure.count,
                 examples=[self._failed_call(call) for call in failure.examples],
                 out_of_memory=failure.examples[0].ran_out_of_memory,
+                error_class=printable(failure.examples[0].error_class),
                 evidence=self._evidence(key.evidence) if key.evidence else None,
             )
             for key, failure in self._ledger.failures.by_key.items()
@@ -216,6 +220,7 @@ class _NodeBuilder:
     def _devices(self) -> list[model.Device]:
         """The devices that the job used, or all of them if it was not seen to use any."""
         inventory = self._journals.sampler.inventory
+        vendors = ChainMap(*(each.definitions.vendors for each in self._ordered))
         gpus = {gpu.uuid: gpu for gpu in inventory.gpus} if inventory else {}
         return [
             model.Device(
@@ -224,9 +229,10 @@ class _NodeBuilder:
                 gpu.total_bytes,
                 self._samples(uuid),
                 gpu.is_unified,
+                gpu.vendor,
             )
             if (gpu := gpus.get(uuid))
-            else model.Device(uuid)
+            else model.Device(printable(uuid), vendor=printable(vendors.get(uuid, "")))
             for uuid in self._device_index or gpus
         ]
 

@@ -1,19 +1,12 @@
 """Collects the trace's tables of modules, frames and stacks."""
 
-from typing import TypeVar
-
 from gpuleak.journal.definitions import Address, LoadedModule, PythonLine
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.journal.versions import package_version
 from gpuleak.system.files import printable
 from gpuleak.system.installation import HOOK_NAME
 from gpuleak.trace.model import Frame, Module
-
-_Item = TypeVar("_Item")
-
-
-def intern(table: dict[_Item, int], item: _Item) -> int:
-    return table.setdefault(item, len(table))
+from gpuleak.trace.tables import intern
 
 
 def is_hook(module: LoadedModule | None) -> bool:
@@ -21,11 +14,13 @@ def is_hook(module: LoadedModule | None) -> bool:
 
 
 def _is_hooks(address: Address | PythonLine) -> bool:
-    """A call made inside another traced call has the hook's frames in the middle of its stack."""
+    """Whether a frame is the hook's, as some are in a call made inside another traced call."""
     return isinstance(address, Address) and is_hook(address.module)
 
 
 class TraceTables:
+    """Gives each distinct module, frame and stack its index."""
+
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
         self._frames_by_address: dict[Address, list[int]] = {}

@@ -1,10 +1,12 @@
-"""Which results of a traced call mean that it was given a wrong argument.
+"""Tells whether a failed call was given a wrong argument.
 
-The lists are closed. Any other result may come from the hardware, MPS, the system or an earlier
-kernel, and each release of a library adds more of those.
+From release 0.4 the hook states each error's class. The tables here are for earlier traces, and
+need no new entries.
 """
 
 import errno
+
+from gpuleak.trace.model import Failure
 
 _CUDA = {
     1,  # INVALID_VALUE
@@ -26,9 +28,12 @@ _BY_PREFIX = {
 }
 
 
-def means_wrong_argument(call: str, result: int) -> bool:
+def had_wrong_argument(failure: Failure) -> bool:
+    """Any other error may come from the hardware, MPS, the system or an earlier kernel."""
+    if failure.error_class:
+        return failure.error_class == "invalid-argument"
     for prefix, results in _BY_PREFIX.items():
-        if call.startswith(prefix):
-            return result in results
+        if failure.name.startswith(prefix):
+            return failure.result in results
     # Verbs and GDRCopy return an errno, and libfabric and libcxi its negative.
-    return abs(result) in _ERRNO
+    return abs(failure.result) in _ERRNO
