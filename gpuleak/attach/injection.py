@@ -53,17 +53,19 @@ class Injection:
         """Call it in a thread that ends afterwards: only that frees a thread that never stopped."""
         try:
             self._require_possible()
-            hook, inside, outside = self._choose_places()
+            hook, inside, outside = self._choose_paths()
             if log := log_path():
                 with contextlib.suppress(FileExistsError):
                     (outside / "log").symlink_to(log)
             # The lease of a gpuleak that was killed takes a moment to run out.
-            patience = time.monotonic() + LEASE_NS / 1e9 + 1
+            deadline = time.monotonic() + LEASE_NS / 1e9 + 1
             while (journal := self._load(hook, inside, outside)) is None:
-                if time.monotonic() > patience:
+                if time.monotonic() > deadline:
                     raise NotInjected("another gpuleak is attached to it. Stop that one first")
                 time.sleep(0.2)
-            self.journal = journal if outside == self._folder.processes else self._adopt(journal)
+            self.journal = (
+                journal if outside == self._folder.processes else self._link_journal(journal)
+            )
         except OSError as error:
             if error.errno in (errno.EPERM, errno.EACCES):
                 raise NotInjected(explain_denial(self.target)) from None
@@ -88,7 +90,7 @@ class Injection:
         # The kernel allows this exactly where it allows ptrace.
         os.close(os.open(f"/proc/{self.target.pid}/mem", os.O_RDONLY))
 
-    def _choose_places(self) -> tuple[Path, Path, Path]:
+    def _choose_paths(self) -> tuple[Path, Path, Path]:
         """The hook and the journals' folder as the process sees them, and that folder as we do."""
         root, journals = Path(f"/proc/{self.target.pid}/root"), self._folder.processes
         if self.target.uid == os.geteuid() and all(
@@ -99,10 +101,10 @@ class Injection:
         for parent in ("tmp", "dev/shm", "var/tmp"):
             with ignoring(OSError):
                 if not os.statvfs(root / parent).f_flag & os.ST_NOEXEC:
-                    anchor = self._anchor(root / parent)
-                    name = os.path.basename(tempfile.mkdtemp(prefix=PREFIX, dir=anchor))
-                    self._cleanup.callback(shutil.rmtree, anchor / name, ignore_errors=True)
-                    outside, inside = self._anchor(anchor / name), Path("/", parent, name)
+                    pinned = self._pinned_path(root / parent)
+                    name = os.path.basename(tempfile.mkdtemp(prefix=PREFIX, dir=pinned))
+                    self._cleanup.callback(shutil.rmtree, pinned / name, ignore_errors=True)
+                    outside, inside = self._pinned_path(pinned / name), Path("/", parent, name)
                     self._copy_hook_into(outside)
                     return inside / HOOK_NAME, inside, outside
         raise NotInjected(
@@ -116,15 +118,15 @@ class Injection:
             os.fchmod(copy.fileno(), 0o555)
         os.chown(folder, self.target.uid, -1)
 
-    def _anchor(self, folder: Path) -> Path:
+    def _pinned_path(self, folder: Path) -> Path:
         """A path that outlives the process, and that its owner cannot turn elsewhere."""
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         self._cleanup.callback(os.close, descriptor)
         return Path(f"/proc/{os.getpid()}/fd/{descriptor}")
 
-    def _adopt(self, journal: Path) -> Path:
+    def _link_journal(self, journal: Path) -> Path:
         link = self._folder.processes / journal.name
-        link.symlink_to(self._anchor(journal))
+        link.symlink_to(self._pinned_path(journal))
         return link
 
     def _load(self, hook: Path, inside: Path, outside: Path) -> Path | None:

@@ -41,13 +41,13 @@ def attach(
     Takes in every descendant that uses a GPU, so a launcher's pid is enough.
     """
     from gpuleak.attach.target_search import TargetChoice
-    from gpuleak.workflows import attach as workflow
+    from gpuleak.workflows.attach import attach_and_record
 
     duration_s = common.seconds_of("--duration", duration)
     if not pids and not gpus:
         raise GpuleakError("Nothing to attach to. Name a pid, or write --gpu all.")
     names = [name.strip() for each in gpus for name in each.split(",")]
-    trace = workflow.attach(
+    trace = attach_and_record(
         TargetChoice(pids, names, not no_children),
         output,
         duration_s=duration_s,

@@ -120,7 +120,7 @@ def check(
     if generated:
         append_lines(suppressions_for(gate_result.failing), generated)
     if github:
-        with common.unless_closed(sys.stdout):
+        with common.ignoring_closed_pipe(sys.stdout):
             for line in annotations(
                 diagnosis, gate_result, os.environ.get("GITHUB_WORKSPACE", os.getcwd())
             ):

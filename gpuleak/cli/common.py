@@ -58,7 +58,7 @@ def seconds_of(option: str, text: str | None) -> float | None:
 
 
 @contextlib.contextmanager
-def unless_closed(stream: TextIO) -> Iterator[None]:
+def ignoring_closed_pipe(stream: TextIO) -> Iterator[None]:
     """A reader that has left must not change the exit status."""
     try:
         yield
@@ -71,7 +71,7 @@ def unless_closed(stream: TextIO) -> Iterator[None]:
 def say(message: str) -> None:
     logger.info("%s", message)
     if sys.stderr:
-        with contextlib.suppress(OSError), unless_closed(sys.stderr):
+        with contextlib.suppress(OSError), ignoring_closed_pipe(sys.stderr):
             print(log_safe(f"gpuleak: {message}"), file=sys.stderr)
 
 
@@ -86,13 +86,13 @@ def show_diagnosis(
 
     diagnosis = diagnose(trace, selection) if selection else diagnose(trace)
     if stream:
-        with unless_closed(stream):
+        with ignoring_closed_pipe(stream):
             write_text(diagnosis, stream, verbose)
     return diagnosis
 
 
 def print_lines(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding
-    with unless_closed(sys.stdout):
+    with ignoring_closed_pipe(sys.stdout):
         for line in lines:
             print(log_safe(line).encode(encoding, "backslashreplace").decode(encoding))

@@ -12,7 +12,7 @@ from gpuleak.cli.common import say
 
 
 @contextlib.contextmanager
-def exiting_with(find_status: Callable[[], int]) -> Iterator[None]:
+def guarding_exit_status(find_status: Callable[[], int]) -> Iterator[None]:
     is_over = False
 
     @ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # type: ignore[untyped-decorator]

@@ -16,7 +16,7 @@ from gpuleak.cli.demo import demo
 from gpuleak.cli.diff import diff
 from gpuleak.cli.doctor import doctor
 from gpuleak.cli.fix import fix
-from gpuleak.cli.foreign_exit import exiting_with
+from gpuleak.cli.foreign_exit import guarding_exit_status
 from gpuleak.cli.merge import merge
 from gpuleak.cli.recover import recover
 from gpuleak.cli.redact import redact
@@ -40,7 +40,7 @@ def gpuleak() -> None:
     """
 
 
-@exiting_with(lambda: 2)
+@guarding_exit_status(lambda: 2)
 def main() -> None:
     threading.excepthook = _report_thread
     # Each of numpy's threads would take address space, and gpuleak uses none of them.

@@ -15,6 +15,6 @@ def recover(folder: Path, output: Path) -> None:
     FOLDER is the one that `gpuleak run` printed when it started. The link TRACE.journals beside
     the intended trace leads there too. Delete both once you have the trace.
     """
-    from gpuleak.workflows import recover as workflow
+    from gpuleak.workflows.recover import recover_trace
 
-    common.show_diagnosis(workflow.recover(folder, output, common.say), sys.stderr)
+    common.show_diagnosis(recover_trace(folder, output, common.say), sys.stderr)

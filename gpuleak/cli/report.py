@@ -70,7 +70,7 @@ def report(
     ending = output.suffix.lower() if output and not form else ""
     form = form or _ENDINGS.get(ending, "text")
     if form == "text" and output is None:
-        with common.unless_closed(sys.stdout):
+        with common.ignoring_closed_pipe(sys.stdout):
             write_text(diagnosis, sys.stdout, verbose)
         return
     text = io.StringIO()
@@ -88,5 +88,5 @@ def report(
                 * (ending == ".xml")
             )
     else:
-        with common.unless_closed(sys.stdout):
+        with common.ignoring_closed_pipe(sys.stdout):
             sys.stdout.buffer.write(text.getvalue().encode())

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gpuleak.cli import common
-from gpuleak.cli.foreign_exit import exiting_with
+from gpuleak.cli.foreign_exit import guarding_exit_status
 from gpuleak.system.log import describe_failure
 
 
@@ -24,7 +24,7 @@ def _status_of_job() -> int:
 @click.option("--alone", is_flag=True, help="Under a launcher, do not join the other ranks' trace.")
 @common.verbose_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@exiting_with(_status_of_job)
+@guarding_exit_status(_status_of_job)
 def run(
     output: Path,
     simulate: bool,

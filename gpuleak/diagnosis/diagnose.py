@@ -10,11 +10,11 @@ from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.findings.assembly import make_finding
 from gpuleak.diagnosis.findings.failed_allocations import failed_allocations
 from gpuleak.diagnosis.findings.identity import distinct_ids, legacy_key, numbered
-from gpuleak.diagnosis.growth import terms as growth_terms
 from gpuleak.diagnosis.growth.observed import find_process_growth
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount, total_growth
+from gpuleak.diagnosis.growth.terms import find_growing_terms
 from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse
-from gpuleak.diagnosis.kinds.objects import without_companions
+from gpuleak.diagnosis.kinds.objects import without_companion_objects
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
@@ -28,24 +28,25 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
     selection.require_in(trace)
     stacks = Stacks(trace)
     views = [NodeView(trace, node, stacks, selection) for node in trace.nodes]
-    cases: dict[CauseKey, list[JudgedCause]] = defaultdict(list)
+    judged_causes: dict[CauseKey, list[JudgedCause]] = defaultdict(list)
     accounts: list[DeviceAccount] = []
     for view in views:
-        on_node = [case for find in KINDS for case in find(view)]
-        on_node = list(without_companions(list(with_peaks_named(on_node))))
+        on_node = [judged for find in KINDS for judged in find(view)]
+        on_node = list(without_companion_objects(list(with_peaks_named(on_node))))
         indexes = (
             at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
         )
         accounts += (DeviceAccount(view, index, on_node) for index in indexes)
-        for case in on_node:
-            cases[case.cause.key].append(case)
-    legacy_keys = {key: legacy_key(cases[key][0].cause) for key in cases}
-    ids, legacy_ids = distinct_ids(cases), distinct_ids(legacy_keys.values())
+        for judged in on_node:
+            judged_causes[judged.cause.key].append(judged)
+    legacy_keys = {key: legacy_key(judged_causes[key][0].cause) for key in judged_causes}
+    ids, legacy_ids = distinct_ids(judged_causes), distinct_ids(legacy_keys.values())
     findings = [
-        make_finding(cases[key], accounts, ids[key], legacy_ids[legacy_keys[key]]) for key in ids
+        make_finding(judged_causes[key], accounts, ids[key], legacy_ids[legacy_keys[key]])
+        for key in ids
     ]
-    findings = _with_distinct_ids(misuse.fold_in(views, dead_owner.absorb_earlier_life(findings)))
-    findings += growth_terms.find(accounts)
+    findings = _with_distinct_ids(misuse.fold_in(views, dead_owner.merge_earlier_exports(findings)))
+    findings += find_growing_terms(accounts)
     findings.sort(key=lambda e: (e.verdict not in (LEAK, MISUSE), -e.size_bytes, -e.count, e.id))
     devices = tuple(account.report(ids) for account in accounts)
     growth = (each for view in views for each in find_process_growth(view))

@@ -32,7 +32,9 @@ class Selection(NamedTuple):
     def has_device(self, node: Node, index: int | None) -> bool:
         if not self.devices:
             return True
-        return index is not None and any(_names(each, node, index) for each in self.devices)
+        return index is not None and any(
+            _is_name_of_device(each, node, index) for each in self.devices
+        )
 
     def has_process(self, node: Node, index: int) -> bool:
         return not self.ranks or node.processes[index].rank in self.ranks
@@ -56,7 +58,9 @@ class Selection(NamedTuple):
             )
             raise GpuleakError(f"The trace has no rank {format_ranges(missing)}. {known}")
         for name in self.devices:
-            if not any(_names(name, n, at) for n in trace.nodes for at in range(len(n.devices))):
+            if not any(
+                _is_name_of_device(name, n, at) for n in trace.nodes for at in range(len(n.devices))
+            ):
                 uuids = [each.uuid for node in trace.nodes[:1] for each in node.devices]
                 known = ", ".join(f"{at} ({uuid})" for at, uuid in enumerate(uuids)) or "none"
                 raise GpuleakError(f"The trace has no device {name}. It has: {known}.")
@@ -67,15 +71,15 @@ class Selection(NamedTuple):
 
     def window_ns(self, node: Node) -> tuple[int, int]:
         last_ns = node.moments_ns[-1]
-        return _resolve(self.start, node) if self.start else 0, min(
-            _resolve(self.end, node), last_ns
+        return _time_of_position(self.start, node) if self.start else 0, min(
+            _time_of_position(self.end, node), last_ns
         ) if self.end else last_ns
 
 
 EVERYTHING = Selection()
 
 
-def _names(name: str, node: Node, index: int) -> bool:
+def _is_name_of_device(name: str, node: Node, index: int) -> bool:
     uuid = node.devices[index].uuid
     return name == str(index) or (
         len(name) > 3 and (uuid.startswith(name) or uuid.startswith(name, 4))
@@ -98,7 +102,7 @@ def time_of_mark(node: Node, mark: Holding, number: int) -> int:
     return node.moments_ns[moment]
 
 
-def _resolve(position: str, node: Node) -> int:
+def _time_of_position(position: str, node: Node) -> int:
     if (seconds := parse_seconds(position)) is not None:
         return round(seconds * 1e9)
     name, _, number = position.rpartition(":")

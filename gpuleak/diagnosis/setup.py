@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from gpuleak.diagnosis.stacks.libraries import as_it_calls_itself, library_of_module
+from gpuleak.diagnosis.stacks.libraries import library_of_module, real_name_and_version
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES
 
@@ -27,7 +27,7 @@ def find_versions(trace: Trace) -> dict[str, str]:
         library = library_of_module(module.path)
         # A package may bundle a system library, which then carries the package's version.
         if module.version and library and not library.is_plumbing:
-            name, version = as_it_calls_itself(library.name, module.version)
+            name, version = real_name_and_version(library.name, module.version)
             versions[name].add(version or "unknown")
     return _joined(versions)
 

@@ -87,7 +87,7 @@ def leave_message(folder: JournalFolder, message: str) -> None:
         file.write(os.fsencode(message) + b"\0")
 
 
-def lacks_node(folder: JournalFolder, cause: str) -> str:
+def unfinished_node_message(folder: JournalFolder, cause: str) -> str:
     command = shlex.join(["gpuleak", "recover", str(folder.root)])
     return f"{socket.gethostname()} could not finish its part: {cause} There, try `{command}`."
 
@@ -113,13 +113,13 @@ class NodeRegistration:
             with contextlib.suppress(FileExistsError):
                 self.folder.root.mkdir(mode=0o700)
             try:
-                if self._take(set_up):
+                if self._try_to_join(set_up):
                     return
             except (FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError):
                 if attempt > 1000:
                     raise
 
-    def _take(self, set_up: Callable[[JournalFolder, int], None]) -> bool:
+    def _try_to_join(self, set_up: Callable[[JournalFolder, int], None]) -> bool:
         root = self.folder.root
         with _locked(root) as status, contextlib.ExitStack() as unless_registered:
             is_new = not (root / _AGENT).exists()
@@ -135,9 +135,9 @@ class NodeRegistration:
             self._trace = _open(root / _TRACE, os.O_RDONLY)
             self._agent = _open(root / _AGENT, os.O_RDONLY)
             if is_new:
-                with open(root / _AGENT, "r+b") as life:
-                    fcntl.flock(life, fcntl.LOCK_EX)
-                    set_up(self.folder, life.fileno())
+                with open(root / _AGENT, "r+b") as agent_lock:
+                    fcntl.flock(agent_lock, fcntl.LOCK_EX)
+                    set_up(self.folder, agent_lock.fileno())
             unless_registered.pop_all()
         return True
 
@@ -167,5 +167,7 @@ class NodeRegistration:
             said = os.fsdecode(messages.read()).split("\0")[:-1]
             # An agent that finishes removes the folder.
             if not said and self.folder.root.exists():
-                said = [lacks_node(self.folder, "its agent was killed, or is still busy.")]
+                said = [
+                    unfinished_node_message(self.folder, "its agent was killed, or is still busy.")
+                ]
             return AgentResult(said, trace.read())

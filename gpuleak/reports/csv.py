@@ -9,11 +9,11 @@ from gpuleak.reports import wording
 from gpuleak.reports.presentation import failures_of
 from gpuleak.system.units import escape_controls
 
-_PARTY = ("library", "processes", "function", "file", "line")
+_ATTRIBUTION_COLUMNS = ("library", "processes", "function", "file", "line")
 _COLUMNS = (
     *("id", "verdict", "kind", "memory", "bytes", "count"),
     *("bytes_per_s", "bytes_per_iteration", "share_of_growth"),
-    *(f"{role}_{name}" for role in ("holder", "owner") for name in _PARTY),
+    *(f"{role}_{name}" for role in ("holder", "owner") for name in _ATTRIBUTION_COLUMNS),
     *("remedy", "summary", "simulated", "run_verdict"),
 )
 
@@ -25,9 +25,9 @@ def _cell(value: object) -> object:
     return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + escape_controls(value)
 
 
-def _party(attribution: Attribution | None) -> tuple[object, ...]:
+def _attribution_cells(attribution: Attribution | None) -> tuple[object, ...]:
     if attribution is None:
-        return (None,) * len(_PARTY)
+        return (None,) * len(_ATTRIBUTION_COLUMNS)
     place = (
         (attribution.site.function, attribution.site.file, attribution.site.line)
         if attribution.site
@@ -41,8 +41,8 @@ def _row(each: Finding) -> tuple[object, ...]:
         *(each.id, each.verdict, each.kind, each.memory, each.size_bytes, each.count),
         *(rate and round(rate) for rate in (each.rate_bytes_per_s, each.bytes_per_iteration)),
         each.share_of_growth,
-        *_party(each.holder),
-        *_party(each.owner),
+        *_attribution_cells(each.holder),
+        *_attribution_cells(each.owner),
         each.remedies[0].setting if each.remedies and each.verdict != BOUNDED else None,
         each.summary,
     )

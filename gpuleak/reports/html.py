@@ -27,11 +27,11 @@ def _chart_library() -> str:
     return (Path(spec.origin).parent / "package_data/plotly.min.js").read_text("utf-8")
 
 
-def _all_inert(value: object) -> object:
+def _escape_all(value: object) -> object:
     if isinstance(value, dict):
-        return {name: _all_inert(each) for name, each in value.items()}
+        return {name: _escape_all(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_all_inert, value))
+        return list(map(_escape_all, value))
     return escape_controls(value) if isinstance(value, str) else value
 
 
@@ -44,7 +44,7 @@ def _content(diagnosis: Diagnosis) -> object:
         note = f"The timeline has the {len(plots)} of {len(sampled)} devices that grew most."
         notes += (("Note", note),)
     without_timelines = msgspec.structs.replace(shown, devices=(), notes=notes)
-    return _all_inert(msgspec.to_builtins({"report": without_timelines, "plots": plots}))
+    return _escape_all(msgspec.to_builtins({"report": without_timelines, "plots": plots}))
 
 
 def write_html(diagnosis: Diagnosis, file: TextIO) -> None:

@@ -22,10 +22,10 @@ from gpuleak.diagnosis.stacks.spelling import (
     is_own_code,
     library,
     library_and_place,
+    place,
     position,
     short_function,
 )
-from gpuleak.diagnosis.stacks.spelling import place as place
 from gpuleak.system.units import format_bytes, format_duration, format_exit, format_ranges
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."

@@ -39,7 +39,7 @@ from gpuleak.workflows.saving import save_trace
 
 _RENEWAL_S = 0.05
 _SEARCH_S = 1.0
-_ASKED = "--no-inject was given. Without it, gpuleak traces the calls"
+_NO_INJECT_REASON = "--no-inject was given. Without it, gpuleak traces the calls"
 
 
 class _AttachedProcesses:
@@ -65,7 +65,7 @@ class _AttachedProcesses:
         for path in dict.fromkeys(e[e.find(" /") + 1 :] for e in target.maps.splitlines()):
             if name := pool_of(path):
                 self.pool_modules.setdefault(name, Module(printable(path)))
-        reason = _ASKED
+        reason = _NO_INJECT_REASON
         if self._inject:
             injection = Injection(target, self._folder)
             try:
@@ -109,7 +109,7 @@ class _AttachedProcesses:
             member.close()
 
 
-def attach(
+def attach_and_record(
     choice: TargetChoice,
     output: Path,
     *,
@@ -169,17 +169,17 @@ def attach(
 
 def _watch_for_decision(folder: JournalFolder, say: Callable[[str], None]) -> Callable[[], bool]:
     # Not at the top: these import numpy, which must wait until `reducing` has limited its threads.
-    from gpuleak.diagnosis.gate.decision import Decision
+    from gpuleak.diagnosis.gate.decision import VerdictWatcher
     from gpuleak.trace.reader import read_trace
 
-    decision, seen_ns = Decision(), 0
+    watcher, seen_ns = VerdictWatcher(), 0
 
     def is_decided() -> bool:
         nonlocal seen_ns
         with contextlib.suppress(OSError, GpuleakError):
             if (saved_ns := folder.latest_trace.stat().st_mtime_ns) != seen_ns:
                 seen_ns = saved_ns
-                if decision.is_reached(read_trace(folder.latest_trace)):
+                if watcher.is_decided(read_trace(folder.latest_trace)):
                     say("the verdict has held while the work doubled")
                     return True
         return False

@@ -9,7 +9,7 @@ from gpuleak.system import procfs
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
-from gpuleak.workflows.cluster.merge import gather, with_parts
+from gpuleak.workflows.cluster.merge import merge_parts, with_parts
 from gpuleak.workflows.cluster.parts import Parts
 from gpuleak.workflows.journal_link import journal_link_path
 
@@ -39,7 +39,7 @@ def read_current(path: Path) -> Trace:
             )
         time.sleep(0.1)
     if unmerged := Parts.newest_beside(path):
-        return gather(unmerged, path)[0]
+        return merge_parts(unmerged, path)[0]
     link = journal_link_path(path)
     if link.is_symlink() and not path.exists():
         raise GpuleakError(

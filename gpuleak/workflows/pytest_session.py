@@ -12,6 +12,7 @@ from gpuleak.diagnosis.gate.left_behind import find_gains
 from gpuleak.diagnosis.gate.policy import PASSED, GateResult, Policy, evaluate
 from gpuleak.diagnosis.model import MISUSE, UNDECIDED, Finding
 from gpuleak.diagnosis.selection import Selection
+from gpuleak.diagnosis.stacks.spelling import place
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.launch.job import Supervisor, shell_status
 from gpuleak.ledger.holdings import Holding
@@ -157,7 +158,7 @@ def _left_behind(trace: Trace, selection: Selection, budget_bytes: float) -> lis
         f"{format_bytes(total)} left behind is over the budget of {format_bytes(budget_bytes)}"
     ]
     return lines + [
-        f"  {format_bytes(each.size_bytes)} {each.kind}, {each.state}: {wording.place(each.site)}"
+        f"  {format_bytes(each.size_bytes)} {each.kind}, {each.state}: {place(each.site)}"
         for each in gains[:5]
         if each.size_bytes > 0
     ]

@@ -11,7 +11,7 @@ from gpuleak.system.log import ignoring
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
-from gpuleak.workflows.cluster.merge import gather
+from gpuleak.workflows.cluster.merge import merge_parts
 from gpuleak.workflows.cluster.parts import Parts
 from gpuleak.workflows.journal_link import output_of
 from gpuleak.workflows.progress import progress
@@ -19,12 +19,12 @@ from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.saving import save_trace
 
 
-def recover(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
+def recover_trace(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
     """Changes nothing in the folder, so it can be repeated, also while the job still runs."""
     if parts := _parts_instead(path):
         require_writable(output)
         say(f"the journals are gone, so the trace is what was last saved in {parts.folder}")
-        trace, _, _ = gather(parts, output)
+        trace, _, _ = merge_parts(parts, output)
     else:
         folder = find_folder(path)
         run = folder.read_run()

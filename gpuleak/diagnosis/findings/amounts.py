@@ -30,10 +30,10 @@ class _Span(NamedTuple):
     work_end: int
 
 
-def measure(cases: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
+def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
     """`lead` is the case with the worst verdict."""
-    causes = [case.cause for case in cases]
-    count, peak_bytes = map(sum, zip(*map(_peak, cases), strict=True))
+    causes = [judged.cause for judged in judged_causes]
+    count, peak_bytes = map(sum, zip(*map(_peak, judged_causes), strict=True))
     if lead.measure == "overhead":
         measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
         return Amounts(count, measured, measured, measured)
@@ -51,11 +51,11 @@ def measure(cases: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) 
     return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
 
 
-def _peak(case: JudgedCause) -> tuple[int, int]:
+def _peak(judged: JudgedCause) -> tuple[int, int]:
     """A thinned timeline may miss the very peak, which each holding remembers for itself."""
-    cause, series = case.cause, case.cause.series
-    if case.moment is not None:
-        return int(series.counts[case.moment]), int(series.size_bytes[case.moment])
+    cause, series = judged.cause, judged.cause.series
+    if judged.moment is not None:
+        return int(series.counts[judged.moment]), int(series.size_bytes[judged.moment])
     if cause.view.selection.start:
         return max(_gain_in_window(cause, series.counts), 1), _gain_in_window(
             cause, series.high_bytes
@@ -148,12 +148,12 @@ def bytes_by_holder(cause: Cause) -> dict[int, int]:
 
 
 def share_of_growth(
-    cases: Sequence[JudgedCause], accounts: Sequence[DeviceAccount]
+    judged_causes: Sequence[JudgedCause], accounts: Sequence[DeviceAccount]
 ) -> float | None:
     observed = sum(account.observed_bytes for account in accounts)
-    if cases[0].cause.key.memory != "device" or observed <= 0:
+    if judged_causes[0].cause.key.memory != "device" or observed <= 0:
         return None
-    by_view = {case.cause.view: [case] for case in cases}
+    by_view = {judged.cause.view: [judged] for judged in judged_causes}
     explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
     explained -= sum(account.displaced_by(by_view.get(account.view, ())) for account in accounts)
     # It can grow by more than the device, if something else shrank meanwhile.

@@ -37,10 +37,13 @@ _MOST_VARIANTS = 8
 
 
 def make_finding(
-    cases: Sequence[JudgedCause], accounts: Sequence[DeviceAccount], own_id: str, legacy_id: str
+    judged_causes: Sequence[JudgedCause],
+    accounts: Sequence[DeviceAccount],
+    own_id: str,
+    legacy_id: str,
 ) -> Finding:
-    lead = min(cases, key=lambda case: SEVERITY.index(case.judgement.verdict))
-    causes = [case.cause for case in cases]
+    lead = min(judged_causes, key=lambda judged: SEVERITY.index(judged.judgement.verdict))
+    causes = [judged.cause for judged in judged_causes]
     view, key = lead.cause.view, lead.cause.key
     variants = _rank_variants(causes)
     example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
@@ -59,8 +62,8 @@ def make_finding(
     )
     is_growing = lead.judgement.verdict != BOUNDED
     starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
-    count, size_bytes, peak_bytes, nominal_bytes, rate = measure(cases, lead, bool(starved))
-    share = share_of_growth(cases, accounts)
+    count, size_bytes, peak_bytes, nominal_bytes, rate = measure(judged_causes, lead, bool(starved))
+    share = share_of_growth(judged_causes, accounts)
     # A registration's size says nothing of the device unless NVML bears it out.
     rates = rates_by_device(causes, accounts) if rate and (example.counted or share) else []
     for account, rate_here in rates:

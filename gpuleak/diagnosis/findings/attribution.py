@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpuleak.diagnosis.model import Attribution, StackFrame, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.stacks.libraries import as_it_calls_itself
+from gpuleak.diagnosis.stacks.libraries import real_name_and_version
 from gpuleak.trace.model import Site
 
 
@@ -19,7 +19,7 @@ def make_attribution(
 ) -> Attribution:
     """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
     stack = view.stacks[example.stack]
-    library, version = as_it_calls_itself(
+    library, version = real_name_and_version(
         stack.library, view.library_version(example.process, stack.library)
     )
     return Attribution(

@@ -43,8 +43,8 @@ def no_worse_than(baseline: Diagnosis, diagnosis: Diagnosis) -> set[str]:
     excused = set()
     for finding in found:
         if before := [each for each in known if matches(finding, each)]:
-            now = _added([e for e in found if any(matches(e, each) for each in before)])
-            old = _added(before)
+            now = _sum_of([e for e in found if any(matches(e, each) for each in before)])
+            old = _sum_of(before)
             if not is_worse(now, replace(old, verdict=now.verdict) if is_legacy else old):
                 excused.add(finding.id)
     return excused
@@ -54,7 +54,7 @@ def _shares_a_line(new: Finding, old: Finding) -> bool:
     return not {new.id, *new.legacy_ids}.isdisjoint({old.id, *old.legacy_ids})
 
 
-def _added(findings: Sequence[Finding]) -> Finding:
+def _sum_of(findings: Sequence[Finding]) -> Finding:
     return replace(
         min(findings, key=lambda each: SEVERITY.index(each.verdict)),
         size_bytes=sum(each.size_bytes for each in findings),

@@ -9,14 +9,14 @@ _LEAST_HEALTHY_S = 10
 """A leak shows by itself, whereas its absence takes some waiting to show."""
 
 
-class Decision:
+class VerdictWatcher:
     """A verdict counts once it has held while the work doubled: a cache may just be filling."""
 
     def __init__(self) -> None:
         self._is_failing: bool | None = None
         self._since_work = 0.0
 
-    def is_reached(self, trace: Trace) -> bool:
+    def is_decided(self, trace: Trace) -> bool:
         """Is shown the same run's trace again and again."""
         diagnosis = diagnose(trace)
         processes = [each for node in trace.nodes for each in node.processes]

@@ -21,9 +21,9 @@ def is_claimable(holding: Holding) -> bool:
     return not holding.counted and holding.state in _CLAIMABLE_STATES
 
 
-def _growing_holdings(cases: Sequence[JudgedCause]) -> list[Holding]:
-    growing = (case for case in cases if case.judgement.verdict != BOUNDED)
-    return [holding for case in growing for holding in case.cause.holdings]
+def _growing_holdings(judged_causes: Sequence[JudgedCause]) -> list[Holding]:
+    growing = (judged for judged in judged_causes if judged.judgement.verdict != BOUNDED)
+    return [holding for judged in growing for holding in judged.cause.holdings]
 
 
 @dataclass
@@ -32,7 +32,7 @@ class DeviceAccount:
 
     view: NodeView
     index: int
-    cases: Sequence[JudgedCause]
+    judged_causes: Sequence[JudgedCause]
 
     def __post_init__(self) -> None:
         node = self.view.node
@@ -48,7 +48,7 @@ class DeviceAccount:
         self.samples = self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
         # Of equals, the one before shutdown began to move memory from one state to another.
-        piling = self.bytes_of(_growing_holdings(self.cases))
+        piling = self.bytes_of(_growing_holdings(self.judged_causes))
         self.peak = max(
             reversed(self.samples),
             key=lambda each: (each.used_bytes, piling[each.moment]),
@@ -92,7 +92,9 @@ class DeviceAccount:
             for user in self.users
         )
         # A census only finds what was there already.
-        growing = [e for e in _growing_holdings(self.cases) if not e.state.startswith("earlier")]
+        growing = [
+            e for e in _growing_holdings(self.judged_causes) if not e.state.startswith("earlier")
+        ]
         level = self.bytes_of(growing) if growing else self.traced_bytes
         under_way = int(np.argmax(level > level.max() * (0.1 if growing else 0.9)))
         limit_ns = min(map(self.view.work_end_ns, self.users))
@@ -175,23 +177,23 @@ class DeviceAccount:
             return residual
         return residual - (sample.used_bytes - sample.job_bytes - self.others_bytes(sample))
 
-    def growth_of(self, cases: Sequence[JudgedCause]) -> int:
+    def growth_of(self, judged_causes: Sequence[JudgedCause]) -> int:
         """The part of the observed growth that these cases explain."""
-        return self._sized_growth_of(cases) + self.overhead_of(cases)
+        return self._sized_growth_of(judged_causes) + self.overhead_of(judged_causes)
 
-    def displaced_by(self, cases: Sequence[JudgedCause]) -> int:
+    def displaced_by(self, judged_causes: Sequence[JudgedCause]) -> int:
         """How much from before an attach went while these cases grew."""
-        counted = [each for each in _growing_holdings(cases) if each.counted]
+        counted = [each for each in _growing_holdings(judged_causes) if each.counted]
         gone = [each for each in self.view.displaced_by(counted) if each.device == self.index]
         if not gone or self.baseline is None or self.peak is None:
             return 0
         sizes = self.view.series(gone).size_bytes
         return int(sizes[self.peak.moment] - sizes[self.baseline.moment])
 
-    def _sized_growth_of(self, cases: Sequence[JudgedCause]) -> int:
+    def _sized_growth_of(self, judged_causes: Sequence[JudgedCause]) -> int:
         if self.baseline is None or self.peak is None:
             return 0
-        holdings = [holding for case in cases for holding in case.cause.holdings]
+        holdings = [holding for judged in judged_causes for holding in judged.cause.holdings]
         counted = self.bytes_of([each for each in holdings if each.counted])
         claimable = int(
             self.bytes_of([each for each in holdings if is_claimable(each)])[self.peak.moment]
@@ -200,11 +202,11 @@ class DeviceAccount:
         claimed = round(self.claimed_bytes(self.peak) * share)
         return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
 
-    def overhead_of(self, cases: Sequence[JudgedCause]) -> int:
+    def overhead_of(self, judged_causes: Sequence[JudgedCause]) -> int:
         """Objects that pile up are a finding, and no longer the driver's overhead."""
         if self.baseline is None or self.peak is None:
             return 0
-        holdings = _growing_holdings(cases)
+        holdings = _growing_holdings(judged_causes)
         measured = sum(each.overhead_bytes for each in holdings if each.device == self.index)
         return max(min(measured, self.peak.overhead_bytes - self.baseline.overhead_bytes), 0)
 
@@ -212,7 +214,10 @@ class DeviceAccount:
         baseline, peak = self.baseline, self.peak
         if baseline is None or peak is None:
             return Growth()
-        sized, overhead = self._sized_growth_of(self.cases), self.overhead_of(self.cases)
+        sized, overhead = (
+            self._sized_growth_of(self.judged_causes),
+            self.overhead_of(self.judged_causes),
+        )
         traced = int(self.traced_bytes[peak.moment] - self.traced_bytes[baseline.moment])
         observed = self.observed_bytes
         unexplained = self.residual_bytes(peak) - self.residual_bytes(baseline)
@@ -235,15 +240,17 @@ class DeviceAccount:
 
     def _bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
         moments = [each.moment for each in self.samples]
-        by_state = {each.cause.holdings[0].state: each.cause.holdings for each in self.cases}
+        by_state = {
+            each.cause.holdings[0].state: each.cause.holdings for each in self.judged_causes
+        }
         # An import from before an attach was stranded all along, not only since that was shown.
         shown = np.diff(self.bytes_of(by_state.get("earlier-stranded", [])), prepend=0).clip(min=0)
         not_yet_shown = shown.sum() - np.cumsum(shown)
-        for case in self.cases:
-            held = [each for each in case.cause.holdings if each.counted or is_claimable(each)]
-            sign = {"earlier-stranded": 1, "earlier": -1}.get(case.cause.holdings[0].state, 0)
+        for judged in self.judged_causes:
+            held = [each for each in judged.cause.holdings if each.counted or is_claimable(each)]
+            sign = {"earlier-stranded": 1, "earlier": -1}.get(judged.cause.holdings[0].state, 0)
             if (sizes := (self.bytes_of(held) + sign * not_yet_shown).clip(min=0)[moments]).any():
-                yield case.cause.key, tuple(sizes.tolist())
+                yield judged.cause.key, tuple(sizes.tolist())
 
     def seconds(self, sample: Sample) -> float:
         return int(self.view.times_ns[sample.moment]) / 1e9

@@ -23,7 +23,7 @@ _COPIED_DESCRIPTOR = (
     "NVML charges it to no process, and the job exported memory as descriptors. Look for copies of "
     "those that stay open: made by dup or fork, or received and never imported."
 )
-_WHOSE = Judgement(
+_UNKNOWN_PROCESS = Judgement(
     UNDECIDED,
     "The device keeps growing, and NVML does not say in which process. "
     "A run alone on the GPU, or in the host's pid namespace, would decide.",
@@ -48,7 +48,9 @@ def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
             return rise, advice
         if _has_exported(account, rise.size_bytes):
             return rise, _COPIED_DESCRIPTOR
-    return rise._replace(judgement=_WHOSE) if rise.judgement.verdict == LEAK else rise, advice
+    return rise._replace(
+        judgement=_UNKNOWN_PROCESS
+    ) if rise.judgement.verdict == LEAK else rise, advice
 
 
 def _has_exported(account: DeviceAccount, size_bytes: int) -> bool:
@@ -61,7 +63,7 @@ def _has_exported(account: DeviceAccount, size_bytes: int) -> bool:
 
 def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
     rise = judge_term(account, lambda sample: sample.overhead_bytes, is_mixed=True)
-    if rise is None or 2 * account.overhead_of(account.cases) >= rise.size_bytes:
+    if rise is None or 2 * account.overhead_of(account.judged_causes) >= rise.size_bytes:
         return None
     return rise, (
         "It appeared as contexts, streams, modules or arrays were made, or limits raised. "
@@ -70,7 +72,7 @@ def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
 
 
 def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
-    named = {id(each) for case in account.cases for each in case.cause.holdings}
+    named = {id(each) for judged in account.judged_causes for each in judged.cause.holdings}
     others = [e for e in account.view.selected_holdings if e.counted and id(e) not in named]
     sizes = account.bytes_of(others)
     rise = judge_term(account, lambda sample: int(sizes[sample.moment]), is_mixed=True)
@@ -85,7 +87,7 @@ _TERMS = (
 )
 
 
-def find(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
+def find_growing_terms(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
     for term in _TERMS:
         rises = [(account, *found) for account in accounts if (found := term.find(account))]
         if not rises:

@@ -14,7 +14,9 @@ from gpuleak.trace.model import Holding
 _FEWEST_IN_A_CACHE = 4
 
 
-def judged(causes: Iterable[Cause], shows_all: bool = False) -> Iterator[tuple[Cause, Judgement]]:
+def judge_causes(
+    causes: Iterable[Cause], shows_all: bool = False
+) -> Iterator[tuple[Cause, Judgement]]:
     """Causes of one kind, split and joined by their verdicts.
 
     A program's ordinary buffers, a few from one line or none that last, need `shows_all`.
@@ -26,12 +28,12 @@ def judged(causes: Iterable[Cause], shows_all: bool = False) -> Iterator[tuple[C
     for key, paths in by_line.items():
         growing = [each for each in paths if each.judgement.verdict != BOUNDED]
         bounded = [each for each in paths if each.judgement.verdict == BOUNDED]
-        yield from _named(key, growing, bounded)
-        if shown := [each for each in bounded if _is_in_window(each.pile)]:
-            yield from _named(key, shown if shows_all else _caches_among(shown), growing)
+        yield from _causes_by_caller(key, growing, bounded)
+        if shown := [each for each in bounded if _is_in_window(each.group)]:
+            yield from _causes_by_caller(key, shown if shows_all else _caches_among(shown), growing)
 
 
-def _named(
+def _causes_by_caller(
     key: CauseKey, paths: Sequence[JudgedPath], siblings: Sequence[JudgedPath]
 ) -> Iterator[tuple[Cause, Judgement]]:
     groups: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
@@ -42,19 +44,19 @@ def _named(
         trend = BOUNDED if judgement.verdict == BOUNDED else "peak" if judgement.is_peak else ""
         groups[key._replace(caller=callers[each.path].place, trend=trend)].append(each)
     for name, members in groups.items():
-        holdings = [holding for each in members for holding in each.pile.holdings]
+        holdings = [holding for each in members for holding in each.group.holdings]
         # Of equal verdicts, the largest path's has the most telling reason.
-        members.sort(key=lambda each: -sum(holding.peak_count for holding in each.pile.holdings))
+        members.sort(key=lambda each: -sum(holding.peak_count for holding in each.group.holdings))
         judgement = worst(each.judgement for each in members) or ONE_TIME
-        yield Cause(name, members[0].pile.view, holdings, callers[members[0].path]), judgement
+        yield Cause(name, members[0].group.view, holdings, callers[members[0].path]), judgement
 
 
-def _is_in_window(pile: PathGroup) -> bool:
+def _is_in_window(group: PathGroup) -> bool:
     """Whether any of it came before the shutdown, and after the start of what was asked about."""
-    view = pile.view
-    end = view.work_end(pile.process)
+    view = group.view
+    end = view.work_end(group.process)
     start = view.moment_at(view.from_ns) if view.selection.start else -1
-    for holding in pile.holdings:
+    for holding in group.holdings:
         entered = 0
         for level in holding.levels:
             if level.entered > entered and start < level.moment <= end:
@@ -64,17 +66,17 @@ def _is_in_window(pile: PathGroup) -> bool:
 
 
 def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
-    if caches := [each for each in paths if _keeps_several(each.pile)]:
+    if caches := [each for each in paths if _keeps_several(each.group)]:
         return caches
     by_process: dict[int, list[Holding]] = defaultdict(list)
     for each in paths:
-        by_process[each.pile.process] += each.pile.holdings
-    piles = (PathGroup(paths[0].pile.view, holdings) for holdings in by_process.values())
-    return list(paths) if any(map(_keeps_several, piles)) else []
+        by_process[each.group.process] += each.group.holdings
+    groups = (PathGroup(paths[0].group.view, holdings) for holdings in by_process.values())
+    return list(paths) if any(map(_keeps_several, groups)) else []
 
 
-def _keeps_several(pile: PathGroup) -> bool:
+def _keeps_several(group: PathGroup) -> bool:
     """As against having them in flight: from its last arrivals on, it had them all the time."""
-    if sum(each.peak_count for each in pile.holdings) < _FEWEST_IN_A_CACHE:
+    if sum(each.peak_count for each in group.holdings) < _FEWEST_IN_A_CACHE:
         return False
-    return pile.lasting_count() >= _FEWEST_IN_A_CACHE
+    return group.lasting_count() >= _FEWEST_IN_A_CACHE

@@ -42,7 +42,7 @@ class PathGroup:
         return self.holdings[0].holder.process
 
     @property
-    def subject(self) -> LevelTraits:
+    def traits(self) -> LevelTraits:
         first, endings = self.holdings[0], [e for each in self.holdings for e in each.endings]
         is_own = first.state in ("private", "unused", "open")
         was_given_back = is_own and self.view.has_let_go(self.holdings)
@@ -98,12 +98,12 @@ class PathGroup:
         return _IN_FLIGHT if judgement.is_rare and is_busy and not is_left else judgement
 
     def _judge_history(self, history: History) -> Judgement:
-        view, subject = self.view, self.subject
-        judgement = judge(history, subject)
+        view, traits = self.view, self.traits
+        judgement = judge(history, traits)
         is_counted = history.is_in_iterations or view.counts_work(self.process)
         if is_counted or judgement.verdict == BOUNDED:
             return judgement
-        return allowing_for_unseen_work(view, self.holdings, history, subject, judgement)
+        return allowing_for_unseen_work(view, self.holdings, history, traits, judgement)
 
 
 @dataclass
@@ -111,7 +111,7 @@ class JudgedPath:
     cause: Cause
     """With all the paths that pass through the same line of the user's."""
     path: CallPath
-    pile: PathGroup
+    group: PathGroup
     judgement: Judgement
     spans_causes: bool = False
     """Its verdict is that of the rare paths of several causes together."""
@@ -120,16 +120,16 @@ class JudgedPath:
 def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
     """The causes are of one kind, on one node."""
     paths = [
-        JudgedPath(cause, path, pile := PathGroup(cause.view, holdings), pile.judge())
+        JudgedPath(cause, path, group := PathGroup(cause.view, holdings), group.judge())
         for cause in causes
         for (_, path), holdings in cause.by_path().items()
     ]
     for same_path in _groups(paths, lambda each: (each.cause.key, each.path)):
         _compare_processes(same_path)
-    for same_line in _groups(paths, lambda each: (each.cause.key, each.pile.process)):
+    for same_line in _groups(paths, lambda each: (each.cause.key, each.group.process)):
         _pool_undecided(same_line)
         _pool_rare(same_line, spans_causes=False)
-    for same_library in _groups(paths, lambda each: (each.cause.key[:4], each.pile.process)):
+    for same_library in _groups(paths, lambda each: (each.cause.key[:4], each.group.process)):
         _excuse_handovers(same_library)
         if len({each.cause.key for each in same_library}) > 1:
             _pool_rare(same_library, spans_causes=True)
@@ -145,9 +145,9 @@ def _groups(
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _together(paths: Sequence[JudgedPath], is_mixed: bool) -> PathGroup:
+def _joined_group(paths: Sequence[JudgedPath], is_mixed: bool) -> PathGroup:
     return PathGroup(
-        paths[0].pile.view, [e for each in paths for e in each.pile.holdings], is_mixed
+        paths[0].group.view, [e for each in paths for e in each.group.holdings], is_mixed
     )
 
 
@@ -157,11 +157,11 @@ def _compare_processes(paths: Sequence[JudgedPath]) -> None:
     if not wandering:
         return
     leaking = [each for each in paths if each.judgement.verdict == LEAK]
-    histories = [each.pile.histories[0] for each in wandering + leaking]
+    histories = [each.group.histories[0] for each in wandering + leaking]
     if len(profiles := [make_profile(each) for each in histories if each.span]) > 1:
-        judgement = judge_profile(added_profiles(profiles), paths[0].pile.subject)
+        judgement = judge_profile(added_profiles(profiles), paths[0].group.traits)
         for each in wandering:
-            is_alone = each.judgement.verdict == BOUNDED and not each.pile.subject.is_stranded
+            is_alone = each.judgement.verdict == BOUNDED and not each.group.traits.is_stranded
             if not (leaking and is_alone):
                 each.judgement = judgement
 
@@ -171,7 +171,10 @@ def _pool_undecided(paths: Sequence[JudgedPath]) -> None:
     undecided = [e for e in paths if e.judgement.verdict == UNDECIDED and not e.judgement.is_peak]
     rare = [each for each in paths if each.judgement.is_rare]
     for members in (undecided, undecided + rare) if undecided else ():
-        if len(members) > 1 and (judgement := _together(members, False).judge()).verdict == LEAK:
+        if (
+            len(members) > 1
+            and (judgement := _joined_group(members, False).judge()).verdict == LEAK
+        ):
             for each in members:
                 each.judgement = judgement
             return
@@ -179,7 +182,7 @@ def _pool_undecided(paths: Sequence[JudgedPath]) -> None:
 
 def _pool_rare(paths: Sequence[JudgedPath], spans_causes: bool) -> None:
     rare = [each for each in paths if each.judgement.is_rare and each.judgement.verdict == BOUNDED]
-    if len(rare) > 1 and (judgement := _together(rare, True).judge()).verdict != BOUNDED:
+    if len(rare) > 1 and (judgement := _joined_group(rare, True).judge()).verdict != BOUNDED:
         for each in rare:
             each.judgement, each.spans_causes = judgement, spans_causes
 
@@ -191,10 +194,10 @@ def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
     ]
     if not growing:
         return
-    view = paths[0].pile.view
-    everyone = view.net_series(_together(paths, True).holdings)
+    view = paths[0].group.view
+    everyone = view.net_series(_joined_group(paths, True).holdings)
     for each in growing:
-        for history in each.pile.histories[-1:]:
+        for history in each.group.histories[-1:]:
             own = history.series
             last = own.last_arrival()
             rise = slice(*(view.moment_at(history.times_ns[at]) + 1 for at in (0, last)))

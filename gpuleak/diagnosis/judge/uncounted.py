@@ -23,14 +23,14 @@ def allowing_for_unseen_work(
     view: NodeView,
     holdings: Sequence[Holding],
     history: History,
-    subject: LevelTraits,
+    traits: LevelTraits,
     by_calls: Judgement,
 ) -> Judgement:
     series = history.series
     last = series.last_arrival()
     rise_ns = int(history.times_ns[last] - history.times_ns[0])
     needed_ns = max(rise_ns * c.SILENCE_FACTOR, c.BURST_NS)
-    if subject.is_stranded:
+    if traits.is_stranded:
         least_ns = c.CLOSING_NS if series.counts[last] >= c.CERTAIN_STEPS else c.BURST_NS
         needed_ns = max(rise_ns * c.STRANDED_SILENCE_FACTOR, least_ns)
     if view.stacks[holdings[0].holder.stack].has_python and 2 * rise_ns > c.INTERPRETER_EXIT_NS:
@@ -38,13 +38,13 @@ def allowing_for_unseen_work(
     kept_ns, ran_ns = _silence_ns(view, holdings, int(history.times_ns[last]))
     if kept_ns > needed_ns or ran_ns > needed_ns + c.CLOSING_NS:
         return _UNSEEN_WORK
-    if not subject.is_indirect:
+    if not traits.is_indirect:
         return by_calls
     by_time = history.times_ns.clip(max=history.times_ns[last]).astype(float)
     is_warm_up = (
         rise_ns < c.WARM_UP_NS
         or (not series.size_bytes.any() and series.counts.max() < c.WARM_UP_OBJECTS)
-        or judge(history._replace(work=by_time, whole_work=0), subject).verdict != LEAK
+        or judge(history._replace(work=by_time, whole_work=0), traits).verdict != LEAK
     )
     return _UNSEEN_WORK if is_warm_up else by_calls
 

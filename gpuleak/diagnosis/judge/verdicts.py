@@ -40,29 +40,29 @@ def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:
     return min(filter(None, judgements), key=lambda e: SEVERITY.index(e.verdict), default=None)
 
 
-def judge(history: History, subject: LevelTraits) -> Judgement:
+def judge(history: History, traits: LevelTraits) -> Judgement:
     if history.span <= 0:
         return ONE_TIME
     is_late = history.span < c.SHORT_CALM_SHARE * history.whole_work
     judgement = judge_profile(
-        make_profile(history), subject._replace(is_mixed=subject.is_mixed or is_late)
+        make_profile(history), traits._replace(is_mixed=traits.is_mixed or is_late)
     )
     if judgement.verdict == BOUNDED:
         start = levels.start_of_final_rise(history)
         return (
-            worst([judgement, judge(history.since(start), subject) if start else None]) or judgement
+            worst([judgement, judge(history.since(start), traits) if start else None]) or judgement
         )
-    if is_late and not judgement.is_peak and (judgement.verdict != LEAK or subject.was_given_back):
-        wanders = judgement.wanders and subject.is_mixed
+    if is_late and not judgement.is_peak and (judgement.verdict != LEAK or traits.was_given_back):
+        wanders = judgement.wanders and traits.is_mixed
         judgement = _undecided("It rose only in the last part of the work.", 2, wanders)
-    return judgement if subject.is_stranded else allowing_for_set_up(history, subject, judgement)
+    return judgement if traits.is_stranded else allowing_for_set_up(history, traits, judgement)
 
 
-def judge_profile(profile: Profile, subject: LevelTraits) -> Judgement:
-    by_count = _judge_count(profile, subject) if profile.low_counts.any() else None
+def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
+    by_count = _judge_count(profile, traits) if profile.low_counts.any() else None
     if by_count and by_count.verdict == LEAK:
         return by_count
-    by_bytes = _judge_level(profile.low_bytes, profile, subject)
+    by_bytes = _judge_level(profile.low_bytes, profile, traits)
     if by_count and (levels.falls(profile.low_bytes) or by_count is _FULL):
         by_bytes = _allowing_for_sizes(profile, by_count, by_bytes)
     judgement = worst([by_count, by_bytes]) or by_bytes
@@ -85,17 +85,17 @@ def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgeme
     return _RISES_AND_FALLS if is_leak else by_count
 
 
-def _judge_count(profile: Profile, subject: LevelTraits) -> Judgement:
-    judgement = _judge_level(profile.low_counts, profile, subject)
+def _judge_count(profile: Profile, traits: LevelTraits) -> Judgement:
+    judgement = _judge_level(profile.low_counts, profile, traits)
     if profile.ages is None or judgement.verdict == LEAK:
         return judgement
     survivors = old_survivors(profile.ages)
-    if survivors.pile_up(subject.fewest_steps):
+    if survivors.pile_up(traits.fewest_steps):
         return Judgement(
             LEAK, "Newer ones come and go, but old ones stay and pile up until the work ends."
         )
     has_turnover = judgement.wanders or (judgement is not _FULL and old_releases(profile.ages))
-    if has_turnover and not survivors.have_stopped(subject.fewest_stages):
+    if has_turnover and not survivors.have_stopped(traits.fewest_stages):
         return _undecided("Some old ones stay while newer ones come and go.", 2, judgement.wanders)
     if not judgement.wanders:
         return judgement
@@ -106,16 +106,16 @@ def _judge_count(profile: Profile, subject: LevelTraits) -> Judgement:
     return judgement
 
 
-def _judge_level(lows: Floats, profile: Profile, subject: LevelTraits) -> Judgement:
+def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgement:
     gains, is_cache, wanders = Gains.of_floor(lows), gives_up_old(profile), levels.falls(lows)
     # An owner that releases old memory at all manages it, whereas a holder may hit some by chance.
-    if profile.ages and not subject.is_stranded:
+    if profile.ages and not traits.is_stranded:
         is_cache |= old_releases(profile.ages) > c.SHORT_CALM_SHARE * profile.low_counts.max()
     # Entries that are evicted by chance make room for others, so such a pile grows ever slower.
-    may_slow = wanders and subject.is_stranded and levels.sets_new_highs(profile.low_bytes)
+    may_slow = wanders and traits.is_stranded and levels.sets_new_highs(profile.low_bytes)
     may_slow &= profile.ages is None or old_releases(profile.ages) > 0
     noise = levels.deepest_fall(lows[c.SET_UP_CELLS :])
-    if gains.pile_up(subject.fewest_steps, noise, may_slow) and not is_cache:
+    if gains.pile_up(traits.fewest_steps, noise, may_slow) and not is_cache:
         until = f"through {1 - gains.calm_share:.0%} of the work"
         until = "until the work ended" if gains.calm_share < c.SET_UP_SHARE else until
         return Judgement(LEAK, f"It kept growing {until}, and that was not given back meanwhile.")
@@ -128,12 +128,12 @@ def _judge_level(lows: Floats, profile: Profile, subject: LevelTraits) -> Judgem
             reason = "It falls as well as rises, and ended about where it had been before."
             return Judgement(BOUNDED, reason, wanders=True)
         return _RISES_AND_FALLS
-    if len(gains.stages()) < subject.fewest_stages:
+    if len(gains.stages()) < traits.fewest_stages:
         return ONE_TIME
-    if gains.have_stopped(subject.fewest_stages):
+    if gains.have_stopped(traits.fewest_stages):
         return Judgement(BOUNDED, "It stopped growing while the work went on.")
     steps = len(gains.cells)
-    if gains.calm_share > c.SHORT_CALM_SHARE or steps >= subject.fewest_steps:
+    if gains.calm_share > c.SHORT_CALM_SHARE or steps >= traits.fewest_steps:
         return _undecided("It grew for much of the work, but not at one pace to the end.", 2)
     factor = max(-(-c.CERTAIN_STEPS // steps), 2)
     return _undecided(f"It grew {steps} times, and had not stopped when the work ended.", factor)

@@ -21,16 +21,16 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
                 yield JudgedCause(cause, judgement, summary, (_ADVICE,))
 
 
-def absorb_earlier_life(findings: list[Finding]) -> list[Finding]:
+def merge_earlier_exports(findings: list[Finding]) -> list[Finding]:
     """While the owner lived, the same mappings were exports that piled up. They count once."""
-    for heir in [e for e in findings if e.kind.startswith("dead-owner") and e.verdict == LEAK]:
+    for leak in [e for e in findings if e.kind.startswith("dead-owner") and e.verdict == LEAK]:
         for earlier in [each for each in findings if each.kind == "export-still-mapped"]:
             is_same = (earlier.holder.site, earlier.holder.processes) == (
-                heir.holder.site,
-                heir.holder.processes,
+                leak.holder.site,
+                leak.holder.processes,
             )
-            if is_same and earlier.size_bytes <= heir.size_bytes:
-                share = max(heir.share_of_growth or 0, earlier.share_of_growth or 0) or None
-                merged = replace(heir, share_of_growth=share)
-                findings = [merged if e.id == heir.id else e for e in findings if e is not earlier]
+            if is_same and earlier.size_bytes <= leak.size_bytes:
+                share = max(leak.share_of_growth or 0, earlier.share_of_growth or 0) or None
+                merged = replace(leak, share_of_growth=share)
+                findings = [merged if e.id == leak.id else e for e in findings if e is not earlier]
     return findings

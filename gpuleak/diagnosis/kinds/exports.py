@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.node_view import NodeView
 
 _BY_STATE = {
@@ -28,7 +28,7 @@ _BY_STATE = {
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for state, (kind, summary, advice) in _BY_STATE.items():
-        for cause, judgement in judged(
+        for cause, judgement in judge_causes(
             find_causes(view, kind, "device-memory memory-handle", state)
         ):
             if state != "exported" or not _were_all_opened(cause):

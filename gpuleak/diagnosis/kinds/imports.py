@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.kinds.stranded import HOLDERS
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
@@ -21,17 +21,17 @@ _SHARED = (("ipc-open-pile-up", "ipc-mapping"), ("import-reference-pile-up", "me
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, noun in _UNOWNED:
-        for cause, judgement in judged(find_causes(view, kind, references, "unowned")):
+        for cause, judgement in judge_causes(find_causes(view, kind, references, "unowned")):
             yield JudgedCause(
                 cause, judgement, noun + " whose owner is unknown", (_CLOSE, _TRACE_BOTH)
             )
     for kind, references in _SHARED:
-        for cause, judgement in judged(find_causes(view, kind, references, "shared")):
+        for cause, judgement in judge_causes(find_causes(view, kind, references, "shared")):
             if judgement.verdict != BOUNDED and _outnumbers_exports(cause):
                 summary = "{count} open{s} of memory that its owner still has, never closed"
                 yield JudgedCause(cause, judgement, summary, (_CLOSE,), "none")
     descriptors = find_causes(view, "descriptor-pile-up", "descriptor", "shared open")
-    for cause, judgement in judged(descriptors):
+    for cause, judgement in judge_causes(descriptors):
         summary = "{count} open descriptor{s} of GPU memory"
         yield JudgedCause(cause, judgement, summary, (HOLDERS["descriptor"][2],), "none")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.judge.histories import processes_of
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
@@ -26,7 +26,7 @@ _NOUNS = {
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, noun in _NOUNS.items():
-        for cause, judgement in judged(
+        for cause, judgement in judge_causes(
             find_causes(view, f"{kind}-pile-up", kind, "open private mapped")
         ):
             # A bounded set of them is what "driver overhead" means.
@@ -39,12 +39,14 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
                 )
 
 
-def without_companions(cases: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
+def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
     """A library may keep an event with each buffer that leaks. That is the buffers' leak."""
-    leaks = [e for e in cases if e.measure == "size" and e.judgement.verdict != BOUNDED]
-    for case in cases:
-        if case.measure != "overhead" or not any(_goes_with(case.cause, e.cause) for e in leaks):
-            yield case
+    leaks = [e for e in judged_causes if e.measure == "size" and e.judgement.verdict != BOUNDED]
+    for judged in judged_causes:
+        if judged.measure != "overhead" or not any(
+            _goes_with(judged.cause, e.cause) for e in leaks
+        ):
+            yield judged
 
 
 def _goes_with(objects: Cause, buffers: Cause) -> bool:

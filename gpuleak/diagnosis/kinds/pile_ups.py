@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 
@@ -22,13 +22,15 @@ _PILES = (
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, summary in _PILES:
-        for cause, judgement in judged(find_causes(view, kind, references, "private")):
-            yield allocation_case(
+        for cause, judgement in judge_causes(find_causes(view, kind, references, "private")):
+            yield judged_allocations(
                 cause, judgement, summary, "Free each when it is no longer needed."
             )
 
 
-def allocation_case(cause: Cause, judgement: Judgement, summary: str, advice: str) -> JudgedCause:
+def judged_allocations(
+    cause: Cause, judgement: Judgement, summary: str, advice: str
+) -> JudgedCause:
     library = cause.key.library
     # A framework that allocates from the driver's pool shows each tensor, and hides nothing.
     if library not in POOLING_LIBRARIES or cause.holdings[0].kind == "pool-memory":

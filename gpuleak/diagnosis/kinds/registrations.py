@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.kinds.stranded import judge_stranded
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
@@ -18,7 +18,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         cause.key.place: JudgedCause(
             cause, judgement, "{count} registration{s}, never closed", (_DEREGISTER,), "none"
         )
-        for cause, judgement in judged(
+        for cause, judgement in judge_causes(
             find_causes(view, "registration-handle-pile-up", "upper-registration", "delegated")
         )
         if judgement.verdict == LEAK
@@ -28,21 +28,21 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         for each in view.holdings_of("upper-registration", "delegated")
     }
     unmatched = dict(never_closed)
-    for case in _lowest_layer(view):
-        place = case.cause.stack.place
+    for judged in _lowest_layer(view):
+        place = judged.cause.stack.place
         # If the program keeps its own handles open, no cache below is to blame.
-        if place in never_closed or case.cause.holdings[0].kind == "upper-registration":
-            case = case._replace(offers_remedies=False)
-            if case.judgement.verdict == LEAK:
+        if place in never_closed or judged.cause.holdings[0].kind == "upper-registration":
+            judged = judged._replace(offers_remedies=False)
+            if judged.judgement.verdict == LEAK:
                 unmatched.pop(place, None)
         elif place in delegating:
-            case = case._replace(advice=(_IN_CACHE,))
-        yield case
+            judged = judged._replace(advice=(_IN_CACHE,))
+        yield judged
     yield from unmatched.values()
 
 
 def _lowest_layer(view: NodeView) -> Iterator[JudgedCause]:
-    for cause, judgement in judged(
+    for cause, judgement in judge_causes(
         find_causes(view, "registration-pile-up", _REGISTRATIONS, "open")
     ):
         summary = f"{{bytes}} of {cause.key.memory} memory in {{count}} registration{{s}}"

@@ -7,7 +7,7 @@ import numpy as np
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.folding import judged
+from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.trace.model import Holding
@@ -49,7 +49,7 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
             yield cause, _STARVED
         else:
             others.append(cause)
-    for cause, judgement in judged(others, shows_all=True):
+    for cause, judgement in judge_causes(others, shows_all=True):
         if judgement.verdict != BOUNDED or not all(
             _is_teardown(cause.view, each) for each in cause.holdings
         ):
@@ -58,13 +58,13 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
 
 def _is_teardown(view: NodeView, holding: Holding) -> bool:
     """No work followed, and it went in the moments before one of the two processes ended."""
-    attributions = [site.process for site in (holding.holder, holding.owner) if site]
+    processes = [site.process for site in (holding.holder, holding.owner) if site]
     if not holding.levels:
         return True
     first = holding.levels[0].moment
     since_ns = int(view.times_ns[first])
-    if any(since_ns < view.last_work_ns(process) for process in attributions):
+    if any(since_ns < view.last_work_ns(process) for process in processes):
         return False
     gone = np.flatnonzero(view.series([holding]).counts[first:] == 0)
     until_ns = int(view.times_ns[first + gone[0] if len(gone) else -1])
-    return min(until_ns, *map(view.work_end_ns, attributions)) - since_ns < _TEARDOWN_NS
+    return min(until_ns, *map(view.work_end_ns, processes)) - since_ns < _TEARDOWN_NS

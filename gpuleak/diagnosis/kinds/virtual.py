@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import left_by_error_path
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.folding import judged
-from gpuleak.diagnosis.kinds.pile_ups import allocation_case
+from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.kinds.pile_ups import judged_allocations
 from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
@@ -64,8 +64,8 @@ _KINDS = (
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, state, summary, advice in _KINDS:
         is_sized = references != "address-range" and state != "retained"
-        for case in _judge(find_causes(view, kind, references, state), summary, advice):
-            yield case if is_sized else case._replace(measure="none")
+        for judged in _judge(find_causes(view, kind, references, state), summary, advice):
+            yield judged if is_sized else judged._replace(measure="none")
 
 
 def _judge(causes: Iterable[Cause], summary: str, advice: str) -> Iterator[JudgedCause]:
@@ -79,8 +79,8 @@ def _judge(causes: Iterable[Cause], summary: str, advice: str) -> Iterator[Judge
             yield JudgedCause(cause, _ERROR_PATH, summary, (_UNDO,), failed_allocation=failed)
         else:
             others.append(cause)
-    for cause, judgement in judged(others):
+    for cause, judgement in judge_causes(others):
         if cause.holdings[0].state == "private":
-            yield allocation_case(cause, judgement, summary, advice)
+            yield judged_allocations(cause, judgement, summary, advice)
         else:
             yield JudgedCause(cause, judgement, summary, (advice,))

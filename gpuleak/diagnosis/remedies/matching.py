@@ -10,7 +10,7 @@ from gpuleak.diagnosis.remedies.catalogue import CATALOGUE, KnownSetting, Versio
 from gpuleak.launch.launchers import is_mpi_launcher
 
 MCA_PREFIX = "OMPI_MCA_"
-# These only choose a remedy. As a attribution's component they would change its finding's id.
+# These only choose a remedy. As an attribution's component they would change its finding's id.
 _INNER_COMPONENTS = {
     "psm3": re.compile(r"psm3|^am_cuda_memhandle"),
     "cuda_copy": re.compile(r"^uct_cuda_copy_"),

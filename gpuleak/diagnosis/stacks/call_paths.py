@@ -54,12 +54,12 @@ def path_of(view: NodeView, holding: Holding) -> CallPath:
 def distinguishing_frames(path: CallPath, siblings: Collection[CallPath]) -> Callers:
     """The innermost frames that none of the siblings has in the same position."""
     return Callers(
-        _telling_frame(path.owner, (each.owner for each in siblings)),
-        _telling_frame(path.holder, (each.holder for each in siblings)),
+        _distinguishing_frame(path.owner, (each.owner for each in siblings)),
+        _distinguishing_frame(path.holder, (each.holder for each in siblings)),
     )
 
 
-def _telling_frame(frames: Frames, siblings: Iterable[Frames]) -> StackFrame | None:
+def _distinguishing_frame(frames: Frames, siblings: Iterable[Frames]) -> StackFrame | None:
     depth = max((_shared_depth(frames, each) for each in siblings if each != frames), default=0)
     depth = min(depth, len(frames) - 1)
     return frames[depth] if depth > 0 else None

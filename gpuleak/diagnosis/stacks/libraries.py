@@ -96,7 +96,7 @@ DERIVED_FROM = {"MVAPICH": "MPICH"}
 """Libraries that have another's file names. Finding ids go by the file names."""
 
 
-def as_it_calls_itself(name: str, version: str | None) -> tuple[str, str | None]:
+def real_name_and_version(name: str, version: str | None) -> tuple[str, str | None]:
     """The hook puts a derived library's own name before its release."""
     own_name, _, release = (version or "").partition(" ")
     return (own_name, release or None) if DERIVED_FROM.get(own_name) == name else (name, version)

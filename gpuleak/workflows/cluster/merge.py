@@ -22,7 +22,7 @@ from gpuleak.workflows.progress import progress
 from gpuleak.workflows.saving import save_trace
 
 _LAST_PARTS_S = 10
-_TURN_S = 100
+_LOCK_WAIT_S = 100
 
 Say = Callable[[str], None]
 
@@ -80,7 +80,7 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
         time.sleep(0.05)
     if not (files := [each for each in parts.files() if each != parts.outer_file]):
         return outer, []
-    merged, taken = _merged([outer], files)
+    merged, taken = _merge_part_files([outer], files)
     # A login node has no part in the job, and no GPU.
     (home,) = outer.nodes
     if not home.processes and len(merged.nodes) > 1:
@@ -90,24 +90,24 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
     return replace(merged, exit_status=outer.exit_status), taken
 
 
-def _merged(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[Path]]:
+def _merge_part_files(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[Path]]:
     """Also returns the files that it took in.
 
     A member cannot be on two nodes, so of two that claim one, the older is another run's.
     """
     taken: list[Path] = []
     problems: list[str] = []
-    homes: dict[str, object] = {}
+    node_of_member: dict[str, object] = {}
 
     def belongs(trace: Trace) -> bool:
         claims = {name: identity_of(node) for node in trace.nodes for name in node.members}
-        if any(homes.get(name, node) != node for name, node in claims.items()):
+        if any(node_of_member.get(name, node) != node for name, node in claims.items()):
             return False
-        homes.update(claims)
+        node_of_member.update(claims)
         return True
 
     def traces() -> Iterator[Trace]:
-        for path, trace in read_parts(sorted(files, key=_age), problems.append):
+        for path, trace in read_parts(sorted(files, key=_newest_first), problems.append):
             if belongs(trace):
                 taken.append(path)
                 yield trace
@@ -121,19 +121,19 @@ def _merged(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[
     return replace(merged, nodes=[replace(node, gaps=gaps), *merged.nodes[1:]]), taken
 
 
-def _age(path: Path) -> float:
+def _newest_first(path: Path) -> float:
     try:
         return -path.stat().st_mtime
     except OSError:
         return 0
 
 
-def gather(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
+def merge_parts(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
     """The parts' trace, their files, and whether it takes in the trace that is at `output`.
 
     That is so when some nodes of a job had finished, and merged, before the others began.
     """
-    merged, taken = _merged([], parts.files())
+    merged, taken = _merge_part_files([], parts.files())
     with contextlib.suppress(GpuleakError):
         earlier = None if is_stream(output) else read_trace(output)
         if earlier and merged.job and earlier.job == merged.job:
@@ -148,10 +148,10 @@ def gather(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
 
 def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> Trace | None:
     """For a job that no gpuleak waits outside of. Making a folder locks on every file system."""
-    turn, deadline = parts.folder / "merging", time.monotonic() + _TURN_S
+    lock, deadline = parts.folder / "merging", time.monotonic() + _LOCK_WAIT_S
     while own_part.exists() and not parts.running():
         try:
-            turn.mkdir()
+            lock.mkdir()
         except (FileExistsError, FileNotFoundError):
             if time.monotonic() > deadline:
                 command = shlex.join(["gpuleak", "merge", str(parts.folder), "-o", str(output)])
@@ -163,11 +163,11 @@ def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> Trace
         merged = None
         try:
             if own_part.exists():
-                merged, taken, has_earlier = gather(parts, output)
+                merged, taken, has_earlier = merge_parts(parts, output)
                 save_trace(merged, output, say, keeps_earlier=not has_earlier)
                 parts.remove(taken)
         finally:
-            turn.rmdir()
+            lock.rmdir()
         parts.remove([])
         return merged
     return None

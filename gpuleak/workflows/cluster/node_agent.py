@@ -91,5 +91,7 @@ def main() -> None:
         _Agent(folder, JobTicket.decode(sys.argv[2])).serve()
         folder.remove()
     except Exception as error:
-        rendezvous.leave_message(folder, rendezvous.lacks_node(folder, describe_failure(error)))
+        rendezvous.leave_message(
+            folder, rendezvous.unfinished_node_message(folder, describe_failure(error))
+        )
     os._exit(0)

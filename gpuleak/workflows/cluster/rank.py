@@ -64,7 +64,7 @@ def _run_with_agent(
     name: str,
     say: Callable[[str], None],
 ) -> RankOutcome:
-    def start_agent(folder: JournalFolder, life: int) -> None:
+    def start_agent(folder: JournalFolder, agent_lock: int) -> None:
         folder.populate(list(command), ticket.simulated)
         # Blocked until it has its handlers, so that an early signal does not kill it.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
@@ -79,7 +79,7 @@ def _run_with_agent(
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=untraced_environment(),
-                pass_fds=[life],
+                pass_fds=[agent_lock],
                 start_new_session=True,
             )
         finally:
