@@ -23,6 +23,7 @@ def _is_asked_for(config: pytest.Config) -> bool:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """Runs pytest again under the hook, unless this is that second pytest."""
     if not _is_asked_for(config):
         return None
     from gpuleak.workflows.pytest_session import FOLDER_VARIABLE, run_pytest_traced
@@ -51,6 +52,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _Checker:
+    """The plugin inside the traced pytest, which fails the tests and the session that leak."""
+
     def __init__(self) -> None:
         from gpuleak.workflows.pytest_session import TracedSession
         from gpuleak.workflows.settings import load_policy

@@ -19,7 +19,7 @@ from gpuleak.system.journal_status import parse_identity, read_status, set_lease
 from gpuleak.system.log import ignoring, log_path
 
 LEASE_NS = 5_000_000_000
-"""A hook that hears nothing from gpuleak for this long detaches by itself."""
+"""How long a hook records without word from gpuleak, before it detaches by itself."""
 
 _LOADING_S = 20
 _UNDER_RUN = "Start the job under `gpuleak run`"
@@ -37,7 +37,7 @@ _REASONS = {
 
 
 class NotInjected(Exception):
-    """Its text says why, and what would allow it."""
+    """The hook could not be loaded into a process. Its text says why, and what would allow it."""
 
 
 class Injection:
@@ -50,7 +50,10 @@ class Injection:
         self._cleanup = contextlib.ExitStack()
 
     def start(self) -> None:
-        """Call it in a thread that ends afterwards: only that frees a thread that never stopped."""
+        """Loads the hook and waits for its journal, or raises NotInjected.
+
+        Call it in a thread that ends afterwards: only that frees a thread that never stopped.
+        """
         try:
             self._require_possible()
             hook, inside, outside = self._choose_paths()
@@ -72,9 +75,11 @@ class Injection:
             raise NotInjected(_REASONS.get(error.errno or 0, f"{error}")) from None
 
     def renew(self) -> None:
+        """Extends the hook's lease, so that it goes on recording."""
         self.end_at(now_ns() + LEASE_NS)
 
     def end_at(self, time_ns: int) -> None:
+        """Tells the hook to detach at that time."""
         if self.journal:
             with ignoring(OSError):
                 set_lease(self.journal, time_ns)
@@ -119,7 +124,7 @@ class Injection:
         os.chown(folder, self.target.uid, -1)
 
     def _pinned_path(self, folder: Path) -> Path:
-        """A path that outlives the process, and that its owner cannot turn elsewhere."""
+        """A path to the folder that outlives the process, and that its owner cannot redirect."""
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         self._cleanup.callback(os.close, descriptor)
         return Path(f"/proc/{os.getpid()}/fd/{descriptor}")
@@ -130,7 +135,7 @@ class Injection:
         return link
 
     def _load(self, hook: Path, inside: Path, outside: Path) -> Path | None:
-        """Returns the new journal, or None if the hook is recording for someone else."""
+        """Loads the hook and returns its new journal, or None if it records for someone else."""
         error_name = f"{self.target.identity}.error"
         inject = ctypes.CDLL(str(hook_path().with_name("libgpuleak_inject.so"))).gpuleak_inject
         # A bare name finds the copy that an earlier attach left loaded.

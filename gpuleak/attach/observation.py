@@ -12,7 +12,10 @@ from gpuleak.system.journal_status import status_without_hook
 
 
 class UntracedProcess:
-    """Ends like an Injection. `settings` names the variables that may be recorded."""
+    """Keeps the journal of a process without the hook, and is renewed and ended like an Injection.
+
+    `settings` names the variables that may be recorded.
+    """
 
     def __init__(
         self, target: Target, folder: JournalFolder, reason: str, settings: Iterable[str]

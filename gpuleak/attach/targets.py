@@ -17,6 +17,8 @@ _CAP_SYS_PTRACE = 19
 
 @dataclass(frozen=True)
 class Target:
+    """A running process, as /proc showed it when it was found."""
+
     pid: int
     start_ticks: int
     uid: int
@@ -25,7 +27,7 @@ class Target:
     program: str
     environment: dict[str, str]
     maps: str
-    """Empty if it may not be read."""
+    """The text of its /proc/PID/maps. Empty if that may not be read."""
 
     @property
     def name(self) -> str:
@@ -33,6 +35,7 @@ class Target:
 
     @property
     def simulated_machine(self) -> Path | None:
+        """The stand-in driver's shared folder, if the process runs on the stand-in."""
         match = _STANDIN_MACHINE.search(self.maps)
         if match is None or MACHINE_VARIABLE not in self.environment:
             return None
@@ -51,6 +54,7 @@ class Target:
 
     @property
     def is_under_run(self) -> bool:
+        """Whether `gpuleak run` started it, and so traces it already."""
         return HOOK_NAME in self.environment.get("LD_PRELOAD", "")
 
     @property
@@ -59,6 +63,7 @@ class Target:
 
 
 def read_target(pid: int) -> Target | None:
+    """Reads a process from /proc. None if it has ended."""
     stat, status = procfs.read_stat(pid), procfs.read_status(pid)
     if stat is None or not stat.is_alive or "Uid" not in status:
         return None
@@ -79,7 +84,7 @@ def read_target(pid: int) -> Target | None:
 
 
 def require_process(pid: int) -> Target:
-    """A thread's id stands for its process."""
+    """The process with a pid that the user gave. A thread's id stands for its process."""
     target = read_target(int(procfs.read_status(pid).get("Tgid", pid)))
     if target is None:
         raise GpuleakError(
@@ -90,6 +95,7 @@ def require_process(pid: int) -> Target:
 
 
 def gpu_users(pids: Iterable[int], listed_by_nvml: frozenset[int]) -> Iterator[Target]:
+    """Those of the processes that use a GPU, by their maps or, failing those, by NVML."""
     for pid in pids:
         target = read_target(pid)
         if target and (target.has_started_cuda or (pid in listed_by_nvml and not target.maps)):
@@ -101,6 +107,7 @@ def _may_trace_any() -> bool:
 
 
 def yama_obstacle() -> str | None:
+    """Why Yama keeps this gpuleak from using ptrace, and what would allow it, if it does."""
     scope = procfs.read_text("/proc/sys/kernel/yama/ptrace_scope")
     if scope == "3":
         return (

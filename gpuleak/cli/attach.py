@@ -1,3 +1,5 @@
+"""`gpuleak attach`: traces a job that is already running."""
+
 import sys
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`gpuleak check`: passes or fails a run, for CI."""
+
 import os
 import sys
 from pathlib import Path
@@ -16,7 +18,7 @@ _VERDICTS = {0: "passed", 1: "failed", 3: "is inconclusive"}
 
 
 class _SplitAtDashes(click.Command):
-    """click drops the `--` that tells a command from a trace."""
+    """Sets aside what follows `--`, which tells a command from a trace and which click drops."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:

@@ -51,6 +51,7 @@ verbose_option = click.option(
 
 
 def seconds_of(option: str, text: str | None) -> float | None:
+    """Parses an option's length of time. None if the option was not given."""
     seconds = None if text is None else parse_seconds(text)
     if text is not None and not seconds:
         raise GpuleakError(f"{option} `{text}` is not a length of time. Write 90s or 10min.")
@@ -59,7 +60,7 @@ def seconds_of(option: str, text: str | None) -> float | None:
 
 @contextlib.contextmanager
 def ignoring_closed_pipe(stream: TextIO) -> Iterator[None]:
-    """A reader that has left must not change the exit status."""
+    """Writes to a stream whose reader may have left, which must not change the exit status."""
     try:
         yield
         stream.flush()
@@ -69,6 +70,7 @@ def ignoring_closed_pipe(stream: TextIO) -> Iterator[None]:
 
 
 def say(message: str) -> None:
+    """Prints one of gpuleak's own messages on stderr, and logs it."""
     logger.info("%s", message)
     if sys.stderr:
         with contextlib.suppress(OSError), ignoring_closed_pipe(sys.stderr):
@@ -81,6 +83,7 @@ def show_diagnosis(
     verbose: bool = False,
     selection: "Selection | None" = None,
 ) -> "Diagnosis":
+    """Diagnoses a trace, prints the text report on `stream`, and returns the diagnosis."""
     from gpuleak.diagnosis.diagnose import diagnose
     from gpuleak.reports.text import write_text
 
@@ -92,6 +95,7 @@ def show_diagnosis(
 
 
 def print_lines(lines: Iterable[str]) -> None:
+    """Prints on stdout, escaping what a terminal would obey or its encoding lacks."""
     encoding = sys.stdout.encoding
     with ignoring_closed_pipe(sys.stdout):
         for line in lines:

@@ -1,3 +1,5 @@
+"""`gpuleak demo`: traces a small leak of gpuleak's own."""
+
 import importlib.util
 import sys
 from pathlib import Path

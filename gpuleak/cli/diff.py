@@ -1,3 +1,5 @@
+"""`gpuleak diff`: compares the findings of two traces."""
+
 import json
 from pathlib import Path
 

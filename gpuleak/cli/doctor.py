@@ -1,3 +1,5 @@
+"""`gpuleak doctor`: shows what works on this machine."""
+
 import os
 import textwrap
 

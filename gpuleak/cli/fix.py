@@ -1,3 +1,5 @@
+"""`gpuleak fix`: runs a job under each remedy."""
+
 from pathlib import Path
 
 import click

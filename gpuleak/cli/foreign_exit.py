@@ -13,6 +13,7 @@ from gpuleak.cli.common import say
 
 @contextlib.contextmanager
 def guarding_exit_status(find_status: Callable[[], int]) -> Iterator[None]:
+    """If a library calls exit() inside the block, gpuleak exits with `find_status()` instead."""
     is_over = False
 
     @ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # type: ignore[untyped-decorator]

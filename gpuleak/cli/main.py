@@ -42,6 +42,7 @@ def gpuleak() -> None:
 
 @guarding_exit_status(lambda: 2)
 def main() -> None:
+    """The entry point. Turns any failure into one line on stderr and an exit status."""
     threading.excepthook = _report_thread
     # Each of numpy's threads would take address space, and gpuleak uses none of them.
     # This leaves os.environ as it is, and so the job's environment.

@@ -1,3 +1,5 @@
+"""`gpuleak merge`: joins the nodes' parts into one trace."""
+
 import sys
 from pathlib import Path
 

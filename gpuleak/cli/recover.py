@@ -1,3 +1,5 @@
+"""`gpuleak recover`: makes a trace from what a killed run left."""
+
 import sys
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`gpuleak redact`: copies a trace without names and paths."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`gpuleak report`: writes a trace's report in any format."""
+
 import io
 import sys
 from pathlib import Path

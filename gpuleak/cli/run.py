@@ -1,3 +1,5 @@
+"""`gpuleak run`: traces a new job, from outside it or as one of a launcher's ranks."""
+
 import os
 import sys
 from contextlib import nullcontext

@@ -1,3 +1,5 @@
+"""`gpuleak watch`: follows a running job."""
+
 import shutil
 import sys
 import time

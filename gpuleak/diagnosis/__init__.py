@@ -1,1 +1,1 @@
-"""Findings, verdicts, the reconciliation with NVML, and remedies."""
+"""Turns a trace into findings, verdicts, an account of NVML's growth, and remedies."""

@@ -19,20 +19,23 @@ MANY_PLACES: Place = ("", "*", 0)
 
 
 class CauseKey(NamedTuple):
+    """What tells one cause from another. Equal keys on several nodes make one finding."""
+
     kind: str
     memory: str
     library: str
     component: str | None
     place: Place
+    """The owner's line of user code, or the holder's if the owner is unknown."""
     caller: Place = NOWHERE
-    """Further out, where the paths through `place` have different verdicts."""
+    """A line further out, where the paths through `place` have different verdicts."""
     trend: str = ""
     """Keeps what is "bounded" or only a "peak" apart from what piles up on the same path."""
 
 
 @dataclass
 class Cause:
-    """On one node."""
+    """The holdings on one node that share a key."""
 
     key: CauseKey
     view: NodeView
@@ -50,13 +53,14 @@ class Cause:
 
     @cached_property
     def by_holder(self) -> dict[int, list[Holding]]:
+        """Its holdings, by the index of the process that holds them."""
         groups = defaultdict(list)
         for holding in self.holdings:
             groups[holding.holder.process].append(holding)
         return dict(groups)
 
     def by_path(self) -> dict[tuple[int, CallPath], list[Holding]]:
-        """For each holding process, and each path in it."""
+        """Its holdings, by holding process and call path."""
         groups = defaultdict(list)
         for holding in self.holdings:
             groups[holding.holder.process, path_of(self.view, holding)].append(holding)
@@ -74,21 +78,24 @@ class JudgedCause(NamedTuple):
     cause: Cause
     judgement: Judgement
     summary: str
-    """With {bytes} and {count} to fill in, and {s} for a plural."""
+    """The finding's title, with {bytes} and {count} to fill in, and {s} for a plural."""
     advice: tuple[str, ...] = ()
     measure: str = "size"
-    """Its bytes are its references' "size", their measured "overhead", or "none"."""
+    """Where its bytes come from: its references' "size", their measured "overhead", or "none"."""
     labels: tuple[str, str] | None = None
     offers_remedies: bool = True
     failed_allocation: FailedAllocation | None = None
     moment: int | None = None
     """When to measure it, if not at its peak."""
     kind: str | None = None
-    """If not its cause's."""
+    """The finding's kind, if that is not its cause's."""
 
 
 def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) -> Iterator[Cause]:
-    """`reference_kinds` and `states` are lists with spaces between."""
+    """Groups the holdings of these kinds and states into causes for a finding of `kind`.
+
+    `reference_kinds` and `states` are lists with spaces between.
+    """
     groups: dict[CauseKey, list[Holding]] = defaultdict(list)
     for pair in itertools.product(reference_kinds.split(), states.split()):
         for holding in view.holdings_of(*pair):

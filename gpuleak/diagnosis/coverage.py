@@ -11,6 +11,7 @@ from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 
 
 def count_gpu_calls(trace: Trace) -> int:
+    """Counts the traced calls, without look-ups and MPI's start and end."""
     calls = (call for node in trace.nodes for each in node.processes for call in each.calls)
     return sum(
         call.succeeded + call.failed
@@ -20,11 +21,13 @@ def count_gpu_calls(trace: Trace) -> int:
 
 
 def count_launches(trace: Trace) -> int | None:
+    """Counts launches, copies and fills. None if no process counted them."""
     counts = [each.launch_count for node in trace.nodes for each in node.processes]
     return sum(filter(None, counts)) if any(each is not None for each in counts) else None
 
 
 def find_gaps(trace: Trace) -> Iterator[str]:
+    """A sentence for each thing that the trace is known to lack."""
     if not count_gpu_calls(trace) and trace.attached:
         has_hook = any(each.attached_ns for node in trace.nodes for each in node.processes)
         if has_hook and not count_launches(trace):
@@ -52,7 +55,10 @@ def find_gaps(trace: Trace) -> Iterator[str]:
 
 
 def _missing_ranks(trace: Trace) -> str:
-    """A rank that makes no traced call leaves nothing, so absence alone shows little."""
+    """The ranks that the job had and the trace lacks, as ranges.
+
+    A rank that makes no traced call leaves nothing, so absence alone shows little.
+    """
     processes = [each for node in trace.nodes for each in node.processes]
     in_mpi = [each for each in processes if each.work_start_ns is not None]
     seen = {each.rank for each in in_mpi or processes}
@@ -74,6 +80,7 @@ def _missing_ranks(trace: Trace) -> str:
 
 
 def find_attach_notes(trace: Trace) -> Iterator[str]:
+    """A sentence for each limit that comes of joining a running job."""
     if not trace.attached:
         return
     processes = [each for node in trace.nodes for each in node.processes]
@@ -88,6 +95,7 @@ def find_attach_notes(trace: Trace) -> Iterator[str]:
 
 
 def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+    """A sentence for each limit of NVML's figures in this run."""
     sampled = [each for each in accounts if each.device.samples and each.users]
     if any(len(each.samples) < 2 for each in sampled):
         yield "The work ended too soon for NVML to be sampled twice, so its growth is not known."
@@ -106,7 +114,10 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
 
 
 def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
-    """A framework that allocates from the driver's own pool shows each tensor."""
+    """The frameworks whose caching allocators hide their tensors from the trace.
+
+    One that allocates from the driver's own pool shows each tensor, and is not listed.
+    """
     libraries = {
         view.stacks[(each.made or each.holder).stack].library
         for view in views

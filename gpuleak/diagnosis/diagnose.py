@@ -25,6 +25,7 @@ from gpuleak.trace.model import Trace
 
 
 def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
+    """Finds and judges the causes on each node, and joins them into the run's findings."""
     selection.require_in(trace)
     stacks = Stacks(trace)
     views = [NodeView(trace, node, stacks, selection) for node in trace.nodes]

@@ -12,10 +12,12 @@ SCHEMA_VERSION = 1
 
 
 class Record(Struct, frozen=True):
-    pass
+    """The base of the immutable records. Their field names are those of the JSON report."""
 
 
 class StackFrame(Record, frozen=True):
+    """One frame of a stack, with its names resolved."""
+
     function: str | None
     file: str | None
     line: int | None
@@ -29,6 +31,8 @@ class StackFrame(Record, frozen=True):
 
 
 class ProcessName(Record, frozen=True):
+    """What identifies a process to a reader."""
+
     host: str
     pid: int
     rank: int | None
@@ -45,7 +49,7 @@ class Outliers(Record, frozen=True):
     processes: tuple[ProcessName, ...]
     amount: int
     usual_amount: int
-    """Both are medians for one rank, in `unit`."""
+    """What most ranks hold. Like `amount`, it is a median for one rank, in `unit`."""
     unit: str
 
 
@@ -57,15 +61,18 @@ class Attribution(Record, frozen=True):
     component: str | None
     processes: tuple[ProcessName, ...]
     stack: tuple[StackFrame, ...]
-    """Innermost first."""
+    """One of its stacks, innermost frame first."""
     site: StackFrame | None
     """The first frame that is the user's own."""
     through: str | None
     """The library function that was called there."""
     role: str | None = None
+    """For an owner, what it did there: "free", "export" or "allocate"."""
 
 
 class Variant(Record, frozen=True):
+    """One of a finding's pairs of stacks, and its share of the finding."""
+
     share: float
     holder_stack: tuple[StackFrame, ...]
     owner_stack: tuple[StackFrame, ...]
@@ -89,9 +96,12 @@ class Release(Record, frozen=True):
 
 
 class Remedy(Record, frozen=True):
+    """A library setting that may stop a finding, with its cost."""
+
     setting: str
-    """As the user's launcher takes it."""
+    """The variable and its value, as the user's launcher takes them."""
     tried: bool
+    """Whether it stopped the growth on a real GPU, with this release of the library."""
     cost: str
     variable: str
     value: str
@@ -100,6 +110,8 @@ class Remedy(Record, frozen=True):
 
 
 class FailedAllocation(Record, frozen=True):
+    """A call that ran out of memory."""
+
     call: str
     size_bytes: int
     free_bytes: int | None
@@ -108,10 +120,12 @@ class FailedAllocation(Record, frozen=True):
     site: StackFrame | None
     stack: tuple[StackFrame, ...]
     device: str | None = None
-    """Its UUID."""
+    """The device's UUID."""
 
 
 class Finding(Record, frozen=True):
+    """One cause of held memory, or one misuse, with its verdict and what to do about it."""
+
     id: str
     kind: str
     verdict: str
@@ -143,13 +157,16 @@ class Finding(Record, frozen=True):
     legacy_ids: tuple[str, ...] = ()
     """The ids that earlier releases gave it, where those differ."""
     path_ids: tuple[str, ...] = ()
-    """One for each call path in it."""
+    """An id for each call path in it."""
     bytes_by_holder: tuple[int, ...] = ()
     """The most that each of the holder's processes had of it, in their order."""
 
 
 class Growth(Record, frozen=True):
-    """observed = explained + unexplained, and explained is the sum of the four that follow."""
+    """The growth line: what NVML saw, and the terms that account for it.
+
+    observed = explained + unexplained, and explained is the sum of the four that follow.
+    """
 
     observed_bytes: int | None = None
     explained_bytes: int | None = None
@@ -161,12 +178,16 @@ class Growth(Record, frozen=True):
 
 
 class ChartPoint(Record, frozen=True, array_like=True):
+    """One sample of a device: what NVML showed, and what the traced calls held open."""
+
     time_s: float
     used_bytes: int
     held_bytes: int
 
 
 class DeviceReport(Record, frozen=True):
+    """One device's growth and timeline."""
+
     uuid: str
     host: str
     name: str
@@ -177,16 +198,16 @@ class DeviceReport(Record, frozen=True):
     peak_used_bytes: int | None = None
     correlation: float | None = None
     timeline: tuple[ChartPoint, ...] = ()
-    """From the baseline to the end of the work."""
+    """Its samples from the baseline to the end of the work."""
     bytes_by_finding: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For each finding's id, its part of `held_bytes` at each point of the timeline."""
     overhead_bytes: tuple[int, ...] = ()
     others_bytes: tuple[int, ...] = ()
     """The driver's overhead and other processes' memory, at the same points."""
     seconds_until_full: float | None = None
-    """From the peak, at the rate of all that is still growing on it."""
+    """The time from the peak until it is full, at the rate of all that still grows on it."""
     job_growth_bytes: int | None = None
-    """Of the job's own memory, from the end of start-up to its own peak."""
+    """The growth of the job's own memory, from the end of start-up to its own peak."""
 
 
 class Balance(Record, frozen=True):
@@ -210,6 +231,8 @@ class ProcessGrowth(Record, frozen=True):
 
 
 class Diagnosis(Record, frozen=True):
+    """All that gpuleak says about one trace. docs/formats.md explains the fields."""
+
     simulated: bool
     command: tuple[str, ...]
     exit_status: int | None
@@ -226,14 +249,14 @@ class Diagnosis(Record, frozen=True):
     versions: dict[str, str]
     settings: dict[str, str]
     selection: str
-    """Empty for the whole trace."""
+    """The part of the trace that was asked about, in words. Empty for all of it."""
     attached: bool = False
     process_growth: tuple[ProcessGrowth, ...] = ()
-    """The fastest first."""
+    """The processes that were watched without the hook, the fastest growing first."""
     unseen_pools: tuple[str, ...] = ()
     """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
     launch_count: int | None = None
-    """Kernel and graph launches, copies and fills. None if they were not counted."""
+    """How many kernel and graph launches, copies and fills. None if they were not counted."""
 
     @property
     def schema_version(self) -> int:
@@ -241,15 +264,17 @@ class Diagnosis(Record, frozen=True):
 
     @property
     def complete(self) -> bool:
+        """Whether nothing is known to be missing from the trace."""
         return not self.gaps
 
     @property
     def failing(self) -> list[Finding]:
+        """The leaks and misuses."""
         return [each for each in self.findings if each.verdict in (LEAK, MISUSE)]
 
     @property
     def verdict(self) -> str:
-        """Of the whole run."""
+        """The verdict on the whole run."""
         verdicts = {each.verdict for each in self.findings}
         if worst := next((each for each in (LEAK, MISUSE, UNDECIDED) if each in verdicts), None):
             return worst

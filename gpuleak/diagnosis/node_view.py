@@ -17,11 +17,17 @@ _OWNERS_STATES = ("mapped", "exported", "closed")
 
 
 def _releaser(holding: Holding) -> int:
+    """The process whose release would end a holding."""
     is_owners = holding.state in _OWNERS_STATES
     return (holding.owner if is_owners and holding.owner else holding.holder).process
 
 
 class NodeView:
+    """Answers questions about one node's holdings and work, within a selection.
+
+    A process, a stack and a moment are indexes into the trace's tables.
+    """
+
     def __init__(self, trace: Trace, node: Node, stacks: Stacks, selection: Selection) -> None:
         self.trace = trace
         self.node = node
@@ -46,6 +52,7 @@ class NodeView:
                 self._arrivals[holding.holder.process].append(holding)
 
     def holdings_of(self, kind: str, state: str) -> list[Holding]:
+        """The selected holdings of one kind and state."""
         return self._by_state.get((kind, state), [])
 
     @property
@@ -53,6 +60,7 @@ class NodeView:
         return [each for holdings in self._by_state.values() for each in holdings]
 
     def series(self, holdings: Iterable[Holding]) -> Series:
+        """The holdings' totals at each moment."""
         return sum_series(list(map(self._changes_of, holdings)), len(self.times_ns))
 
     def _changes_of(self, holding: Holding) -> Figures:
@@ -73,7 +81,10 @@ class NodeView:
         ]
 
     def net_series(self, holdings: Sequence[Holding]) -> Series:
-        """With the earlier references that they displace, as if those had been seen to come."""
+        """The holdings' totals with the references from before an attach that they displace.
+
+        Those count as if they had been seen to come.
+        """
         displaced = self.displaced_by(holdings)
         series = self.series(holdings)
         if not displaced:
@@ -92,7 +103,7 @@ class NodeView:
         return with_displaced(series, self.series(displaced), min(share, 1))
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:
-        """Whether all have been released by the end of the trace."""
+        """Whether all their references have been released by the end of the trace."""
         is_empty = not any(each.levels[-1].count for each in holdings if each.levels)
         return is_empty and any(each.endings for each in holdings)
 
@@ -101,6 +112,7 @@ class NodeView:
         return max(int(np.searchsorted(self.times_ns, time_ns, "right")) - 1, 0)
 
     def work_start_ns(self, process: int) -> int:
+        """When a process's start-up and warm-up are over, or the selection starts."""
         each = self.node.processes[process]
         started_ns = max(each.work_start_ns or 0, each.attached_ns or 0)
         return max(started_ns, self.from_ns if self.selection.start else self._warm_ns)
@@ -121,23 +133,27 @@ class NodeView:
         return list(filter(self.is_selected, self.node.failures))
 
     def work_end_ns(self, process: int) -> int:
-        """Just before shutdown, exit or death, or before the hook stopped seeing its calls."""
+        """When a process's work ends.
+
+        That is just before shutdown, exit or death, or before the hook stopped seeing its calls.
+        """
         each = self.node.processes[process]
         ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
         return min([self.to_ns, *(end - 1 for end in ends if end is not None)])
 
     def work_end(self, process: int) -> int:
-        """The last moment of its work."""
+        """The last moment of a process's work."""
         return self.moment_at(self.work_end_ns(process))
 
     def working_moments(self, process: int) -> range:
-        """From the end of its start-up, or from the start of what was asked about."""
+        """The moments of a process's work, from the end of start-up or the selection's start."""
         each = self.node.processes[process]
         start_ns = max(each.start_ns, each.work_start_ns or 0, each.attached_ns or 0, self.from_ns)
         start = int(np.searchsorted(self.times_ns, start_ns))
         return range(start, self.work_end(process) + 1)
 
     def counts_work(self, process: int) -> bool:
+        """Whether a process's launches were counted."""
         return self.node.processes[process].launch_count is not None
 
     def work(self, processes: Iterable[int]) -> Figures:
@@ -150,7 +166,10 @@ class NodeView:
         return total
 
     def work_beside_events(self, processes: Collection[int]) -> Figures:
-        """Without the events that were kept: PyTorch makes one to free each pinned buffer."""
+        """Like `work`, without the events that were kept.
+
+        PyTorch makes one to free each pinned buffer.
+        """
         counted = list(filter(self.counts_work, processes))
         for process in counted:
             if process not in self._kept_events:
@@ -171,11 +190,12 @@ class NodeView:
         return np.cumsum(gains.clip(max=2**40))
 
     def last_work_ns(self, process: int) -> int:
+        """When a process last did any work."""
         work = self.work([process])[: self.work_end(process) + 1]
         return int(self.times_ns[np.searchsorted(work, work[-1])])
 
     def own_frames(self, stack: int) -> tuple[StackFrame, ...]:
-        """The user's, outwards from the one that a report names."""
+        """The user's own frames in a stack, outwards from the one that a report names."""
         if stack not in self._own_frames:
             frames, site = self.stacks[stack].frames, self.stacks[stack].site
             outer = frames[frames.index(site) + 1 :] if site else ()
@@ -199,7 +219,10 @@ class NodeView:
         return None
 
     def owner_site(self, holding: Holding) -> tuple[Site, str | None] | None:
-        """PyTorch exports in a queue's own thread, so the user's only line may be the making."""
+        """The owner's site that a report names, and what the owner did there.
+
+        PyTorch exports in a queue's own thread, so the user's only line may be the making.
+        """
         if holding.owner is None:
             return None
         if holding.made and self.stacks[holding.owner.stack].site is None:

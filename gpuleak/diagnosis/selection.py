@@ -12,13 +12,16 @@ FEWEST_ITERATIONS = 4
 
 
 class Selection(NamedTuple):
-    """`start` and `end` are times such as "90s", or marks such as "step:10"."""
+    """The window of time, the ranks and the devices that are asked about.
+
+    `start` and `end` are times such as "90s", or marks such as "step:10".
+    """
 
     start: str | None = None
     end: str | None = None
     ranks: frozenset[int] = frozenset()
     devices: frozenset[str] = frozenset()
-    """Positions in the report's list for each node, or the beginnings of UUIDs."""
+    """The devices, by position in the report's list for each node or by the start of a UUID."""
 
     def describe(self) -> str:
         parts = (
@@ -48,7 +51,10 @@ class Selection(NamedTuple):
         )
 
     def require_in(self, trace: Trace) -> None:
-        """An empty selection would read as "no leak"."""
+        """Raises GpuleakError if the trace lacks what is selected.
+
+        An empty selection would read as "no leak".
+        """
         ranks = {
             each.rank for node in trace.nodes for each in node.processes if each.rank is not None
         }
@@ -87,17 +93,23 @@ def _is_name_of_device(name: str, node: Node, index: int) -> bool:
 
 
 def busiest_mark(holdings: Iterable[Holding]) -> Holding | None:
-    """A mark's holding has its name as its state. The first of equals starts the iteration."""
+    """The mark that was set most often.
+
+    Of equals it is the first, which starts the iteration. A mark's holding has its name as its
+    state.
+    """
     marks = (each for each in holdings if each.kind == "mark" and each.levels)
     return max(marks, key=lambda each: each.peak_count, default=None)
 
 
 def iteration_mark(node: Node) -> Holding | None:
+    """The mark that counts iterations, if one was set often enough."""
     mark = busiest_mark(node.holdings)
     return mark if mark and mark.peak_count >= FEWEST_ITERATIONS else None
 
 
 def time_of_mark(node: Node, mark: Holding, number: int) -> int:
+    """When a mark was set for the `number`th time, in nanoseconds."""
     moment = next((each.moment for each in mark.levels if each.count >= number), -1)
     return node.moments_ns[moment]
 

@@ -12,12 +12,17 @@ Figures = NDArray[np.int64]
 
 
 class Series(NamedTuple):
+    """The totals of some holdings, as arrays with an entry for each moment."""
+
     counts: Figures
     size_bytes: Figures
     low_counts: Figures
     low_bytes: Figures
     high_bytes: Figures
-    """The extremes since the moment before. Of the highs, only new records are sure to be there."""
+    """Like the two lows, an extreme since the moment before.
+
+    Of the highs, only new records are sure to be there.
+    """
     entered: Figures
     """How many references have come in so far."""
 
@@ -32,8 +37,11 @@ class Series(NamedTuple):
 
 
 def changes_of(holding: Holding) -> Figures:
-    """For each level: its moment, its gains in count, bytes and entries, its two dips, and by how
-    much it peaked above its bytes."""
+    """A holding as a table for `sum_series`, with a row for each level.
+
+    The columns are its moment, its gains in count, bytes and entries, its two dips, and by how much
+    it peaked above its bytes.
+    """
     rows, peaks = [], {each.moment: each.size_bytes for each in holding.peaks}
     count = size = entered = 0
     for each in holding.levels:
@@ -45,7 +53,7 @@ def changes_of(holding: Holding) -> Figures:
 
 
 def sum_series(tables: Sequence[Figures], length: int) -> Series:
-    """Of what `changes_of` gave."""
+    """Adds up tables from `changes_of` into a series of `length` moments."""
     changes, excess = np.zeros((length, 5), np.int64), np.zeros(length, np.int64)
     if tables:
         table = np.concatenate(tables)
@@ -58,7 +66,7 @@ def sum_series(tables: Sequence[Figures], length: int) -> Series:
 
 
 def bare_series(size_bytes: Figures) -> Series:
-    """Of bytes that no references stand behind."""
+    """A series of bytes that no references stand behind."""
     nothing = np.zeros_like(size_bytes)
     lows = size_bytes - gains_of(size_bytes).clip(min=0)
     return Series(nothing, size_bytes, nothing, lows, size_bytes, nothing)
@@ -75,7 +83,7 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
 
 
 def gains_of(figures: Figures) -> Figures:
-    """What each adds to the one before it, or to 0."""
+    """What each figure adds to the one before it, or to 0."""
     gains = figures.copy()
     gains[1:] -= figures[:-1]
     return gains

@@ -10,7 +10,7 @@ _MOST_VALUES = 4
 
 
 def _joined(values: dict[str, set[str]]) -> dict[str, str]:
-    """Nodes and ranks may differ."""
+    """Each name's values in one string, since nodes and ranks may differ."""
     return {
         name: " | ".join(sorted(each)[:_MOST_VALUES]) + " | ..." * (len(each) > _MOST_VALUES)
         for name, each in values.items()

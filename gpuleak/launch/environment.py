@@ -47,7 +47,10 @@ def untraced_environment() -> dict[str, str]:
 
 
 def _loadable(path: Path, folder: JournalFolder) -> str:
-    """The loader splits its variables at spaces and colons, and has no way to quote them."""
+    """A path that the loader can take: the path itself, or a link to it in the folder.
+
+    The loader splits its variables at spaces and colons, and has no way to quote them.
+    """
     if not _LOADER_SYNTAX.search(str(path)):
         return str(path)
     link = folder.root / path.name
@@ -66,6 +69,7 @@ def _prepend(environment: dict[str, str], name: str, value: str) -> None:
 
 
 def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str]:
+    """The environment without the hook, and with the stand-in driver if the run is simulated."""
     environment = untraced_environment()
     if simulated:
         _prepend(environment, "LD_LIBRARY_PATH", _loadable(standin_folder(), folder))
@@ -86,7 +90,10 @@ def job_environment(
     command: Sequence[str] = (),
     ticket: JobTicket | None = None,
 ) -> dict[str, str]:
-    """With a ticket, the hook follows the command to other nodes."""
+    """The environment that preloads the hook and names its folder.
+
+    With a ticket, the hook follows the command to other nodes.
+    """
     environment = sampler_environment(folder, simulated)
     if ticket:
         _reach_other_nodes(environment, folder, command, ticket)
@@ -100,7 +107,10 @@ def job_environment(
 def _reach_other_nodes(
     environment: dict[str, str], folder: JournalFolder, command: Sequence[str], ticket: JobTicket
 ) -> None:
-    """srun and Hydra pass the environment on as it is. Open MPI needs remote/fork_agent.c."""
+    """Adds what gets the hook into ranks on other nodes.
+
+    srun and Hydra pass the environment on as it is. Open MPI needs remote/fork_agent.c.
+    """
     hook = hook_path()
     restart, fork_agent = hook.with_name(RESTART_NAME), hook.with_name("gpuleak-fork-agent")
     _prepend(environment, "LD_PRELOAD", _loadable(restart, folder))

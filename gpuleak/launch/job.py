@@ -38,7 +38,10 @@ _UNINTERRUPTED_S = 2
 
 
 class Supervisor:
-    """Inside its `with` block those signals do not end gpuleak, so the trace gets written."""
+    """Starts a job, waits for it, and passes on the signals in PASSED_ON.
+
+    Inside its `with` block those signals do not end gpuleak, so the trace gets written.
+    """
 
     latest_job: "ClassVar[subprocess.Popen[bytes] | None]" = None
 
@@ -74,7 +77,7 @@ class Supervisor:
         output: IO[bytes] | None = None,
         executable: str | None = None,
     ) -> "subprocess.Popen[bytes]":
-        """With `output`, the job prints there and has no input."""
+        """Starts the job. With `output`, the job prints there and has no input."""
         if early := [each for each in self._take_arrivals() if each not in self._ignored]:
             raise GpuleakError("Interrupted before the job started.", 128 + early[0])
         stdin = subprocess.DEVNULL if output else None
@@ -109,7 +112,10 @@ class Supervisor:
                 signal.signal(number, _note_arrival)
 
     def wait(self, job: "subprocess.Popen[bytes]", limit_s: float | None = None) -> int:
-        """Returns the exit status, or minus the signal that ended the job."""
+        """Waits for the job, ending it after `limit_s`.
+
+        Returns its exit status, or minus the signal that ended it.
+        """
         deadline = time.monotonic() + (math.inf if limit_s is None else limit_s)
         while job.poll() is None:
             select.select([self._arrivals], [], [], min(max(deadline - time.monotonic(), 0), 1))
@@ -125,7 +131,7 @@ class Supervisor:
 
     @contextlib.contextmanager
     def finishing(self) -> Iterator[None]:
-        """After the job, Ctrl-C ends a step that takes long. At first it is meant for the job."""
+        """Lets Ctrl-C end a long step after the job. One that comes at once was for the job."""
         began = time.monotonic()
 
         def interrupt(*_: object) -> None:
@@ -140,7 +146,7 @@ class Supervisor:
             signal.signal(signal.SIGINT, _note_arrival)
 
     def pause(self, seconds: float) -> bool:
-        """Where there is no job to pass a signal to. Returns early, and True, if one came."""
+        """Sleeps where there is no job to pass a signal to. Returns True, early, if one came."""
         select.select([self._arrivals], [], [], seconds)
         return bool(set(self._take_arrivals()) - (set(self._ignored) - {signal.SIGINT}))
 
@@ -176,11 +182,11 @@ class Supervisor:
 
 
 def _note_arrival(*_: object) -> None:
-    """Python has already written the signal's number to the wake-up pipe."""
+    """A handler with nothing to do: Python has written the signal's number to the wake-up pipe."""
 
 
 def _reap_orphans(*own: "subprocess.Popen[bytes]") -> None:
-    """A container's first process inherits them all."""
+    """Reaps whatever children have ended. A container's first process inherits all orphans."""
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             for child in own:
@@ -189,7 +195,10 @@ def _reap_orphans(*own: "subprocess.Popen[bytes]") -> None:
 
 
 def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
-    """A launcher gets the chance to end its ranks. What it leaves would spoil the next run."""
+    """Ends a job and all its descendants.
+
+    A launcher gets the chance to end its ranks. What it leaves would spoil the next run.
+    """
     members = {
         pid: stat.start_ticks for pid in procfs.family(job.pid) if (stat := procfs.read_stat(pid))
     }
@@ -204,7 +213,10 @@ def _end_with_children(job: "subprocess.Popen[bytes]") -> None:
 
 
 def _start_signal_probe() -> "subprocess.Popen[bytes]":
-    """`cat` dies of any of the signals, and ends by itself if gpuleak is killed."""
+    """Starts the process whose death shows that a signal went to the whole group.
+
+    `cat` dies of any of the signals, and ends by itself if gpuleak is killed.
+    """
     return subprocess.Popen(
         ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
         stdin=subprocess.PIPE,
@@ -215,14 +227,17 @@ def _start_signal_probe() -> "subprocess.Popen[bytes]":
 
 
 def _is_text(path: str) -> bool:
-    """Shells run a script that has no #! line, and so does gpuleak."""
+    """Whether a file may be a script without a #! line. Shells run those, and so does gpuleak."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return b"\0" not in file.read(128)
     return True
 
 
 def exit_like_job(status: int) -> NoReturn:
-    """A job that died of a signal takes gpuleak with it, so that a shell loop stops as it would."""
+    """Exits with the job's status.
+
+    A job that died of a signal takes gpuleak with it, so that a shell loop stops as it would.
+    """
     if status < 0:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, AttributeError):
@@ -235,4 +250,5 @@ def exit_like_job(status: int) -> NoReturn:
 
 
 def shell_status(status: int) -> int:
+    """An exit status as a shell shows it: 128 plus the number, for a signal."""
     return status if status >= 0 else 128 - status

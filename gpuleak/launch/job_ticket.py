@@ -12,6 +12,8 @@ from gpuleak.system.procfs import boot_id
 
 
 class JobTicket(msgspec.Struct, frozen=True, array_like=True):
+    """The settings of a run that its ranks and node agents need."""
+
     job: str
     parts: Path
     """The folder on the shared file system in which each node leaves its part of the trace."""
@@ -24,7 +26,10 @@ class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     log: Path | None = msgspec.field(default_factory=log_path)
 
     def encode(self) -> str:
-        """remote/restart_rank.c reads the first four fields."""
+        """The ticket as hexadecimal fields with commas between.
+
+        remote/restart_rank.c reads the first four.
+        """
         search_path = ":".join(os.path.abspath(each) for each in sys.path if each)
         fields = (boot_id(), socket.gethostname(), sys.executable, search_path)
         own = msgspec.msgpack.encode(self, enc_hook=os.fsencode)

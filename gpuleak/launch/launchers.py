@@ -16,11 +16,14 @@ _MOST_ANCESTORS = 16
 
 
 class Membership(NamedTuple):
+    """This gpuleak's place in a job in which each task runs a gpuleak of its own."""
+
     job: str
-    """The same in all of them."""
+    """The job's name, which is the same in all its members."""
     member: str
+    """This member's rank, or a digest where a member is a whole node."""
     member_count: int
-    """0 if members have no numbers."""
+    """How many members there are. 0 if that is not known."""
 
 
 class _Launcher(NamedTuple):
@@ -55,7 +58,10 @@ def is_mpi_launcher(word: str) -> bool:
 
 
 def find_membership(command: Sequence[str], variables: Mapping[str, str]) -> Membership | None:
-    """Launchers nest and outer variables are inherited, so the usual innermost comes first."""
+    """The job that a launcher started this gpuleak in, if it is one of several there.
+
+    Launchers nest and outer variables are inherited, so the usual innermost comes first.
+    """
     for launcher in _LAUNCHERS:
         if (key := _job_key(launcher, variables)) is None:
             continue

@@ -12,7 +12,7 @@ _PT_INTERP = 3
 
 
 def require_runnable(program: str) -> None:
-    """Fails with the status that a shell would give."""
+    """Raises GpuleakError, with the status that a shell would give, if a program cannot run."""
     if shutil.which(program):
         return
     if os.sep in program and os.path.exists(program):

@@ -1,4 +1,8 @@
-"""How a job's ranks on one node come to share a journal folder. They meet by file locks alone."""
+"""How a job's ranks on one node come to share a journal folder.
+
+They meet by file locks alone. The first rank starts the node's agent, which samples and reduces for
+all of them.
+"""
 
 import contextlib
 import fcntl
@@ -24,6 +28,8 @@ _FINISHING_S = 120
 
 
 class Member(NamedTuple):
+    """A rank that joined the folder. It has no exit status until it leaves."""
+
     name: str
     pid: int
     exit_status: int | None
@@ -34,7 +40,7 @@ class AgentResult(NamedTuple):
 
     messages: Sequence[str] = ()
     trace: bytes = b""
-    """The whole job's, if this node merged it."""
+    """The whole job's encoded trace, if this node merged it."""
 
 
 def _open(path: Path, flags: int) -> int:
@@ -65,7 +71,10 @@ def _locked(root: Path) -> Iterator[os.stat_result]:
 
 
 def close_if_empty(folder: JournalFolder) -> bool:
-    """Once closed, a folder takes in no one: a later rank starts another."""
+    """Closes the folder if all its ranks have left, and says whether it did.
+
+    Once closed, a folder takes in no one: a later rank starts another.
+    """
     with _locked(folder.root):
         if is_empty := _is_free(folder.root / _MEMBERS):
             (folder.root / _CLOSED).touch()
@@ -82,18 +91,22 @@ def read_members(folder: JournalFolder) -> list[Member]:
 
 
 def leave_message(folder: JournalFolder, message: str) -> None:
-    """For the last rank to pass on, since the agent has no terminal."""
+    """Leaves a message for the last rank to print, since the agent has no terminal."""
     with ignoring(OSError), open(folder.root / _MESSAGES, "ab") as file:
         file.write(os.fsencode(message) + b"\0")
 
 
 def unfinished_node_message(folder: JournalFolder, cause: str) -> str:
+    """Says that this node's part is missing, and how to recover it."""
     command = shlex.join(["gpuleak", "recover", str(folder.root)])
     return f"{socket.gethostname()} could not finish its part: {cause} There, try `{command}`."
 
 
 def leave_trace(folder: JournalFolder, content: bytes) -> None:
-    """For the last rank to sum up: the output may be a pipe, and cannot be read back."""
+    """Leaves the merged trace for the last rank to report on.
+
+    The output may be a pipe, and cannot be read back.
+    """
     with ignoring(OSError):
         (folder.root / _TRACE).write_bytes(content)
 
@@ -104,7 +117,10 @@ class NodeRegistration:
     def __init__(
         self, ticket: JobTicket, name: str, set_up: Callable[[JournalFolder, int], None]
     ) -> None:
-        """The first rank calls `set_up`, to start an agent that keeps the given descriptor."""
+        """Joins the node's folder, or makes one.
+
+        The first rank calls `set_up`, to start an agent that keeps the given descriptor.
+        """
         self._name = name
         parent = Path(ticket.journal_parent or tempfile.gettempdir()).resolve()
         key = digest(str(ticket.parts), boot_id(), socket.gethostname(), str(os.getuid()))
@@ -146,7 +162,10 @@ class NodeRegistration:
         os.write(self._members, os.fsencode(f"{os.getpid()} {status} {self._name}\n"))
 
     def leave(self, exit_status: int) -> AgentResult:
-        """The last rank waits for the agent, which a scheduler would otherwise kill."""
+        """Records the rank's exit status and gives up its place.
+
+        The last rank waits for the agent, which a scheduler would otherwise kill.
+        """
         with ignoring(OSError):
             self._record(exit_status)
         try:

@@ -38,6 +38,8 @@ def change_lines(old: Diagnosis, new: Diagnosis, changes: Sequence[Change]) -> I
 
 
 def changes_as_data(old: Diagnosis, new: Diagnosis, changes: Sequence[Change]) -> dict[str, object]:
+    """What `diff --format json` prints."""
+
     def figures(finding: Finding | None) -> dict[str, object] | None:
         if finding is None:
             return None

@@ -10,7 +10,7 @@ _HEIGHT = 5
 
 
 def draw_chart(device: DeviceReport, width: int, ascii_only: bool) -> list[str]:
-    """No lines if nothing grew."""
+    """The lines of a device's chart, or none if nothing grew."""
     points = device.timeline
     if len(points) < 2:
         return []

@@ -19,7 +19,10 @@ _COLUMNS = (
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """Makes a value safe to open in a spreadsheet.
+
+    A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+    """
     if not isinstance(value, str):
         return value
     return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + escape_controls(value)

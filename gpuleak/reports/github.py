@@ -1,4 +1,4 @@
-"""A gate result as GitHub Actions annotations."""
+"""The result of `check` as GitHub Actions annotations."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,10 @@ def _annotation(level: str, lines: list[str], **properties: object) -> str:
 
 
 def annotations(diagnosis: Diagnosis, gate_result: GateResult, workspace: str) -> Iterator[str]:
-    """GitHub wants paths from the top of the repository, which is `workspace`."""
+    """A line for each failing finding, overrun and doubt, and one for failed allocations.
+
+    GitHub wants paths from the top of the repository, which is `workspace`.
+    """
     title = "gpuleak" + " (simulated)" * diagnosis.simulated
     for finding in gate_result.failing:
         site = (finding.owner or finding.holder).site

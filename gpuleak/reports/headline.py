@@ -31,7 +31,10 @@ def run_headline(diagnosis: Diagnosis) -> Headline:
 
 
 def total(findings: Sequence[Finding]) -> str:
-    """Bytes for each kind of memory, the device's first, and a count of what has no bytes."""
+    """The findings' sum in words: bytes for each kind of memory, and a count of what has none.
+
+    The device's memory comes first.
+    """
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     for each in findings:
@@ -48,7 +51,10 @@ def total(findings: Sequence[Finding]) -> str:
 
 
 def _has_own_bytes(finding: Finding) -> bool:
-    """A registration of live device memory spans bytes that are its allocation's."""
+    """Whether a finding's bytes can be added to others'.
+
+    A registration of live device memory spans bytes that are its allocation's.
+    """
     is_span = (finding.kind, finding.memory) == ("registration-pile-up", "device")
     return bool(finding.size_bytes) and not is_span
 

@@ -20,7 +20,7 @@ _MOST_DEVICES = 64
 
 
 def _chart_library() -> str:
-    """Read as a file: importing plotly would take longer than the whole report."""
+    """The text of plotly.js, read as a file: importing plotly takes longer than the report."""
     spec = importlib.util.find_spec("plotly")
     if spec is None or spec.origin is None:
         raise GpuleakError("The HTML report needs plotly. Run `pip install plotly`.")

@@ -1,4 +1,4 @@
-"""A gate result as JUnit XML: a test case for each finding, and one for the run as a whole."""
+"""The result of `check` as JUnit XML: a test case for each finding, the budgets and the run."""
 
 from xml.etree import ElementTree
 

@@ -17,7 +17,7 @@ _MOST_STACKS = 2
 
 
 def _plain(text: str) -> str:
-    """Also keeps a tracker from linking @names and #numbers."""
+    """Escapes text for Markdown, and keeps a tracker from linking @names and #numbers."""
     escaped = re.sub(r"[\\`*_\[\]|~$!]", r"\\\g<0>", escape_controls(text))
     for letter, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")):
         escaped = escaped.replace(letter, entity)

@@ -15,7 +15,7 @@ class Headline(Record, frozen=True):
     additions: tuple[str, ...] = ()
     """Sentences without which the text would mislead."""
     finding_id: str | None = None
-    """Where the text is one finding's own title, which then needs no repeating."""
+    """The finding whose own title the text is, if any. That title then needs no repeating."""
 
     @property
     def in_one_line(self) -> str:
@@ -23,12 +23,16 @@ class Headline(Record, frozen=True):
 
 
 class Frame(Record, frozen=True):
+    """One line of a printed stack. `is_site` marks the frame that the report names."""
+
     text: str
     source: str | None
     is_site: bool
 
 
 class Stack(Record, frozen=True):
+    """A printed stack under its title."""
+
     title: str
     frames: tuple[Frame, ...]
 
@@ -39,11 +43,13 @@ class Failure(Record, frozen=True):
     text: str
     stack: Stack
     first_times_s: dict[str, float]
-    """By the device's UUID. A call that was made on no device has none."""
+    """When it first failed on each device, by UUID. A call made on no device has no entry."""
     time_s: float
 
 
 class ShownFinding(Record, frozen=True):
+    """A finding in words."""
+
     id: str
     number: int
     tag: str
@@ -53,48 +59,54 @@ class ShownFinding(Record, frozen=True):
     facts: tuple[Row, ...]
     steps: tuple[Step, ...]
     all_steps: tuple[Step, ...]
-    """With the other remedies too."""
+    """The steps with every remedy, where `steps` has only the first."""
     stacks: tuple[Stack, ...]
     links: tuple[Link, ...]
 
 
 class ShownDevice(Record, frozen=True):
+    """A device's growth line in words, with its figures."""
+
     growth: str
     report: DeviceReport
 
 
 class BalanceRow(Record, frozen=True):
+    """The opens and closes of one process, or of several with equal figures."""
+
     processes: str
     figures: tuple[int, int, int, int]
 
 
 class BalanceTable(Record, frozen=True):
+    """The opens and closes of one kind of reference."""
+
     title: str
     rows: tuple[BalanceRow, ...]
     columns: tuple[str, ...] = ("opens", "closes", "in shutdown", "left open")
 
 
 class Presentation(Record, frozen=True):
-    """In the order in which a reader needs it."""
+    """All that a report says, in the order in which a reader needs it."""
 
     simulated: str | None
     headline: Headline
     failures: tuple[Failure, ...]
     until_full: str | None
     findings: tuple[ShownFinding, ...]
-    """Those that need attention, the worst first."""
+    """The findings that need attention, the worst first."""
     stranded: str | None
     """What is stranded and yet bounded, which is said even of a healthy job."""
     bounded: tuple[ShownFinding, ...]
-    """Shown only on request."""
+    """The bounded findings, which are shown only on request."""
     gaps: tuple[str, ...]
     process_growth: tuple[str, ...]
     growth: str | None
     devices: tuple[ShownDevice, ...]
-    """The one that grew most first."""
+    """The devices, with the one that grew most first."""
     needs_chart: bool
     balances: tuple[BalanceTable, ...]
-    """Shown only on request."""
+    """The tables of opens and closes, which are shown only on request."""
     notes: tuple[Row, ...]
     run: str
     command: str

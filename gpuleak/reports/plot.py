@@ -11,15 +11,19 @@ _MOST_MARKS = 8
 
 
 class Area(Record, frozen=True):
+    """One layer of the stack: some findings, or another term of the growth line."""
+
     label: str
     finding_numbers: tuple[int, ...]
     growth_bytes: tuple[int, ...]
-    """Since the first point. Negative where memory from before then was released."""
+    """Its growth since the first point. Negative where memory from before then was released."""
     height_bytes: tuple[int, ...]
-    """Above its own lowest point."""
+    """Its height above its own lowest point."""
 
 
 class Plot(Record, frozen=True):
+    """What the page's script needs to draw one device."""
+
     name: str
     growth: str
     correlation: float | None
@@ -29,7 +33,7 @@ class Plot(Record, frozen=True):
     """Where the stack starts. An area cannot have a negative height, so what will be released
     lies below zero, and the top of the stack is the growth that is explained."""
     areas: tuple[Area, ...]
-    """From the bottom up."""
+    """The layers, from the bottom up."""
     failures_s: tuple[float, ...]
     full_at_bytes: int | None
     """The growth that fills the device. Only where memory ran out: it would flatten the rest."""
@@ -74,7 +78,7 @@ def _areas(shown: Presentation, device: ShownDevice) -> list[Area]:
 
 
 def make_plot(shown: Presentation, device: ShownDevice) -> Plot:
-    """For a device with a timeline."""
+    """The plot of a device, which must have a timeline."""
     report, areas = device.report, _areas(shown, device)
     times_s = (each.first_times_s.get(report.uuid) for each in shown.failures)
     failures_s = tuple(each for each in times_s if each is not None)[:_MOST_MARKS]

@@ -37,6 +37,7 @@ _MOST_SEPARATE_ROWS = 8
 
 
 def present(diagnosis: Diagnosis) -> Presentation:
+    """Puts a diagnosis into words, for a format to lay out."""
     in_order = sorted(diagnosis.findings, key=lambda each: SEVERITY.index(each.verdict))
     shown = [_finding(number, each, diagnosis) for number, each in enumerate(in_order, 1)]
     serious_count = sum(each.verdict != BOUNDED for each in in_order)
@@ -109,7 +110,7 @@ def _stack(title: str, frames: Sequence[StackFrame], site: StackFrame | None) ->
 
 
 def _stacks(finding: Finding) -> Iterator[Stack]:
-    """The holder's and the owner's first, then those of the other paths."""
+    """A finding's stacks: the holder's and the owner's first, then those of the other paths."""
     holder, owner = finding.holder, finding.owner
     shares = {("Holder", holder.stack): 0.0, ("Owner", owner.stack if owner else ()): 0.0}
     for each in finding.variants:
@@ -125,7 +126,10 @@ def _stacks(finding: Finding) -> Iterator[Stack]:
 
 
 def failures_of(diagnosis: Diagnosis) -> Iterator[Failure]:
-    """Those that a finding explains first. Ranks that fail on one line share an entry."""
+    """The allocations that ran out of memory, with those that a finding explains first.
+
+    Ranks that fail on one line share an entry.
+    """
     explained = [each.failed_allocation for each in diagnosis.findings if each.failed_allocation]
     groups: dict[object, list[FailedAllocation]] = defaultdict(list)
     for each in (*explained, *sorted(diagnosis.failed_allocations, key=lambda e: e.time_s)):
@@ -153,7 +157,10 @@ def _stranded(bounded: Sequence[Finding]) -> str | None:
 
 
 def _balances(diagnosis: Diagnosis) -> Iterator[BalanceTable]:
-    """Processes with equal figures share a row when there are many."""
+    """A table for each kind of reference.
+
+    Processes with equal figures share a row when there are many.
+    """
     by_kind = defaultdict(list)
     for balance in diagnosis.balances:
         by_kind[balance.kind].append(balance)

@@ -29,6 +29,8 @@ def write_text(diagnosis: Diagnosis, file: TextIO, verbose: bool = False) -> Non
 
 
 class _TextReport:
+    """Lays out a presentation in lines that fit the terminal."""
+
     def __init__(self, shown: Presentation, file: TextIO, verbose: bool) -> None:
         self._shown = shown
         self._verbose = verbose
@@ -70,6 +72,7 @@ class _TextReport:
         self._console.print(text, soft_wrap=True)
 
     def _hanging(self, head: Text, body: str, style: str = "", wrap: bool = True) -> None:
+        """Prints `body` after `head`, with its further lines indented to match."""
         encoding = self._console.encoding
         lines = [escape_controls(body).encode(encoding, "backslashreplace").decode(encoding)]
         if wrap:
@@ -121,7 +124,10 @@ class _TextReport:
             self._console.print()
 
     def _title(self, finding: ShownFinding, text: str) -> None:
-        """Under a headline that is their total, numbers keep findings from reading as verdicts."""
+        """Prints a finding's first line.
+
+        Under a headline that is their total, numbers keep findings from reading as verdicts.
+        """
         is_under_total = self._shown.findings and not self._shown.headline.finding_id
         self._tagged(finding.tag, text, f"{finding.number}. " if is_under_total else "")
 

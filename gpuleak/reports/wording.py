@@ -53,10 +53,12 @@ class Step(NamedTuple):
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 leak" or "2 leaks"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(items: Sequence[str]) -> str:
+    """The items as in a sentence: "a, b and c"."""
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
@@ -66,6 +68,7 @@ def kind_noun(kind: str) -> str:
 
 
 def processes(names: Sequence[ProcessName]) -> str:
+    """Names processes by rank, or else by pid, such as "ranks 0-3 and pid 812"."""
     ranks = {each.rank for each in names if each.rank is not None}
     pids = [str(each.pid) for each in names if each.rank is None]
     parts = []
@@ -78,12 +81,14 @@ def processes(names: Sequence[ProcessName]) -> str:
 
 
 def holding(attribution: Attribution) -> str:
+    """The text of a `Held by` line: the processes, the library and the user's line."""
     if not attribution.stack and attribution.library in ("unknown", ""):
         return processes(attribution.processes)
     return f"{processes(attribution.processes)}  {library_and_place(attribution)}".rstrip()
 
 
 def brief(finding: Finding) -> str:
+    """A finding in one line: its amount and its holder."""
     holder, site = finding.holder, finding.holder.site
     # The summary of a pool has its framework's name already.
     is_named = holder.library in finding.summary or not holder.stack
@@ -95,11 +100,15 @@ def brief(finding: Finding) -> str:
 
 
 def share(fraction: float | None) -> str:
-    """More than all of the growth only means that something else shrank."""
+    """A finding's share of the growth, in brackets, unless it is tiny.
+
+    More than all of the growth only means that something else shrank.
+    """
     return f" ({min(fraction, 1):.0%} of growth)" if fraction and fraction > 0.005 else ""
 
 
 def headline(finding: Finding) -> str:
+    """A finding's title: its summary, its rate and its share of the growth."""
     text = finding.summary
     if finding.bytes_per_iteration:
         text += (
@@ -125,6 +134,7 @@ def _release(release: Release) -> str:
 
 
 def releases(finding: Finding) -> str:
+    """The text of a `Closed` line: how a finding's references went."""
     counts: dict[str, int] = {}
     for release in finding.releases:
         counts[_release(release)] = counts.get(_release(release), 0) + release.count
@@ -141,11 +151,13 @@ def failed_allocation(failed: FailedAllocation) -> str:
 
 
 def remedy(each: Remedy) -> str:
+    """The note under a remedy: its cost, whether it was tried, and any danger."""
     tried = "tried on a GPU" if each.tried else f"not tried on this release; for {each.versions}"
     return f"{each.cost}; {tried}" + (f". {each.danger}" if each.danger else "")
 
 
 def outliers(each: Outliers) -> str:
+    """The text of a `Differs` line."""
     amount, usual = (
         format_bytes(figure) if each.unit == "bytes" else f"{figure:,}"
         for figure in (each.amount, each.usual_amount)
@@ -181,7 +193,10 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
-    """Only a leak has a fix, and only where gpuleak saw who keeps the memory."""
+    """What to do about a finding.
+
+    Only a leak has a fix, and only where gpuleak saw who keeps the memory.
+    """
     advice = [Step("Next", each) for each in finding.advice]
     is_fix = finding.verdict == LEAK and not finding.labels
     settings = [
@@ -193,6 +208,7 @@ def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
 
 
 def growth(each: Growth, bounded_bytes: int = 0) -> str:
+    """The growth line. `bounded_bytes` is the part of the findings' term to show apart."""
     if each.observed_bytes is None:
         return "not measured"
     terms = (
@@ -227,6 +243,7 @@ def process_growth(each: ProcessGrowth) -> str:
 
 
 def run_summary(diagnosis: Diagnosis) -> str:
+    """The text of the `Run` line."""
     count, hosts = diagnosis.process_count, {device.host for device in diagnosis.devices}
     parts = [
         f"{count:,} process{'es' * (count != 1)}" + f" on {len(hosts):,} nodes" * (len(hosts) > 1),

@@ -8,7 +8,7 @@ from gpuleak.errors import GpuleakError
 HOOK_NAME = "libgpuleak_hook.so"
 RESTART_NAME = "libgpuleak_restart.so"
 MACHINE_VARIABLE = "GPULEAK_SIMULATED_MACHINE"
-"""Names the folder in which the stand-in keeps what its processes share."""
+"""The variable that names the folder in which the stand-in keeps what its processes share."""
 
 
 def hook_path() -> Path:
@@ -25,9 +25,10 @@ def standin_folder() -> Path:
 
 
 def python_running(module: str, is_urgent: bool = False) -> list[str]:
-    """The command for a module's main. The job's folder may hold anything, so is not searched.
+    """The command that runs a module's `main` in a new Python.
 
-    An urgent one skips the start-up hooks of installed packages, which can be slow.
+    The job's folder may hold anything, so is not searched. An urgent one skips the start-up hooks
+    of installed packages, which can be slow.
     """
     search_path = [entry for entry in sys.path if entry]
     flags = ["-I"] * sys.flags.isolated

@@ -20,7 +20,10 @@ PREFIX = "gpuleak-"
 
 
 class Run(msgspec.Struct, frozen=True):
-    """What is known before the job starts."""
+    """What a folder's run.json says about the job.
+
+    All but its exit status is known at the start.
+    """
 
     gpuleak_version: str
     command: list[str]
@@ -37,6 +40,8 @@ class Run(msgspec.Struct, frozen=True):
 
 
 class JournalFolder(msgspec.Struct, frozen=True):
+    """The paths inside one such folder."""
+
     root: Path
 
     @classmethod
@@ -54,6 +59,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
         return folder
 
     def populate(self, command: list[str], simulated: bool, attached: bool = False) -> None:
+        """Makes the subfolders and run.json in a folder that is still empty."""
         for part in (self.processes, self.node_log, self.simulated_machine):
             part.mkdir(mode=0o700)
         stat = read_stat(os.getpid())
@@ -74,15 +80,17 @@ class JournalFolder(msgspec.Struct, frozen=True):
 
     @property
     def job(self) -> str:
-        """Names the job among those that write their traces to one place."""
+        """A name that tells the job from others that write their traces to the same place."""
         return digest(socket.gethostname(), str(self.root.resolve()))
 
     @property
     def processes(self) -> Path:
+        """The folder with each process's journal."""
         return self.root / "processes"
 
     @property
     def node_log(self) -> Path:
+        """The folder that the sampler writes to."""
         return self.root / "node"
 
     @property
@@ -99,6 +107,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
 
     @property
     def latest_trace(self) -> Path:
+        """The trace so far, which `watch` and `report` read while the job runs."""
         return self.root / "latest.json"
 
     def write_run(self, run: Run) -> None:

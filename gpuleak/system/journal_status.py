@@ -23,6 +23,8 @@ _STRAGGLER_WAIT_S = 2.0
 
 
 class Identity(NamedTuple):
+    """The process that a journal's name stands for."""
+
     pid_namespace: int
     pid: int
     start_ticks: int
@@ -33,6 +35,8 @@ class Identity(NamedTuple):
 
 
 class Status(NamedTuple):
+    """A journal's status page, which its hook and gpuleak both write to."""
+
     reduced_bytes: int
     start_ns: int
     exit_ns: int
@@ -54,7 +58,7 @@ def parse_identity(name: str) -> Identity | None:
 
 
 def _open_without_following(path: str, flags: int) -> int:
-    """When root attaches, the journal's folder belongs to someone else."""
+    """Opens a file without following a link: when root attaches, the folder is someone else's."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
@@ -63,7 +67,7 @@ def open_in_journal(path: Path, mode: Literal["rb", "r+b"] = "rb") -> io.FileIO:
 
 
 def read_status(journal: Path) -> Status | None:
-    """None until the hook has published the journal."""
+    """Reads a journal's status page. None until the hook has published the journal."""
     try:
         with open_in_journal(journal / "status") as file:
             page = os.pread(file.fileno(), _LAYOUT.size + _LEASE_AND_WORK.size, 0)
@@ -99,12 +103,13 @@ def _set_field(journal: Path, offset: int, value: int) -> None:
 
 
 def status_without_hook(start_ns: int, detached_ns: int) -> bytes:
-    """For a journal that gpuleak itself keeps, and keeps locked."""
+    """The status page of a journal that gpuleak itself keeps, and keeps locked."""
     reason = STOPPED_BY_DETACH if detached_ns else 0
     return _LAYOUT.pack(_MAGIC, 0, start_ns, 0, detached_ns, 0, reason, 1)
 
 
 def is_being_written(journal: Path, identity: Identity, status: Status) -> bool:
+    """Whether a journal's process still records, by its lock or else by /proc."""
     if status.lock_shows_life:
         try:
             with open_in_journal(journal / "status") as file:
@@ -123,7 +128,7 @@ def is_being_written(journal: Path, identity: Identity, status: Status) -> bool:
 
 
 def wait_for_lock(journal: Path) -> None:
-    """Until its writer lets go, or at once if that cannot be waited for."""
+    """Waits until a journal's writer lets go, or not at all if that cannot be waited for."""
     with ignoring(OSError), open_in_journal(journal / "status") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
 
@@ -138,7 +143,10 @@ def any_being_written(journals: Path) -> bool:
 
 
 def wait_for_writers(journals: Path) -> None:
-    """A launcher that aborts may return before the ranks that it killed have gone."""
+    """Waits a short while for all journals to be finished.
+
+    A launcher that aborts may return before the ranks that it killed have gone.
+    """
     deadline = time.monotonic() + _STRAGGLER_WAIT_S
     while any_being_written(journals) and time.monotonic() < deadline:
         time.sleep(0.01)

@@ -20,6 +20,8 @@ logger.addHandler(logging.NullHandler())
 
 
 class _Formatter(logging.Formatter):
+    """Escapes control characters, and keeps only a traceback's line breaks."""
+
     def format(self, record: logging.LogRecord) -> str:
         return "\n".join(map(escape_controls, super().format(record).split("\n")))
 
@@ -28,7 +30,10 @@ class _Formatter(logging.Formatter):
 
 
 class _WithoutRepeats(logging.Filter):
-    """Most of gpuleak polls, and would say the same a hundred times a second."""
+    """Drops lines that were logged before.
+
+    Most of gpuleak polls, and would say the same a hundred times a second.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,7 +53,10 @@ def log_path() -> Path | None:
 
 
 def start_logging() -> None:
-    """Afterwards the variable holds the whole path, for every child and the hook."""
+    """Opens the log if GPULEAK_LOG asks for one.
+
+    Afterwards the variable holds the whole path, for every child and the hook.
+    """
     value = os.environ.pop(VARIABLE, "")
     if value.strip().lower() in _OFF:
         return
@@ -74,7 +82,7 @@ def start_logging() -> None:
 
 
 def join_log(path: Path | None = None) -> None:
-    """For a process that gpuleak starts, which has no one to tell if it cannot log."""
+    """Starts logging in a process that gpuleak started, which has no one to tell if that fails."""
     if path:
         os.environ[VARIABLE] = str(path)
     with contextlib.suppress(GpuleakError):
@@ -82,7 +90,7 @@ def join_log(path: Path | None = None) -> None:
 
 
 class ignoring(contextlib.suppress):
-    """contextlib.suppress, for errors that may explain why something was not seen."""
+    """contextlib.suppress that logs, for errors that may explain why something was not seen."""
 
     def __exit__(
         self,
@@ -100,7 +108,7 @@ class ignoring(contextlib.suppress):
 
 
 def describe_failure(error: BaseException) -> str:
-    """One sentence for the user. The traceback goes to the log."""
+    """Puts an error in one sentence for the user, and its traceback in the log."""
     logger.error("failed", exc_info=error, stacklevel=2)
     if isinstance(error, GpuleakError):
         return str(error)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Stat(NamedTuple):
+    """What gpuleak needs of /proc/PID/stat. The start time tells apart two uses of one pid."""
+
     parent: int
     start_ticks: int
     is_alive: bool
@@ -43,6 +45,7 @@ def family(*ancestors: int) -> list[int]:
 
 
 def read_text(path: str) -> str:
+    """A file's text, or nothing if it cannot be read."""
     try:
         return Path(path).read_text(errors="replace").strip()
     except OSError:
@@ -66,12 +69,12 @@ def read_command(pid: int) -> list[str]:
 
 
 def read_environment(pid: int) -> dict[str, str]:
-    """As the process started with it."""
+    """The variables that a process started with."""
     return dict(entry.partition("=")[::2] for entry in _read_words(f"/proc/{pid}/environ") if entry)
 
 
 def available_bytes() -> int:
-    """Of the machine's memory."""
+    """How much of the machine's memory is available."""
     words = read_text("/proc/meminfo").partition("MemAvailable:")[2].split()
     return int(words[0]) << 10 if words else 0
 

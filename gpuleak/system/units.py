@@ -25,7 +25,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_ranges(numbers: Iterable[int]) -> str:
-    """Such as 0-3,7."""
+    """Writes numbers as ranges, such as 0-3,7."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and number == runs[-1][1] + 1:
@@ -36,6 +36,7 @@ def format_ranges(numbers: Iterable[int]) -> str:
 
 
 def format_exit(status: int) -> str:
+    """How a command ended, in words that follow its name. A negative status is a signal."""
     if status >= 0:
         return f"exited with status {status}"
     names = {each.value: each.name for each in signal.Signals}
@@ -53,7 +54,7 @@ def escape_controls(text: str) -> str:
 
 
 def log_safe(line: str) -> str:
-    """Also disarms what a CI runner would obey in its log."""
+    """Escapes control characters, and also what a CI runner would obey in its log."""
     return re.sub(r"^(\s*)::", r"\1\\::", escape_controls(line)).replace("##[", "##\\[")
 
 
@@ -80,7 +81,7 @@ def _split(text: str) -> tuple[float, str] | None:
 
 
 def parse_seconds(text: str) -> float | None:
-    """From such as 90, 2 minutes or 1h30m."""
+    """Parses a length of time such as 90, 2 minutes or 1h30m. None if it is not one."""
     terms = [text] if _split(text) else re.split(r"(?<=[a-z])\s*(?=\d)", text.lower())
     total = 0.0
     for term in terms:
@@ -93,7 +94,7 @@ def parse_seconds(text: str) -> float | None:
 
 
 def parse_bytes(text: str) -> int | None:
-    """MiB and a bare M count in 1024s, as GPU tools do. MB counts in 1000s."""
+    """Parses a size. MiB and a bare M count in 1024s, as GPU tools do, and MB in 1000s."""
     parts = _split(text)
     unit = re.fullmatch(r"(?:([kmgt])(i?))?(b|bytes?|)", parts[1]) if parts else None
     if parts is None or unit is None:
@@ -103,7 +104,7 @@ def parse_bytes(text: str) -> int | None:
 
 
 def parse_rate(text: str) -> float | None:
-    """Bytes a second, from such as 10MiB/s, 1GiB per day or 1GiB/12h."""
+    """Parses a rate such as 10MiB/s, 1GiB per day or 1GiB/12h into bytes a second."""
     size, period = _split_rate(text)
     size_bytes, seconds = parse_bytes(size), _SECONDS.get(period.lower()) or parse_seconds(period)
     return None if size_bytes is None or not seconds else size_bytes / seconds
@@ -143,7 +144,7 @@ def nearest_size(text: str) -> str | None:
 
 
 def nearest_rate(text: str) -> str | None:
-    """Likewise. Its period is never guessed."""
+    """The valid rate that a mistyped one means. Its period is never guessed."""
     size, period = _split_rate(text)
     rate = f"{nearest_size(size)}/{period or 's'}"
     return None if parse_rate(rate) is None else rate

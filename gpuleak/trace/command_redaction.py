@@ -1,4 +1,4 @@
-"""A command line with its programs and option names, and only the values that are harmless.
+"""Redacts a command line down to its programs, its option names and its harmless values.
 
 Nothing tells a password from another word, so whatever is not recognised goes.
 """
@@ -46,11 +46,13 @@ _SETTING_VALUE = re.compile(r"(?!.*(GPU|MIG)-)[\w,;:^.*+ \[\]-]{,200}")
 
 
 def setting_value(value: str) -> str:
-    """Of a library's setting: words and numbers stay, and paths, URLs and UUIDs go."""
+    """Redacts a library setting's value: words and numbers stay, and paths, URLs and UUIDs go."""
     return value if _SETTING_VALUE.fullmatch(value) else HIDDEN
 
 
 class CommandRedactor:
+    """Redacts commands word by word. `rename` replaces host and user names in what stays."""
+
     def __init__(
         self, programs: Collection[str], settings: Collection[str], rename: Callable[[str], str]
     ) -> None:
@@ -58,7 +60,7 @@ class CommandRedactor:
         self._programs, self._settings, self._rename = programs, settings, rename
 
     def redact(self, words: Sequence[str], is_script: bool = False) -> Iterator[str]:
-        """In a script, the first word may be anything."""
+        """Yields each word as it may be shown. In a script, the first word may be anything."""
         option = variable = runner = ""
         expects_program = True
         for at, word in enumerate(words):
@@ -115,7 +117,10 @@ class CommandRedactor:
         return word[:2] + HIDDEN
 
     def _assignment(self, word: str, before: str) -> str | None:
-        """A secret may have an equals sign too, and then its start is no name."""
+        """Redacts NAME=VALUE, or gives None for another word.
+
+        A secret may have an equals sign too, and then its start is no name.
+        """
         name, equals, value = word.partition("=")
         if not _NAME.fullmatch(name) or (before and before not in _TAKES_ASSIGNMENT):
             return None

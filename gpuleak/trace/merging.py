@@ -10,7 +10,10 @@ from gpuleak.trace.thinning import thinned
 
 
 def merge_traces(traces: Iterable[Trace], expected_nodes: int) -> Trace:
-    """Takes them one at a time, and at least one. The first gives the command."""
+    """Joins one or more traces, and thins each node to suit `expected_nodes`.
+
+    It takes them one at a time. The first gives the command.
+    """
     modules: dict[Module, int] = {}
     frames: dict[Frame, int] = {}
     stacks: dict[tuple[int, ...], int] = {(): 0}
@@ -51,6 +54,7 @@ def merge_traces(traces: Iterable[Trace], expected_nodes: int) -> Trace:
 
 
 def identity_of(node: Node) -> tuple[str, str, int]:
+    """What two copies of one node's recording have in common."""
     return node.host, node.boot_id, node.start_unix_ns
 
 

@@ -16,18 +16,20 @@ _SHARED_GPU = Gap(
 
 
 class _Source(NamedTuple):
+    """The file and node in which a process or a GPU was seen."""
+
     file: str
     job: str
     node: object
     boot_id: str
 
     def is_another_recording(self, other: "_Source") -> bool:
-        """Copies of one node are not, since merging keeps only one."""
+        """Whether both would be in the merged trace. Of two copies of a node, only one is."""
         return self.file != other.file and self.node != other.node
 
 
 class Overlaps:
-    """Remembers what the traces so far have shown."""
+    """Checks each trace against the processes and GPUs of those before it."""
 
     def __init__(self) -> None:
         self._processes: dict[object, list[_Source]] = {}

@@ -21,6 +21,8 @@ _FOLDER_IN_NAME = re.compile(r"(?<= at )[^<>]*?/(?=[^/]*:\d)")
 
 
 class _Redactor:
+    """Redacts the parts of one trace, giving each host the same new name throughout."""
+
     def __init__(self, trace: Trace) -> None:
         paths = [each.path for each in trace.modules] + [each.file or "" for each in trace.frames]
         self._command = trace.command
@@ -34,10 +36,14 @@ class _Redactor:
         self._pattern = re.compile(rf"(?<![A-Za-z0-9])(?:{choices or '(?!)'})(?![A-Za-z0-9])")
 
     def words(self, text: str) -> str:
+        """Replaces host and user names."""
         return self._pattern.sub(lambda match: self._names[match[0]], text)
 
     def text(self, text: str) -> str:
-        """Paths may have spaces, so all goes from the first to the end of the last's clause."""
+        """Redacts a sentence.
+
+        Paths may have spaces, so all goes from the first to the end of the last's clause.
+        """
         for word in self._command:
             # Such a message is about a program, and its name is worth keeping.
             if "/" in word and text.startswith(f"{word} is "):
@@ -53,11 +59,12 @@ class _Redactor:
         return self.words(head + HIDDEN + text[end.start() if end else len(text) :])
 
     def mark(self, name: str) -> str:
-        """A name such as train/step is no path."""
+        """Redacts a mark's name. A name such as train/step is no path."""
         is_grouped = re.fullmatch(r"\w+/\w+( end)?", name)
         return self.words(name.partition("/")[2]) if is_grouped else self.text(name)
 
     def path(self, path: str) -> str:
+        """Drops a path's folders, but for those that tell a library's file from the user's."""
         if path.startswith("/usr/include/"):
             return path
         if match := _LIBRARY_FOLDER.fullmatch(path):
@@ -111,7 +118,10 @@ class _Redactor:
 
 
 def redact(trace: Trace) -> Trace:
-    """Source lines go too, since they may hold anything. Function names stay."""
+    """Returns the redacted copy of a trace.
+
+    Source lines go too, since they may hold anything. Function names stay.
+    """
     redactor = _Redactor(trace)
     return replace(
         trace,

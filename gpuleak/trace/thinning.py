@@ -14,7 +14,10 @@ _FEWEST_SLICES = 24
 
 
 def thinned(node: Node, node_count: int) -> Node:
-    """Keeps every count, every peak and trough, and the samples around start-up and shutdown."""
+    """The node with fewer moments, the fewer the more nodes there are.
+
+    Keeps every count, every peak and trough, and the samples around start-up and shutdown.
+    """
     slices = max(_SLICES_IN_ALL // max(node_count, 1), _FEWEST_SLICES)
     if len(node.moments_ns) <= 4 * slices:
         return node
@@ -54,6 +57,7 @@ def _spread(items: Sequence[int], count: int) -> list[int]:
 
 
 def _milestones(node: Node) -> Iterator[int]:
+    """The moments that a diagnosis depends on, which must be kept."""
     times_ns = [call.time_ns for failure in node.failures for call in failure.examples]
     for each in node.processes:
         ends = (each.shutdown_ns, each.exit_ns, each.end_ns, each.stopped_recording_ns)
@@ -80,7 +84,10 @@ def _samples_to_keep(device: Device, marked: list[int], slices: int) -> set[int]
 
 
 def _spread_over_work(node: Node, count: int) -> list[int]:
-    """Most moments may belong to a start-up, and a verdict goes by the work after it."""
+    """Moments at even steps of work.
+
+    Most moments may belong to a start-up, and a verdict goes by the work after it.
+    """
     gains = [0] * len(node.moments_ns)
     for process in node.processes:
         for moment, gain in enumerate(process.work, process.first_work):

@@ -12,6 +12,7 @@ _Links = tuple[str, Iterable[int | None], Sequence[object]]
 
 
 def find_inconsistency(trace: Trace) -> str | None:
+    """The first thing that is wrong with a trace, in words, or None."""
     if any(len(node.moments_ns) > MOST_MOMENTS for node in trace.nodes):
         return f"a node has more than {MOST_MOMENTS:,} moments"
     if any(len(stack) > MOST_STACK_FRAMES for stack in trace.stacks):

@@ -7,7 +7,7 @@ from gpuleak.trace.model import Process
 
 
 def work_gains(totals: Mapping[int, int]) -> list[int]:
-    """From its totals by moment, in order: the gain at each moment from the first of those."""
+    """Turns totals by moment, in order, into the gain at each moment from the first of them."""
     gains: list[int] = []
     first, before = min(totals, default=0), 0
     for moment, total in totals.items():
@@ -18,4 +18,5 @@ def work_gains(totals: Mapping[int, int]) -> list[int]:
 
 
 def work_totals(process: Process) -> dict[int, int]:
+    """A process's work so far, by moment."""
     return dict(enumerate(accumulate(process.work), process.first_work))

@@ -19,7 +19,7 @@ def encode_trace(trace: Trace) -> bytes:
 
 
 def require_writable(path: Path) -> None:
-    """Fails now what would fail after the job."""
+    """Raises GpuleakError if the path cannot be written, so that this shows before the job."""
     try:
         if path.is_dir():
             raise GpuleakError(f"{path} is a folder. Name a file, such as {path / 'trace.json'}.")
@@ -35,7 +35,10 @@ def require_writable(path: Path) -> None:
 
 
 def write_trace(trace: Trace, path: Path, keeps_earlier: bool = True) -> Path | None:
-    """Returns the new name of the file that was there before, if there was one."""
+    """Writes a trace, compressed if its name ends in .gz.
+
+    Returns the new name of the file that was there before, if there was one.
+    """
     content = encode_trace(trace)
     if path.suffix == ".gz":
         content = gzip.compress(content, mtime=0)
@@ -69,7 +72,10 @@ def _claim(path: Path, draft: Path) -> bool:
 
 
 def _move_aside(path: Path) -> Path | None:
-    """None if the file was empty, or another run moved it first."""
+    """Gives a file the first free numbered name, and returns that.
+
+    None if the file was empty, or another run moved it first.
+    """
     stem, dot, ending = path.name.rpartition(".json")
     for number in itertools.count(1):
         aside = path.with_name(f"{stem}.{number}{dot}{ending}" if dot else f"{ending}.{number}")

@@ -50,7 +50,7 @@ class _AttachedProcesses:
         self._members: list[Injection | UntracedProcess] = []
         self.targets: list[Target] = []
         self.pool_modules: dict[str, Module] = {}
-        """One of each framework with a pool. If that has stopped growing, no stack shows it."""
+        """A module of each framework with a pool. No stack shows one whose pool stopped growing."""
         self._has_ended = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewer.start()
@@ -85,7 +85,7 @@ class _AttachedProcesses:
                 member.renew()
 
     def detach(self) -> list[tuple[str, str]]:
-        """Returns a gap for each hook that had left by itself."""
+        """Ends the recording. Returns a gap for each hook that had left by itself."""
         self._has_ended.set()
         self._renewer.join()
         end_ns = now_ns()
@@ -120,9 +120,10 @@ def attach_and_record(
     with_source: bool = False,
     say: Callable[[str], None] = lambda _: None,
 ) -> Trace:
-    """Ends after `duration_s`, at a signal such as Ctrl-C, or when the processes have.
+    """Attaches to the chosen processes, records them, and saves and returns the trace.
 
-    With `until_decided` it also ends once the verdict is clear.
+    It ends after `duration_s`, at a signal such as Ctrl-C, or when the processes have. With
+    `until_decided` it also ends once the verdict is clear.
     """
     search = TargetSearch(choice)
     targets = search.require_some()
@@ -194,6 +195,7 @@ def _record(
     duration_s: float | None,
     is_decided: Callable[[], bool],
 ) -> None:
+    """Waits until it is time to detach, and takes in new processes meanwhile."""
     end = time.monotonic() + (math.inf if duration_s is None else duration_s)
     next_search = time.monotonic() + _SEARCH_S
     while any(each.is_running for each in (*search.named, *attached.targets)):

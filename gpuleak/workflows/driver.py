@@ -8,6 +8,8 @@ from gpuleak.workflows.programs import command_for
 
 
 class Driver(msgspec.Struct, frozen=True):
+    """The driver's CUDA version and its number of GPUs, or why it cannot be used."""
+
     version: int = 0
     count: int = 0
     problem: str | None = None

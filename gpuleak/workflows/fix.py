@@ -28,6 +28,8 @@ _SHOWN_OUTPUT_BYTES = 400
 
 
 class Candidate(NamedTuple):
+    """A setting to try."""
+
     variable: str
     value: str
 
@@ -41,6 +43,8 @@ def parse_candidate(text: str) -> Candidate:
 
 @dataclass
 class Fixer:
+    """Runs one job again and again, each time under another setting."""
+
     command: Sequence[str]
     simulate: bool
     limit_s: float | None
@@ -48,7 +52,10 @@ class Fixer:
     say: Callable[[str], None]
 
     def trials(self, own: Sequence[Candidate], most_remedies: int) -> Iterator[Trial]:
-        """The job as it is, and then each candidate. Stops early if it is interrupted."""
+        """Runs the job as it is, and then under each candidate.
+
+        Stops early if it is interrupted.
+        """
         self.say(
             f"at most {1 + len(own) + most_remedies} runs: the job as it is, {len(own)} setting(s) "
             f"of yours, and up to {most_remedies} remedies"
@@ -72,7 +79,10 @@ class Fixer:
                 yield untried(launcher_form(*candidate, self.command, settings), OVERRIDDEN)
 
     def _is_set_by_command(self, candidate: Candidate) -> bool:
-        """Open MPI refuses to start when a parameter is given twice."""
+        """Whether the command sets that variable itself.
+
+        Open MPI refuses to start when a parameter is given twice.
+        """
         name = re.escape(candidate.variable)
         parameter = re.escape(candidate.variable.removeprefix(MCA_PREFIX))
         forms = rf"(?<![\w]){name}=|-g?env {name} |mca {parameter} "
@@ -81,7 +91,7 @@ class Fixer:
     def _run(
         self, label: str, candidate: Candidate | None, settings: dict[str, str], first: Trial | None
     ) -> tuple[Trial, Trace | None]:
-        """What runs is exactly the line that is then offered."""
+        """Runs one trial. What runs is exactly the line that is then offered."""
         setting = launcher_form(*candidate, self.command, settings) if candidate else ""
         command, variables, line = list(self.command), {}, shlex.join(self.command)
         if setting.startswith("-"):

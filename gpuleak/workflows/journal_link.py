@@ -13,11 +13,13 @@ def journal_link_path(output: Path) -> Path:
 
 
 def output_of(link: Path) -> Path:
+    """The output that a link stands beside."""
     return link.parent / link.name.removesuffix(".journals")
 
 
 @contextlib.contextmanager
 def journal_link(output: Path | None, folder: JournalFolder) -> Iterator[None]:
+    """Keeps the link TRACE.journals for the length of the block, if it can be made."""
     with contextlib.ExitStack() as stack:
         with ignoring(OSError):
             if output and not output.is_char_device():

@@ -17,7 +17,10 @@ _FIRST_TRACE_WAIT_S = 30
 
 
 def running_folder(path: Path) -> JournalFolder | None:
-    """`path` is where the trace will be written, or the journal folder itself."""
+    """The journal folder of a job that still runs, or None.
+
+    `path` is where the trace will be written, or the journal folder itself.
+    """
     for folder in (JournalFolder(journal_link_path(path)), JournalFolder(path)):
         with contextlib.suppress(GpuleakError):
             if procfs.is_running(*folder.read_run().recorder):
@@ -26,7 +29,7 @@ def running_folder(path: Path) -> JournalFolder | None:
 
 
 def read_current(path: Path) -> Trace:
-    """A running job's trace so far, which is newer than any file that it will replace."""
+    """Reads the newest trace for a path: a running job's so far, unmerged parts, or the file."""
     deadline = time.monotonic() + _FIRST_TRACE_WAIT_S
     while folder := running_folder(path):
         # The job may end between the two steps.

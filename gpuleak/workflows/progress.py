@@ -13,7 +13,7 @@ _FIRST_S, _LONGEST_SILENCE_S = 2.0, 60.0
 
 @contextlib.contextmanager
 def progress(doing: str, say: Callable[[str], None]) -> Iterator[None]:
-    """Says nothing about a quick step, and ever less often about a slow one."""
+    """Says that a step is still going: never for a quick one, ever less often for a slow one."""
     began, done = time.monotonic(), threading.Event()
 
     def tick() -> None:

@@ -30,7 +30,10 @@ FOLDER_VARIABLE = "GPULEAK_PYTEST_FOLDER"
 
 
 def run_pytest_traced(arguments: Sequence[str], simulate: bool) -> int:
-    """The hook must be in a process from its start, so pytest starts again."""
+    """Runs pytest under the hook, and returns its exit status.
+
+    The hook must be in a process from its start, so pytest starts again.
+    """
     start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
     command = [sys.executable, "-c", start, *arguments]
     join_log()
@@ -43,7 +46,10 @@ def run_pytest_traced(arguments: Sequence[str], simulate: bool) -> int:
 
 
 class TracedSession:
-    """Inside the traced pytest."""
+    """Judges the tests from inside the traced pytest.
+
+    It keeps two ledgers: one that forgets its history at each test, and one of the whole session.
+    """
 
     def __init__(self, policy: Policy) -> None:
         self._folder = JournalFolder(Path(os.environ.pop(FOLDER_VARIABLE)))
@@ -51,7 +57,7 @@ class TracedSession:
         self._reducer = Reducer.start(self._folder, self.run)
         self._whole = self._reducer.second_ledger = Ledger()
         self._accounted: set[Holding] = set()
-        """Of the whole session's, those that a test has failed for or has a budget for."""
+        """The session's holdings that a test has failed for, or has a budget for."""
         self._entered_before: dict[Holding, int] = {}
         self._policy = policy
         self._began_ns = self._work_before = 0
@@ -73,7 +79,7 @@ class TracedSession:
         self._reducer.journals.discard_read_segments(self._folder)
 
     def end_test(self, budget_bytes: float | None) -> list[str]:
-        """The lines of the test's failure, or none."""
+        """Judges the test that just ran. Returns the lines of its failure, or none."""
         self._catch_up()
         ledger = self._reducer.ledger
         # Tests are the session's iterations, however much or little each of them computes.
@@ -98,7 +104,7 @@ class TracedSession:
         return self._shown(lines)
 
     def account_for_test(self) -> None:
-        """What the test left is not held against the session as well."""
+        """Keeps what the last test left from being held against the session as well."""
         self._catch_up()
         holdings = self._whole.holdings.by_key.values()
         self._accounted |= {

@@ -20,7 +20,10 @@ from gpuleak.workflows.saving import save_trace
 
 
 def recover_trace(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
-    """Changes nothing in the folder, so it can be repeated, also while the job still runs."""
+    """Makes and saves the trace of a killed run.
+
+    Changes nothing in the folder, so it can be repeated, also while the job still runs.
+    """
     if parts := _parts_instead(path):
         require_writable(output)
         say(f"the journals are gone, so the trace is what was last saved in {parts.folder}")
@@ -38,7 +41,7 @@ def recover_trace(path: Path, output: Path, say: Callable[[str], None]) -> Trace
 
 
 def _parts_instead(path: Path) -> Parts | None:
-    """For a link to journals that were wiped, or a folder with only one such link."""
+    """The parts to use if `path` is a link to wiped journals, or a folder with only that link."""
     links = list(path.glob("*.journals")) if path.is_dir() else [path]
     if len(links) == 1 and links[0].is_symlink() and not links[0].exists():
         return Parts.newest_beside(output_of(links[0]))

@@ -32,10 +32,12 @@ from gpuleak.workflows.saving import save_trace
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a traced job ended."""
+
     exit_status: int
-    """Minus the signal's number if one ended the job."""
+    """The job's exit status, or minus the signal that ended it."""
     trace: Trace | None
-    """None if it could not be made."""
+    """Its trace, or None if that could not be made."""
     seconds: float = 0
     timed_out: bool = False
     was_interrupted: bool = False
@@ -81,7 +83,10 @@ def run_job(
     job_output: IO[bytes] | None = None,
     sampler: SamplerProcess | None = None,
 ) -> Outcome:
-    """Raises GpuleakError only before the job starts. `say` gets lines for the user."""
+    """Runs and traces a job, and saves the trace if there is an `output`.
+
+    Raises GpuleakError only before the job starts. `say` gets lines for the user.
+    """
     require_runnable(command[0])
     if output:
         require_writable(output)

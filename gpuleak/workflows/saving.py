@@ -12,6 +12,7 @@ from gpuleak.trace.writer import require_writable, write_trace
 
 
 def require_replaceable(path: Path) -> None:
+    """Raises GpuleakError unless the path can be written and holds no trace."""
     require_writable(path)
     if is_trace(path):
         raise GpuleakError(f"{path} is a trace and would be lost. Name another file.")
@@ -34,6 +35,7 @@ def append_lines(text: str, path: Path) -> None:
 def save_trace(
     trace: Trace, output: Path | None, say: Callable[[str], None], keeps_earlier: bool = True
 ) -> None:
+    """Writes a trace, if there is an output, and tells the user where."""
     if output is None:
         return
     try:

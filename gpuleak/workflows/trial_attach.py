@@ -14,7 +14,10 @@ _CENSUS_S = 10
 
 
 def find_attach_problem() -> str | None:
-    """None if every call can be redirected. Needs a libcuda, and no GPU."""
+    """Attaches to a small program and says what went wrong, or None if all calls are redirected.
+
+    It needs a libcuda, and no GPU.
+    """
     command = command_for("hold_driver")
     folder = JournalFolder.create(command, False, None, attached=True)
     pipes = subprocess.PIPE

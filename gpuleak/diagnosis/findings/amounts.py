@@ -13,6 +13,8 @@ from gpuleak.trace.model import Holding
 
 
 class Amounts(NamedTuple):
+    """The figures that a finding states."""
+
     reference_count: int
     size_bytes: int
     peak_bytes: int
@@ -31,7 +33,11 @@ class _Span(NamedTuple):
 
 
 def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
-    """`lead` is the case with the worst verdict."""
+    """Adds up one cause's figures over its nodes.
+
+    `lead` is the one with the worst verdict, and `has_starved` says that it made an allocation
+    fail.
+    """
     causes = [judged.cause for judged in judged_causes]
     count, peak_bytes = map(sum, zip(*map(_peak, judged_causes), strict=True))
     if lead.measure == "overhead":
@@ -52,7 +58,10 @@ def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved
 
 
 def _peak(judged: JudgedCause) -> tuple[int, int]:
-    """A thinned timeline may miss the very peak, which each holding remembers for itself."""
+    """The highest count and bytes during the work.
+
+    A thinned timeline may miss the very peak, which each holding remembers for itself.
+    """
     cause, series = judged.cause, judged.cause.series
     if judged.moment is not None:
         return int(series.counts[judged.moment]), int(series.size_bytes[judged.moment])
@@ -69,7 +78,7 @@ def _peak(judged: JudgedCause) -> tuple[int, int]:
 
 
 def _net_gain(cause: Cause) -> tuple[int, int]:
-    """As of its last arrival."""
+    """The count and bytes gained by its last arrival, less the older references it replaced."""
     series = cause.view.net_series(cause.holdings)
     last = series.last_arrival(cause.work_end)
     counts, sizes = series.counts[: last + 1], series.size_bytes[: last + 1]
@@ -77,6 +86,7 @@ def _net_gain(cause: Cause) -> tuple[int, int]:
 
 
 def _is_all_work(cause: Cause, holding: Holding) -> bool:
+    """Whether all of a holding's references came during the work, and none in shutdown."""
     view = cause.view
     if view.selection.end or view.node.processes[holding.holder.process].shutdown_ns is not None:
         before = [level for level in holding.levels if level.moment <= cause.work_end]
@@ -103,7 +113,10 @@ def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
 
 
 def _has_clear_end(cause: Cause) -> bool:
-    """Without MPI, the last releases cannot be told from the work."""
+    """Whether its holders worked at one time, and MPI shows when that ended.
+
+    Without MPI, the last releases cannot be told from the work.
+    """
     view = cause.view
     starts_ns = [view.node.processes[each].work_start_ns for each in cause.by_holder]
     if None in starts_ns or view.selection.start:
@@ -112,7 +125,10 @@ def _has_clear_end(cause: Cause) -> bool:
 
 
 def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
-    """Of the holders that worked at one time: those that follow each other do not add up."""
+    """The bytes a second by which the holdings grew.
+
+    Only holders that worked at one time add up, and not those that follow each other.
+    """
     spans, rates = _spans(cause, holdings), []
     for series, first, last, _ in spans:
         seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
@@ -123,7 +139,10 @@ def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
 
 
 def per_iteration(cause: Cause) -> float:
-    """Between the marks themselves, where no iteration's buffers are in flight."""
+    """The bytes gained in each iteration, or 0 without marks.
+
+    It is measured at the marks themselves, where no iteration's buffers are in flight.
+    """
     counts = cause.view.iterations
     if not counts.any() or not (spans := _spans(cause, cause.holdings)):
         return 0
@@ -138,7 +157,7 @@ def per_iteration(cause: Cause) -> float:
 
 
 def bytes_by_holder(cause: Cause) -> dict[int, int]:
-    """The most that each process gained."""
+    """The most that each holding process gained."""
     start = cause.view.moment_at(cause.view.from_ns)
     gains = {}
     for process, holdings in cause.by_holder.items():
@@ -150,6 +169,7 @@ def bytes_by_holder(cause: Cause) -> dict[int, int]:
 def share_of_growth(
     judged_causes: Sequence[JudgedCause], accounts: Sequence[DeviceAccount]
 ) -> float | None:
+    """The fraction of the devices' growth that one cause explains, where that applies."""
     observed = sum(account.observed_bytes for account in accounts)
     if judged_causes[0].cause.key.memory != "device" or observed <= 0:
         return None
@@ -163,6 +183,7 @@ def share_of_growth(
 def rates_by_device(
     causes: Sequence[Cause], accounts: Sequence[DeviceAccount]
 ) -> list[tuple[DeviceAccount, float]]:
+    """The bytes a second by which the causes grew on each device that they are on."""
     by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
     return [
         (account, rate_of(cause, here))

@@ -1,4 +1,4 @@
-"""Folds the cases of one cause, from every node, into a finding."""
+"""Joins what each node has of one cause into a finding."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -42,6 +42,11 @@ def make_finding(
     own_id: str,
     legacy_id: str,
 ) -> Finding:
+    """The finding for one cause, from its verdict on each node.
+
+    The worst of those leads. It also adds the finding's rate to the accounts of the devices that it
+    grows on.
+    """
     lead = min(judged_causes, key=lambda judged: SEVERITY.index(judged.judgement.verdict))
     causes = [judged.cause for judged in judged_causes]
     view, key = lead.cause.view, lead.cause.key
@@ -115,6 +120,7 @@ def make_finding(
 
 
 def _if_among(caller: StackFrame | None, path: CallPath) -> StackFrame | None:
+    """`caller`, if the path passes through it."""
     frames = (*path.owner, *path.holder)
     return caller if caller and place_of(caller) in map(place_of, frames) else None
 
@@ -128,6 +134,7 @@ def _stacks_of(holding: Holding) -> tuple[int, int | None]:
 
 
 def _rank_variants(causes: Sequence[Cause]) -> Counter[tuple[int, int | None]]:
+    """Weighs each pair of a holder's and an owner's stack by how much it held."""
     weights: Counter[tuple[int, int | None]] = Counter()
     for cause in causes:
         for holding in cause.holdings:

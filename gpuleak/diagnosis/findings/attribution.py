@@ -17,7 +17,10 @@ def make_attribution(
     role: str | None = None,
     caller: StackFrame | None = None,
 ) -> Attribution:
-    """`caller` is the frame to name, where the innermost is a helper that healthy paths use too."""
+    """Describes a holder or an owner by the stack of `example` and the processes of `everyone`.
+
+    `caller` is the frame to name, where the innermost is a helper that healthy paths use too.
+    """
     stack = view.stacks[example.stack]
     library, version = real_name_and_version(
         stack.library, view.library_version(example.process, stack.library)
@@ -35,6 +38,7 @@ def make_attribution(
 
 
 def how_to_get_lines(view: NodeView, attribution: Attribution) -> tuple[str, ...]:
+    """Advice on getting line numbers, if the frame that is named has none."""
     site = attribution.site
     if site is None or site.line or not site.module:
         return ()

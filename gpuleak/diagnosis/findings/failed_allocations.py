@@ -29,7 +29,7 @@ def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAlloc
 
 
 def failed_allocations(view: NodeView) -> Iterator[FailedAllocation]:
-    """The first from each stack."""
+    """The first allocation from each stack that ran out of memory."""
     for failure, call in _in_order(view):
         if call is failure.examples[0]:
             yield _describe(view, failure, call)

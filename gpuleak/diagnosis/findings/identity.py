@@ -16,12 +16,13 @@ def _digest(key: CauseKey, names: Iterable[str]) -> str:
 
 
 def finding_id(key: CauseKey) -> str:
+    """A digest of the key's names. Causes on two lines of one function get the same one."""
     caller = key.caller[:2] if key.caller != NOWHERE else ()
     return _digest(key, (*key.place[:2], *caller, *["peak"] * (key.trend == "peak")))
 
 
 def numbered(ids: Iterable[str]) -> Iterator[str]:
-    """Repeats get -2, -3 and so on."""
+    """Makes ids distinct: repeats get -2, -3 and so on."""
     seen: Counter[str] = Counter()
     for each in ids:
         seen[each] += 1
@@ -29,13 +30,19 @@ def numbered(ids: Iterable[str]) -> Iterator[str]:
 
 
 def distinct_ids(keys: Iterable[CauseKey]) -> dict[CauseKey, str]:
-    """Those in one function are numbered in the order of their lines, to stay the same."""
+    """An id of its own for each key.
+
+    Those in one function are numbered in the order of their lines, to stay the same.
+    """
     in_order = sorted(set(keys), key=lambda each: (each.place, each.caller, each.trend))
     return dict(zip(in_order, numbered(map(finding_id, in_order)), strict=True))
 
 
 def legacy_key(cause: Cause) -> CauseKey:
-    """Release 0.2 made one finding of all the paths through a line, and would name `<string>`."""
+    """The key that release 0.2 gave this cause, so that its ids still match.
+
+    That release made one finding of all the paths through a line, and would name `<string>`.
+    """
     key = cause.key._replace(caller=NOWHERE, trend="")
     frames = path_of(cause.view, cause.holdings[0]).owner
     if frames and "-packages/" in (frames[0].module or frames[0].file or ""):
@@ -44,7 +51,10 @@ def legacy_key(cause: Cause) -> CauseKey:
 
 
 def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:
-    """Unlike a finding's id, they do not depend on what else a run had."""
+    """An id for each call path of a finding.
+
+    Unlike a finding's id, they do not depend on what else a run had.
+    """
     key = causes[0].key
     if key.place == MANY_PLACES:
         return ()

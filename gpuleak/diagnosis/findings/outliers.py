@@ -12,7 +12,11 @@ _FACTOR = 2
 
 
 def find_outliers(causes: Sequence[Cause]) -> tuple[Outliers, ...]:
-    """Only where most ranks have the finding: otherwise its list of holders says it all."""
+    """The ranks that hold over twice or under half of what most do, or nothing.
+
+    There are some only where most ranks have the finding: otherwise its list of holders says it
+    all.
+    """
     is_sized = any(each.peak_bytes for cause in causes for each in cause.holdings)
     amounts: Counter[int] = Counter()
     names: dict[int, ProcessName] = {}

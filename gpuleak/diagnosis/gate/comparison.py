@@ -13,13 +13,15 @@ _ORDER = (NEW, WORSE, SAME, BETTER, GONE)
 
 
 class Change(NamedTuple):
+    """What became of one finding between two runs."""
+
     status: str
     old: Finding | None
     new: Finding | None
 
 
 def is_worse(new: Finding, old: Finding) -> bool:
-    """Runs differ a little by themselves."""
+    """Whether a finding has a worse verdict, or grew by more than runs differ by themselves."""
     if new.verdict != old.verdict:
         return SEVERITY.index(new.verdict) < SEVERITY.index(old.verdict)
     if new.size_bytes or old.size_bytes:
@@ -28,7 +30,10 @@ def is_worse(new: Finding, old: Finding) -> bool:
 
 
 def _is_same(new: Finding, old: Finding) -> bool:
-    """The frame that names a path, and so its id, depends on the other paths of its run."""
+    """Whether two runs' findings share their id or a call path.
+
+    The id alone is not enough: the frame that names a path depends on the other paths of its run.
+    """
     return new.id == old.id or not set(new.path_ids).isdisjoint(old.path_ids)
 
 
@@ -55,6 +60,7 @@ def _shares_a_line(new: Finding, old: Finding) -> bool:
 
 
 def _sum_of(findings: Sequence[Finding]) -> Finding:
+    """The worst of the findings, with the bytes and count of them all."""
     return replace(
         min(findings, key=lambda each: SEVERITY.index(each.verdict)),
         size_bytes=sum(each.size_bytes for each in findings),
@@ -63,6 +69,7 @@ def _sum_of(findings: Sequence[Finding]) -> Finding:
 
 
 def compare(old: Diagnosis, new: Diagnosis) -> list[Change]:
+    """Pairs the findings of two runs, and says how each changed. New ones come first."""
     earlier = {finding.id: finding for finding in old.findings}
     changes = []
     for finding in new.findings:

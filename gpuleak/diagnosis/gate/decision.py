@@ -1,4 +1,4 @@
-"""When a job that goes on has been watched for long enough."""
+"""Decides when `attach --until-decided` has watched a job for long enough."""
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import UNDECIDED
@@ -6,18 +6,24 @@ from gpuleak.trace.model import Trace
 
 _LEAST_WORK = 100
 _LEAST_HEALTHY_S = 10
-"""A leak shows by itself, whereas its absence takes some waiting to show."""
+"""How long a job is watched before it is called healthy.
+
+A leak shows by itself, whereas its absence takes some waiting to show.
+"""
 
 
 class VerdictWatcher:
-    """A verdict counts once it has held while the work doubled: a cache may just be filling."""
+    """Follows a running job's verdict.
+
+    That counts once it has held while the work doubled, since a cache may just be filling.
+    """
 
     def __init__(self) -> None:
         self._is_failing: bool | None = None
         self._since_work = 0.0
 
     def is_decided(self, trace: Trace) -> bool:
-        """Is shown the same run's trace again and again."""
+        """Whether the verdict now counts. Call it with each newer trace of the same run."""
         diagnosis = diagnose(trace)
         processes = [each for node in trace.nodes for each in node.processes]
         work: float = sum(sum(each.work) for each in processes)

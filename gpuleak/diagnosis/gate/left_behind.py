@@ -10,6 +10,8 @@ from gpuleak.trace.model import Trace
 
 
 class Gain(NamedTuple):
+    """How much one holding grew, and the line that holds it."""
+
     size_bytes: int
     kind: str
     state: str
@@ -17,7 +19,7 @@ class Gain(NamedTuple):
 
 
 def find_gains(trace: Trace, selection: Selection) -> list[Gain]:
-    """Of one node's holdings, from its first moment to its last. The largest comes first."""
+    """What each holding of the first node gained from first to last, the largest first."""
     view = NodeView(trace, trace.nodes[0], Stacks(trace), selection)
     gains = [
         Gain(int(sizes[-1] - sizes[0]), each.kind, each.state, view.stacks[each.holder.stack].site)

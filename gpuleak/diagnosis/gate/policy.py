@@ -13,7 +13,10 @@ PASSED, FAILED, INCONCLUSIVE = 0, 1, 3
 
 
 class Policy(NamedTuple):
-    """A budget of None is not set. Misuse has no budget."""
+    """The budgets, baseline and suppressions of `check`, as docs/ci.md explains them.
+
+    A budget of None is not set. Misuse has no budget.
+    """
 
     max_bytes: float | None = None
     max_count: float | None = None
@@ -29,18 +32,23 @@ class Policy(NamedTuple):
 
 
 class GateResult(NamedTuple):
+    """Whether a run passes its policy, and why."""
+
     exit_status: int
     reason: str
     failing: list[Finding]
     excused: dict[str, str]
     """For a finding's id, why it does not count."""
     overruns: list[str]
+    """A phrase for each budget that was exceeded."""
     doubts: list[str]
     """Why too little is known to pass."""
     uses: dict[Suppression, int]
+    """How many findings each suppression excused."""
 
 
 def evaluate(diagnosis: Diagnosis, policy: Policy = Policy()) -> GateResult:  # noqa: B008
+    """Applies a policy to a diagnosis. A failure wins over a doubt."""
     excused: dict[str, str] = {}
     uses: Counter[Suppression] = Counter(dict.fromkeys(policy.suppressions, 0))
     known = no_worse_than(policy.baseline, diagnosis) if policy.baseline else set()
@@ -77,7 +85,10 @@ def evaluate(diagnosis: Diagnosis, policy: Policy = Policy()) -> GateResult:  # 
 
 
 def _has_budget(leak: Finding, policy: Policy) -> bool:
-    """A budget covers only what it can measure: bytes say nothing of leaked descriptors."""
+    """Whether a budget is set that applies to this leak.
+
+    A budget covers only what it can measure: bytes say nothing of leaked descriptors.
+    """
     if leak.kind == "unexplained-growth" and policy.max_unexplained is not None:
         return leak.size_bytes <= policy.max_unexplained
     return bool(
@@ -118,7 +129,10 @@ def _leak_overruns(leaks: Sequence[Finding], policy: Policy) -> Iterator[str]:
 
 
 def _growth_overruns(diagnosis: Diagnosis, policy: Policy) -> Iterator[str]:
-    """These go by figures alone, whatever the verdicts and whatever excuses those."""
+    """A phrase for each budget of growth that was exceeded.
+
+    These go by figures alone, whatever the verdicts and whatever excuses those.
+    """
     own = max((each.job_growth_bytes or 0 for each in diagnosis.devices), default=0)
     for limit, amount, name in (
         (policy.max_unexplained, diagnosis.growth.unexplained_bytes or 0, "unexplained growth"),
@@ -129,6 +143,7 @@ def _growth_overruns(diagnosis: Diagnosis, policy: Policy) -> Iterator[str]:
 
 
 def _doubts(diagnosis: Diagnosis, policy: Policy, excused: dict[str, str]) -> Iterator[str]:
+    """A phrase for each reason why too little is known to pass."""
     if diagnosis.exit_status:
         yield f"the command {format_exit(diagnosis.exit_status)}"
     yield from (f"part of the run was not seen. {gap}" for gap in diagnosis.gaps)

@@ -19,12 +19,15 @@ _LABEL_AND_PROCESSES = re.compile(
 
 
 class Suppression(NamedTuple):
+    """One line of a suppressions file."""
+
     type: str
     pattern: str
     origin: str
     """Its file and line."""
 
     def covers(self, finding: Finding) -> bool:
+        """Whether it excuses the whole finding."""
         is_of_type = (finding.verdict == MISUSE) == (self.type == MISUSE)
         if not is_of_type or finding.verdict == BOUNDED:
             return False
@@ -34,7 +37,11 @@ class Suppression(NamedTuple):
 
 
 def find_covering(finding: Finding, suppressions: Sequence[Suppression]) -> list[Suppression]:
-    """Those that match it as a whole, or else those that together name all its call paths."""
+    """The suppressions that excuse a finding.
+
+    Those are the ones that match it as a whole, or else those that together name all its call
+    paths.
+    """
     if whole := [each for each in suppressions if each.covers(finding)]:
         return whole
     by_pattern = {each.pattern: each for each in suppressions if each.type == LEAK}
@@ -51,7 +58,10 @@ def _names(finding: Finding) -> Iterator[str]:
 
 
 def _is_printed(pattern: str, finding: Finding) -> bool:
-    """Only a whole phrase counts, so that app.c:5 is not app.c:56. Folders may be left out."""
+    """Whether the pattern was pasted from what a report prints for the finding.
+
+    Only a whole phrase counts, so that app.c:5 is not app.c:56. Folders may be left out.
+    """
     pasted = " ".join(pattern.removeprefix("^").removesuffix("$").split())
     pasted = _LABEL_AND_PROCESSES.sub("", pasted, count=1)
     phrases = (" ".join(escape_controls(each).split()) for each in _phrases(finding) if each)
@@ -79,7 +89,10 @@ def _phrases(finding: Finding) -> Iterator[str]:
 
 
 def _matches(pattern: str, name: str) -> bool:
-    """A pattern matches any part of a name. `*` is any text, and ^ and $ tie it to the ends."""
+    """Whether a pattern matches any part of a name.
+
+    `*` is any text, and ^ and $ tie it to the ends.
+    """
     parts = pattern.removeprefix("^").removesuffix("$").split("*")
     if pattern.startswith("^"):
         if not name.startswith(parts[0]):
@@ -114,7 +127,11 @@ def parse_suppressions(text: str, file_name: str) -> Iterator[Suppression]:
 
 
 def suppressions_for(findings: Iterable[Finding]) -> str:
-    """By call path, which survives rebuilds. A helper's name or id would cover all its callers."""
+    """The text of a suppressions file that excuses these findings.
+
+    It goes by call path, which survives rebuilds. A helper's name or id would cover all its
+    callers.
+    """
     lines = []
     for finding in findings:
         site = (finding.owner or finding.holder).site

@@ -10,6 +10,7 @@ from gpuleak.diagnosis.node_view import NodeView
 
 
 def find_process_growth(view: NodeView) -> Iterator[ProcessGrowth]:
+    """The size and growth of each process that has NVML's figure and no hook."""
     by_process = defaultdict(list)
     for holding in view.holdings_of("nvml-charge", "charged"):
         by_process[holding.holder.process].append(holding)

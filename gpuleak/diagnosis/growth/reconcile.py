@@ -17,7 +17,10 @@ _LATEST_START_SHARE = 1 / 4
 
 
 def is_claimable(holding: Holding) -> bool:
-    """It may keep memory alive, and is credited only with what NVML bears out."""
+    """Whether a holding may or may not keep memory alive, as a stranded registration does.
+
+    Such a holding is credited only with what NVML bears out.
+    """
     return not holding.counted and holding.state in _CLAIMABLE_STATES
 
 
@@ -28,7 +31,11 @@ def _growing_holdings(judged_causes: Sequence[JudgedCause]) -> list[Holding]:
 
 @dataclass
 class DeviceAccount:
-    """One device over the job's working time."""
+    """Splits one device's growth during the work into the terms of the growth line.
+
+    The growth lies between two of NVML's samples: `baseline`, where start-up ends, and `peak`.
+    `users` are the indexes of the processes with a context on the device.
+    """
 
     view: NodeView
     index: int
@@ -57,10 +64,11 @@ class DeviceAccount:
 
     @property
     def observed_bytes(self) -> int:
+        """The growth that NVML saw, from the baseline to the peak."""
         return self.peak.used_bytes - self.baseline.used_bytes if self.peak and self.baseline else 0
 
     def add_rate(self, bytes_per_s: float) -> None:
-        """Of one more thing that is still growing here."""
+        """Counts one more thing that is still growing here towards the time until it is full."""
         self._bytes_per_s += bytes_per_s
 
     def seconds_until_full(self, bytes_per_s: float) -> float | None:
@@ -69,7 +77,10 @@ class DeviceAccount:
         return max(self.device.total_bytes - self.peak.used_bytes, 0) / bytes_per_s
 
     def job_growth_bytes(self) -> int | None:
-        """The ledger also has the peaks that fall between NVML's samples."""
+        """How far the job's own memory rose above the baseline.
+
+        The ledger also has the peaks that fall between NVML's samples.
+        """
         if self.baseline is None or len(self.samples) < 2:
             return None
         own = [each.used_bytes - self.others_bytes(each) for each in self.samples]
@@ -78,6 +89,7 @@ class DeviceAccount:
         return max(max(own) - own[0], traced_peak - int(self.traced_bytes[start]))
 
     def bytes_of(self, holdings: Sequence[Holding]) -> Figures:
+        """The holdings' memory on this device, at each moment."""
         return self._series_of(holdings).size_bytes
 
     def _series_of(self, holdings: Sequence[Holding]) -> Series:
@@ -85,7 +97,10 @@ class DeviceAccount:
         return self.view.series(here)
 
     def _start_up_end_ns(self) -> int:
-        """When the contexts exist. A process that joins after the growth began is overhead."""
+        """When start-up ends, which is when the contexts exist.
+
+        A process that joins after the growth began is overhead.
+        """
         processes = self.view.node.processes
         ready_ns = sorted(
             max(processes[user].first_context_ns[self.index], self.view.work_start_ns(user))
@@ -109,6 +124,7 @@ class DeviceAccount:
         return max((each for each in ready_ns if each <= limit_ns), default=ready_ns[0])
 
     def _working_samples(self) -> list[Sample]:
+        """The samples from the end of start-up to the end of the work, settled ones if possible."""
         times_ns, samples = self.view.times_ns, self.device.samples
         if not self.users:
             return [
@@ -128,7 +144,7 @@ class DeviceAccount:
     def _from_true_start(
         self, samples: list[Sample], working: list[Sample], start_ns: int
     ) -> list[Sample]:
-        """If the work began before the next sample, the last one of start-up is better."""
+        """Puts start-up's last sample first, if the work began before the next was taken."""
         times_ns, start = self.view.times_ns, self.view.moment_at(start_ns)
         users = (self.view.node.processes[user] for user in self.users)
         opened_ns = (max(e.first_context_ns[self.index], e.attached_ns or 0) for e in users)
@@ -149,9 +165,11 @@ class DeviceAccount:
         return working
 
     def others_bytes(self, sample: Sample) -> int:
+        """Other processes' memory, or 0 where NVML cannot tell them from the job."""
         return (sample.others_bytes or 0) if self.knows_our_pids or not self.users else 0
 
     def surplus_bytes(self, sample: Sample) -> int:
+        """What NVML shows beyond the counted holdings, overhead and other processes."""
         known = self.traced_bytes[sample.moment] + sample.overhead_bytes + self.others_bytes(sample)
         return sample.used_bytes - int(known)
 
@@ -171,18 +189,18 @@ class DeviceAccount:
         return self.surplus_bytes(sample) - self.claimed_bytes(sample)
 
     def own_residual_bytes(self, sample: Sample) -> int:
-        """The same, but only what NVML charges to the job's own processes, where it says."""
+        """The part of the residual that NVML charges to the job's own processes, where it says."""
         residual = self.residual_bytes(sample)
         if not self.knows_our_pids or sample.job_bytes is None:
             return residual
         return residual - (sample.used_bytes - sample.job_bytes - self.others_bytes(sample))
 
     def growth_of(self, judged_causes: Sequence[JudgedCause]) -> int:
-        """The part of the observed growth that these cases explain."""
+        """The part of the observed growth that these causes explain."""
         return self._sized_growth_of(judged_causes) + self.overhead_of(judged_causes)
 
     def displaced_by(self, judged_causes: Sequence[JudgedCause]) -> int:
-        """How much from before an attach went while these cases grew."""
+        """How many bytes from before an attach were released while these causes grew."""
         counted = [each for each in _growing_holdings(judged_causes) if each.counted]
         gone = [each for each in self.view.displaced_by(counted) if each.device == self.index]
         if not gone or self.baseline is None or self.peak is None:
@@ -203,7 +221,10 @@ class DeviceAccount:
         return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
 
     def overhead_of(self, judged_causes: Sequence[JudgedCause]) -> int:
-        """Objects that pile up are a finding, and no longer the driver's overhead."""
+        """The part of the overhead's growth that these causes' objects cost.
+
+        Objects that pile up are a finding, and no longer the driver's overhead.
+        """
         if self.baseline is None or self.peak is None:
             return 0
         holdings = _growing_holdings(judged_causes)
@@ -211,6 +232,7 @@ class DeviceAccount:
         return max(min(measured, self.peak.overhead_bytes - self.baseline.overhead_bytes), 0)
 
     def growth(self) -> Growth:
+        """The terms of this device's growth line."""
         baseline, peak = self.baseline, self.peak
         if baseline is None or peak is None:
             return Growth()
@@ -235,7 +257,10 @@ class DeviceAccount:
         )
 
     def _held_bytes(self, sample: Sample) -> int:
-        """From the calls alone: a figure taken from NVML would correlate with it by itself."""
+        """What is held open at a sample, by the calls alone.
+
+        A figure taken from NVML would correlate with it by itself.
+        """
         return int(self.traced_bytes[sample.moment] + self.claimable_bytes[sample.moment])
 
     def _bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
@@ -256,6 +281,7 @@ class DeviceAccount:
         return int(self.view.times_ns[sample.moment]) / 1e9
 
     def report(self, ids: Mapping[CauseKey, str]) -> DeviceReport:
+        """What a diagnosis says of this device. `ids` has each cause's finding id."""
         timeline = tuple(
             ChartPoint(self.seconds(each), each.used_bytes, self._held_bytes(each))
             for each in self.samples

@@ -1,4 +1,4 @@
-"""The job's terms of the growth line that rise although no finding does. No one is accused."""
+"""Findings for terms of the growth line that rise with no cause to name. No one is accused."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -31,6 +31,8 @@ _UNKNOWN_PROCESS = Judgement(
 
 
 class _Term(NamedTuple):
+    """A term of the growth line that can become a finding."""
+
     kind: str
     noun: str
     find: Callable[[DeviceAccount], tuple[Rise, str] | None]
@@ -88,6 +90,10 @@ _TERMS = (
 
 
 def find_growing_terms(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
+    """A finding for each term that keeps rising on some device.
+
+    It also adds their rates to the accounts.
+    """
     for term in _TERMS:
         rises = [(account, *found) for account in accounts if (found := term.find(account))]
         if not rises:

@@ -8,7 +8,7 @@ from gpuleak.diagnosis.judge.gains import Gains
 
 
 def old_survivors(ages: Ages) -> Gains:
-    """By birth, those that are older than any which was released while the work went on."""
+    """The references that outlived every one released during the work, by cell of birth."""
     is_released = np.isfinite(ages.deaths)
     longest_life = (ages.deaths - ages.births)[is_released].max(initial=0)
     is_kept = ~is_released & (ages.births >= 0)
@@ -17,6 +17,7 @@ def old_survivors(ages: Ages) -> Gains:
 
 
 def old_releases(ages: Ages) -> float:
+    """How many references were released after a long life."""
     is_old = (ages.deaths - ages.births > c.SET_UP_CELLS) & np.isfinite(ages.deaths)
     return float(ages.counts[is_old].sum())
 

@@ -16,9 +16,12 @@ _KEPT = Judgement(LEAK, "Its owner is dead, and the job went on without releasin
 
 
 class _Orphan(NamedTuple):
+    """A holding whose owner has died."""
+
     holder: int
     death_ns: int
     was_abrupt: bool
+    """Whether the owner died without an orderly exit."""
     until_ns: int
     """Its release, or the end of its holder's work."""
 
@@ -28,7 +31,10 @@ class _Orphan(NamedTuple):
 
 
 def judge_orphans(cause: Cause) -> Judgement | None:
-    """None for ordinary teardown, in which processes end in any order."""
+    """The verdict on memory whose owner has died.
+
+    None for ordinary teardown, in which processes end in any order.
+    """
     view, judgements = cause.view, []
     for process, holdings in cause.by_holder.items():
         orphans = [orphan for each in holdings if (orphan := _orphan(view, each))]
@@ -57,6 +63,7 @@ def _orphan(view: NodeView, holding: Holding) -> _Orphan | None:
 
 
 def _was_kept(view: NodeView, orphan: _Orphan, last_work_ns: int) -> bool:
+    """Whether the holder went on without releasing it, rather than ending in its turn."""
     work, end_ns = view.work([orphan.holder]), view.work_end_ns(orphan.holder)
     at_death, at_release, in_all = (
         int(work[view.moment_at(each)]) for each in (orphan.death_ns, orphan.until_ns, end_ns)

@@ -1,4 +1,7 @@
-"""What the judge is shown, and what it answers."""
+"""What the judge is shown, and what it answers.
+
+A level is a count of references, or their bytes, as it changes over a run.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,42 +16,46 @@ Floats = NDArray[np.float64]
 
 
 class Judgement(NamedTuple):
+    """A verdict, and the sentence that gives its evidence."""
+
     verdict: str
     reason: str
     wanders: bool = False
-    """The level falls by chance as well, so the same path in other processes may know better."""
+    """Whether the level also falls by chance, so the same path in other ranks may know better."""
     is_rare: bool = False
-    """It gained too few times to be judged alone."""
+    """Whether it gained too few times to be judged alone."""
     is_peak: bool = False
-    """Nothing is kept, and only the peak grows."""
+    """Whether nothing is kept, and only the peak grows."""
 
 
 class LevelTraits(NamedTuple):
     """What is known of a level beside its history."""
 
     is_mixed: bool = False
-    """It adds up many sources, each of which may be a program's ordinary next stage."""
+    """Whether it adds up many sources, each of which may be a program's ordinary next stage."""
     is_stranded: bool = False
     was_given_back: bool = False
-    """Its owner released all of it, if only at the end."""
+    """Whether its owner released all of it, if only at the end."""
     is_indirect: bool = False
-    """A library made it, beneath a call of the program's that may make many at once."""
+    """Whether a library made it, beneath a call of the program's that may make many at once."""
 
     @property
     def fewest_steps(self) -> int:
+        """How many times it must gain to be a leak."""
         return c.CERTAIN_STEPS if self.is_mixed else c.LEAK_STEPS
 
     @property
     def fewest_stages(self) -> int:
+        """How many separate gains it takes to be more than set-up."""
         return c.SUSPECT_MIXED_STAGES if self.is_mixed else c.SUSPECT_STAGES
 
 
 class Ages(NamedTuple):
-    """Groups of references that came and went together, but for the briefest."""
+    """When references came and went, in groups that did so together. The briefest are left out."""
 
     births: Floats
     deaths: Floats
-    """Infinite for those that were never released."""
+    """When each group was released. Infinite for those that never were."""
     counts: Floats
 
 
@@ -59,11 +66,12 @@ class History(NamedTuple):
     times_ns: Figures
     series: Series
     whole_work: float
-    """With the work before its first gain."""
+    """All the work that is judged, including that before its first gain."""
     ages: Ages | None = None
     is_in_iterations: bool = False
 
     def since(self, index: int) -> "History":
+        """The rest of it from an index on, without ages."""
         series = Series(*(part[index:] for part in self.series))
         return self._replace(
             work=self.work[index:], times_ns=self.times_ns[index:], series=series, ages=None
@@ -71,6 +79,7 @@ class History(NamedTuple):
 
     @property
     def span(self) -> float:
+        """How much work it covers."""
         return float(self.work[-1] - self.work[0])
 
 
@@ -82,10 +91,11 @@ class Profile(NamedTuple):
     high_bytes: Floats
     arrivals: Floats
     ages: Ages | None
-    """In cells. Those that went only in teardown count as never released."""
+    """The references' ages in cells. Those that went only in teardown count as never released."""
 
 
 def make_profile(history: History) -> Profile:
+    """Cuts a history into cells, leaving out its teardown. Its span must not be 0."""
     series, scale = history.series, c.CELLS / history.span
     cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), c.CELLS - 1)
     last = _before_teardown(history)
@@ -133,6 +143,7 @@ def _before_teardown(history: History) -> int:
 
 
 def added_profiles(profiles: Sequence[Profile]) -> Profile:
+    """The sum of several profiles, cell by cell."""
     known = [each.ages for each in profiles if each.ages]
     ages = Ages(*map(np.concatenate, zip(*known, strict=True))) if known else None
     low_counts, low_bytes, high_bytes, arrivals = np.sum([each[:4] for each in profiles], axis=0)

@@ -17,9 +17,10 @@ _FEWEST_IN_A_CACHE = 4
 def judge_causes(
     causes: Iterable[Cause], shows_all: bool = False
 ) -> Iterator[tuple[Cause, Judgement]]:
-    """Causes of one kind, split and joined by their verdicts.
+    """Judges causes of one kind, and splits and joins them by their call paths' verdicts.
 
-    A program's ordinary buffers, a few from one line or none that last, need `shows_all`.
+    Of the bounded ones only caches are returned. A program's ordinary buffers, a few from one line
+    or none that last, need `shows_all`.
     """
     by_line: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
     for each in judge_paths(list(causes)):
@@ -36,6 +37,7 @@ def judge_causes(
 def _causes_by_caller(
     key: CauseKey, paths: Sequence[JudgedPath], siblings: Sequence[JudgedPath]
 ) -> Iterator[tuple[Cause, Judgement]]:
+    """Groups paths into causes, each named by the caller that tells it from the siblings."""
     groups: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
     others = {each.path for each in siblings}
     callers = {path: distinguishing_frames(path, others) for path in {each.path for each in paths}}
@@ -66,6 +68,7 @@ def _is_in_window(group: PathGroup) -> bool:
 
 
 def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
+    """The bounded paths that keep several references, alone or else together."""
     if caches := [each for each in paths if _keeps_several(each.group)]:
         return caches
     by_process: dict[int, list[Holding]] = defaultdict(list)
@@ -76,7 +79,7 @@ def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
 
 
 def _keeps_several(group: PathGroup) -> bool:
-    """As against having them in flight: from its last arrivals on, it had them all the time."""
+    """Whether it kept several references for a good while, as against having them in flight."""
     if sum(each.peak_count for each in group.holdings) < _FEWEST_IN_A_CACHE:
         return False
     return group.lasting_count() >= _FEWEST_IN_A_CACHE

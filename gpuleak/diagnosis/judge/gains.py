@@ -17,32 +17,42 @@ def floor_of(lows: Floats) -> Floats:
 
 
 class Gains(NamedTuple):
-    """Only of the cells that are old enough to tell what lasts from what has not gone yet."""
+    """What a level gained for good in each cell.
+
+    It has only the cells that are old enough to tell what lasts from what has not gone yet.
+    """
 
     amounts: Floats
 
     @classmethod
     def older_than(cls, amounts: Floats, longest_life: float) -> "Gains":
+        """The gains without the last cells, whose references may yet be released."""
         young = math.ceil(c.LIFE_MARGIN * longest_life) + (longest_life > 0)
         return cls(amounts[: max(len(amounts) - young, 0)])
 
     @classmethod
     def of_floor(cls, lows: Floats) -> "Gains":
-        """Without ages, the longest rise that was undone stands for the longest life."""
+        """The gains of a level's floor.
+
+        Without ages, the longest rise that was undone stands for the longest life.
+        """
         floor = floor_of(lows)
         on_floor = np.flatnonzero(np.append(True, lows == floor))
         return cls.older_than(np.diff(floor, append=floor[-1]), int(np.diff(on_floor).max()) - 1)
 
     @property
     def cells(self) -> list[int]:
+        """The cells with a gain."""
         cells: list[int] = np.flatnonzero(self.amounts).tolist()
         return cells
 
     @property
     def calm_share(self) -> float:
+        """The share of the cells that follow the last gain."""
         return 1 - (self.cells[-1] + 1) / len(self.amounts) if self.cells else 1
 
     def stages(self, since_share: float = 0) -> list[int]:
+        """The first cell of each group of gains that lie close together."""
         starts: list[int] = []
         for cell in self.cells:
             if not starts or cell - starts[-1] >= c.STAGE_CELLS:
@@ -50,9 +60,10 @@ class Gains(NamedTuple):
         return [each for each in starts if each >= since_share * len(self.amounts)]
 
     def pile_up(self, fewest_steps: int, noise: float = 0, may_slow: bool = False) -> bool:
-        """Over the whole work, after a set-up, or since a leak may start late, near the end.
+        """Whether the gains go on at an even pace, as a leak's do.
 
-        A short stretch rises by chance, so it must stand out from `noise` and from the young.
+        That may be over the whole work, after a set-up, or, since a leak may start late, near the
+        end. A short stretch rises by chance, so it must stand out from `noise` and from the young.
         """
         if len(self.amounts) < c.CELLS / 2 or self.calm_share > c.SHORT_CALM_SHARE:
             return False
@@ -85,10 +96,12 @@ class Gains(NamedTuple):
         return bool(np.count_nonzero(parts) >= _PARTS * 3 / 4 and late >= slowest_pace * early)
 
     def late_share(self) -> float:
+        """The share of the gains that came in the last LONG_CALM_SHARE of the cells."""
         late = self.amounts[math.ceil((1 - c.LONG_CALM_SHARE) * len(self.amounts)) :]
         return float(late.sum() / self.amounts.sum()) if self.amounts.any() else 0
 
     def have_stopped(self, fewest_stages: int) -> bool:
+        """Whether the gains were too few to matter, or ended well before the work did."""
         stages = self.stages()
         if len(stages) < fewest_stages:
             return True

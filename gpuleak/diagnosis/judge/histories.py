@@ -12,7 +12,10 @@ from gpuleak.trace.model import Holding
 
 
 def processes_of(holdings: Sequence[Holding]) -> set[int]:
-    """Many a holder launches nothing, so its owner's work counts too."""
+    """The processes whose work the holdings are judged by.
+
+    Many a holder launches nothing, so its owner's work counts too.
+    """
     return {site.process for each in holdings for site in (each.holder, each.owner) if site}
 
 
@@ -23,7 +26,7 @@ def histories_of(
     moments: range,
     holdings: Sequence[Holding] = (),
 ) -> Iterator[History]:
-    """By iterations where the program marks them, and by `work` after them or without them."""
+    """A level's histories: by iterations where those are marked, and by `work` for the rest."""
     iterations, start = view.iterations, moments.start
     whole_work = float(work[moments[-1]] - work[start])
     marks = start + 1 + np.flatnonzero(gains_of(iterations[start : moments.stop])[1:])
@@ -42,7 +45,10 @@ def histories_of(
 
 
 def _in_iterations(work: Figures, iterations: Figures, marks: Figures) -> Floats:
-    """Between the marks, and beyond them, the work shows how far an iteration has got."""
+    """A clock that counts iterations, with fractions.
+
+    Between the marks, and beyond them, the work shows how far an iteration has got.
+    """
     usual = np.median(np.diff(work[marks]) / np.diff(iterations[marks]))
     beyond = work - np.clip(work, work[marks[0]], work[marks[-1]])
     clock: Floats = np.interp(work, work[marks], iterations[marks]) + beyond / usual
@@ -57,7 +63,7 @@ def history_by(
     whole_work: float,
     holdings: Sequence[Holding],
 ) -> History | None:
-    """None if it gains nothing at those moments."""
+    """A level's history against a clock. None if it gains nothing at those moments."""
     has_gained = (gains_of(series.entered) > 0) | (gains_of(series.size_bytes) > 0)
     gains = np.flatnonzero(has_gained[moments.start : moments.stop])
     if not len(gains):
@@ -73,6 +79,7 @@ def history_by(
 
 
 def _ages(view: NodeView, holdings: Collection[Holding], clock: Floats) -> Ages | None:
+    """The references' ages on the clock, if those of most are known."""
     known = [(each, each.lives) for each in holdings if each.lives and each.lives.cohorts]
     if 2 * sum(each.peak_count for each, _ in known) <= sum(each.peak_count for each in holdings):
         return None

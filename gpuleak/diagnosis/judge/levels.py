@@ -9,7 +9,10 @@ from gpuleak.diagnosis.judge.gains import Gains, floor_of
 
 
 def is_full(lows: Floats, profile: Profile) -> bool:
-    """Entries that come and go at a level top show a limit sooner than a calm would."""
+    """Whether it is a cache that has reached its limit.
+
+    Entries that come and go at a level top show a limit sooner than a calm would.
+    """
     late = round(c.SHORT_CALM_SHARE * c.CELLS)
     return bool(
         lows is profile.low_counts
@@ -20,7 +23,7 @@ def is_full(lows: Floats, profile: Profile) -> bool:
 
 
 def falls(lows: Floats) -> bool:
-    """After its set-up."""
+    """Whether the level ever falls after its set-up."""
     return bool((np.diff(lows[c.SET_UP_CELLS :]) < 0).any())
 
 
@@ -29,14 +32,17 @@ def deepest_fall(levels: Floats) -> float:
 
 
 def sets_new_highs(lows: Floats) -> bool:
-    """A cache with a limit in bytes does not, however its count wanders."""
+    """Whether the level rose well above its earlier highs late in the work.
+
+    A cache with a limit in bytes does not, however its count wanders.
+    """
     return bool(
         lows[-c.CALM_CELLS :].max() > (1 + c.STRAGGLING_SHARE) * lows[: -c.CALM_CELLS].max()
     )
 
 
 def has_only_wandered(lows: Floats, share_of_fall: float) -> bool:
-    """It ended near its earlier highs, or got above them in one step."""
+    """Whether it ended near its earlier highs, or got above them in one step."""
     late = lows[-c.CALM_CELLS :]
     limit = lows[c.SET_UP_CELLS : -c.CALM_CELLS].max() + share_of_fall * deepest_fall(
         lows[c.SET_UP_CELLS :]
@@ -47,7 +53,10 @@ def has_only_wandered(lows: Floats, share_of_fall: float) -> bool:
 
 
 def keeps_more(lows: Floats) -> bool:
-    """A few falls are no chance, so what outlasted them was kept."""
+    """Whether its floor went on rising through a few falls.
+
+    A few falls are no chance, so what outlasted them was kept.
+    """
     falling = np.flatnonzero(np.diff(lows) < 0)
     if not 0 < len(falling) < c.LEAK_STEPS:
         return False
@@ -58,7 +67,10 @@ def keeps_more(lows: Floats) -> bool:
 
 
 def drifts_up(lows: Floats) -> bool:
-    """A leak beneath swings that are larger than it lifts their middle and their bottom."""
+    """Whether it rises from one quarter of the work to the next.
+
+    A leak beneath swings that are larger than it lifts their middle and their bottom.
+    """
     _, *quarters = lows.reshape(4, -1)
     earlier, later = np.diff(np.mean(quarters, axis=1))
     allowed = c.WANDER_SHARE * deepest_fall(lows[c.SET_UP_CELLS :])

@@ -77,12 +77,14 @@ class PathGroup:
         )
 
     def _kept_in_silence(self, series: Series, end: int) -> int:
+        """How many it still had a moment after its last arrival, if the process lived on."""
         last = series.last_arrival(end)
         later = self.view.moment_at(self.view.times_ns[last] + c.BURST_NS)
         is_silent = self.view.work_end_ns(self.process) > self.view.times_ns[last] + c.BURST_NS
         return int(series.counts[later]) if is_silent else 0
 
     def judge(self) -> Judgement:
+        """The worst verdict on its histories."""
         holdings = [each for each in self.holdings if each.levels]
         most = sum(each.peak_count for each in holdings)
         sizes = {level.size_bytes for each in holdings for level in each.levels}
@@ -108,17 +110,19 @@ class PathGroup:
 
 @dataclass
 class JudgedPath:
+    """One call path in one process, with its verdict so far."""
+
     cause: Cause
-    """With all the paths that pass through the same line of the user's."""
+    """The cause with all the paths that pass through the same line of the user's."""
     path: CallPath
     group: PathGroup
     judgement: Judgement
     spans_causes: bool = False
-    """Its verdict is that of the rare paths of several causes together."""
+    """Whether its verdict is that of the rare paths of several causes together."""
 
 
 def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
-    """The causes are of one kind, on one node."""
+    """A verdict for each call path of the causes, which are of one kind and on one node."""
     paths = [
         JudgedPath(cause, path, group := PathGroup(cause.view, holdings), group.judge())
         for cause in causes
@@ -139,6 +143,7 @@ def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
 def _groups(
     paths: Iterable[JudgedPath], key: Callable[[JudgedPath], Hashable]
 ) -> list[list[JudgedPath]]:
+    """The paths that share a key with another, grouped by it."""
     groups = defaultdict(list)
     for each in paths:
         groups[key(each)].append(each)
@@ -152,7 +157,10 @@ def _joined_group(paths: Sequence[JudgedPath], is_mixed: bool) -> PathGroup:
 
 
 def _compare_processes(paths: Sequence[JudgedPath]) -> None:
-    """Chance evens out among ranks, and a trend does not."""
+    """Judges a wandering path again, by its sum over the processes.
+
+    Chance evens out among ranks, and a trend does not.
+    """
     wandering = [each for each in paths if each.judgement.wanders]
     if not wandering:
         return
@@ -167,7 +175,10 @@ def _compare_processes(paths: Sequence[JudgedPath]) -> None:
 
 
 def _pool_undecided(paths: Sequence[JudgedPath]) -> None:
-    """One loop may reach a line by many paths, each of which has too little to show."""
+    """Calls a line's undecided paths a leak if together they are one.
+
+    One loop may reach a line by many paths, each of which has too little to show.
+    """
     undecided = [e for e in paths if e.judgement.verdict == UNDECIDED and not e.judgement.is_peak]
     rare = [each for each in paths if each.judgement.is_rare]
     for members in (undecided, undecided + rare) if undecided else ():
@@ -181,6 +192,7 @@ def _pool_undecided(paths: Sequence[JudgedPath]) -> None:
 
 
 def _pool_rare(paths: Sequence[JudgedPath], spans_causes: bool) -> None:
+    """Judges together the paths that each gained only once or twice, since those add up."""
     rare = [each for each in paths if each.judgement.is_rare and each.judgement.verdict == BOUNDED]
     if len(rare) > 1 and (judgement := _joined_group(rare, True).judge()).verdict != BOUNDED:
         for each in rare:
@@ -188,7 +200,10 @@ def _pool_rare(paths: Sequence[JudgedPath], spans_causes: bool) -> None:
 
 
 def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
-    """In a cache that two phases share, the later one's entries rise as the earlier one's go."""
+    """Calls a path bounded if it only took the place of others.
+
+    In a cache that two phases share, the later one's entries rise as the earlier one's go.
+    """
     growing = [
         each for each in paths if each.judgement.verdict != BOUNDED and not each.judgement.is_peak
     ]

@@ -1,4 +1,7 @@
-"""A small program may do little but make its buffers, so that making them is all its work."""
+"""Keeps a program's set-up from being called a leak.
+
+A small program may do little but make its buffers, so that making them is all its work.
+"""
 
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import History, Judgement, LevelTraits

@@ -1,6 +1,6 @@
-"""For processes whose launches were not counted, as in traces of release 0.2.
+"""Allows for work that was not seen, where launches were not counted, as in release 0.2.
 
-Their clock has only the traced calls, so time has to stand for the rest of the work.
+Such a process's clock has only the traced calls, so time has to stand for the rest of the work.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ def allowing_for_unseen_work(
     traits: LevelTraits,
     by_calls: Judgement,
 ) -> Judgement:
+    """Changes `by_calls` to bounded if a long silence followed the rise, or it was a warm-up."""
     series = history.series
     last = series.last_arrival()
     rise_ns = int(history.times_ns[last] - history.times_ns[0])
@@ -50,7 +51,7 @@ def allowing_for_unseen_work(
 
 
 def _silence_ns(view: NodeView, holdings: Sequence[Holding], since_ns: int) -> tuple[int, int]:
-    """Until half of them are released, and until the work ends."""
+    """The time from `since_ns` until half of them are released, and until the work ends."""
     end_ns, since = view.work_end_ns(holdings[0].holder.process), view.moment_at(since_ns)
     counts = view.series(holdings).counts[since : view.moment_at(end_ns) + 1]
     gone = np.flatnonzero(2 * counts < counts[0])

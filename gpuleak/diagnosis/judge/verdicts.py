@@ -36,11 +36,12 @@ _GROWING_PEAK = Judgement(
 
 
 def worst(judgements: Iterable[Judgement | None]) -> Judgement | None:
-    """The first of the worst."""
+    """The judgement with the worst verdict, and the first of equals."""
     return min(filter(None, judgements), key=lambda e: SEVERITY.index(e.verdict), default=None)
 
 
 def judge(history: History, traits: LevelTraits) -> Judgement:
+    """The verdict on one level's history, allowing for set-up and for a late rise."""
     if history.span <= 0:
         return ONE_TIME
     is_late = history.span < c.SHORT_CALM_SHARE * history.whole_work
@@ -59,6 +60,7 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
 
 
 def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
+    """The verdict on a profile: the worse of those on its count and on its bytes."""
     by_count = _judge_count(profile, traits) if profile.low_counts.any() else None
     if by_count and by_count.verdict == LEAK:
         return by_count
@@ -72,7 +74,10 @@ def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
 
 
 def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgement) -> Judgement:
-    """Entries differ in size, so bytes rise by chance where their number does not."""
+    """Chooses between the verdicts by count and by bytes.
+
+    Entries differ in size, so bytes rise by chance where their number does not.
+    """
     lows, counts = profile.low_bytes, profile.low_counts
     full = int(np.argmax(counts >= counts[-c.SET_UP_CELLS :].min()))
     since = max(full, c.CELLS - c.CALM_CELLS - c.SET_UP_CELLS)
@@ -86,6 +91,7 @@ def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgeme
 
 
 def _judge_count(profile: Profile, traits: LevelTraits) -> Judgement:
+    """The verdict on the number of references, corrected by what their ages show."""
     judgement = _judge_level(profile.low_counts, profile, traits)
     if profile.ages is None or judgement.verdict == LEAK:
         return judgement
@@ -107,6 +113,7 @@ def _judge_count(profile: Profile, traits: LevelTraits) -> Judgement:
 
 
 def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgement:
+    """The verdict on the lowest count or bytes in each cell."""
     gains, is_cache, wanders = Gains.of_floor(lows), gives_up_old(profile), levels.falls(lows)
     # An owner that releases old memory at all manages it, whereas a holder may hit some by chance.
     if profile.ages and not traits.is_stranded:

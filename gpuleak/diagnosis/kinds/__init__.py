@@ -1,4 +1,4 @@
-"""One module for each kind of finding: a function from a node to its cases."""
+"""One module for each kind of finding. Its `find` gives a node's judged causes of that kind."""
 
 from collections.abc import Callable, Iterator
 

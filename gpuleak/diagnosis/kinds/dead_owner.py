@@ -22,7 +22,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def merge_earlier_exports(findings: list[Finding]) -> list[Finding]:
-    """While the owner lived, the same mappings were exports that piled up. They count once."""
+    """Merges into a dead owner's leak the finding that it was while the owner lived.
+
+    The same mappings were then exports that piled up, and they count once.
+    """
     for leak in [e for e in findings if e.kind.startswith("dead-owner") and e.verdict == LEAK]:
         for earlier in [each for each in findings if each.kind == "export-still-mapped"]:
             is_same = (earlier.holder.site, earlier.holder.processes) == (

@@ -36,5 +36,8 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def _were_all_opened(cause: Cause) -> bool:
-    """An owner may export its buffers as its last work, and its peer open them afterwards."""
+    """Whether every export was opened in the end.
+
+    An owner may export its buffers as its last work, and its peer open them afterwards.
+    """
     return not any(each.endings or each.levels[-1].count for each in cause.holdings if each.levels)

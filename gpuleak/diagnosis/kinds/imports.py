@@ -37,7 +37,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def _outnumbers_exports(cause: Cause) -> bool:
-    """Otherwise the exports themselves pile up, and are the finding."""
+    """Whether the same memory is opened again and again.
+
+    Otherwise the exports themselves pile up, and are the finding.
+    """
     owners = {holding.owner for holding in cause.holdings}
     exports = (
         each for each in cause.view.node.holdings if each.state == "mapped" and each.owner in owners

@@ -40,7 +40,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
-    """A library may keep an event with each buffer that leaks. That is the buffers' leak."""
+    """Leaves out objects that pile up only in step with leaking buffers.
+
+    A library may keep an event with each buffer that leaks. That is the buffers' leak.
+    """
     leaks = [e for e in judged_causes if e.measure == "size" and e.judgement.verdict != BOUNDED]
     for judged in judged_causes:
         if judged.measure != "overhead" or not any(

@@ -8,7 +8,10 @@ _ADVICE = "Check that its size has a limit, such as a longest input, that fits t
 
 
 def with_peaks_named(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
-    """A buffer peaks in each state that it passes through, and is named where it was made."""
+    """Turns causes of which only the peak grows into one `growing-peak` each.
+
+    A buffer peaks in each state that it passes through, and is named where it was made.
+    """
     yield from (each for each in judged_causes if not each.judgement.is_peak)
     peaks = [each for each in judged_causes if each.judgement.is_peak and each.measure == "size"]
     named = set()

@@ -31,6 +31,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 def judged_allocations(
     cause: Cause, judgement: Judgement, summary: str, advice: str
 ) -> JudgedCause:
+    """Puts a pile of allocations into words, which differ for a caching allocator's blocks."""
     library = cause.key.library
     # A framework that allocates from the driver's pool shows each tensor, and hides nothing.
     if library not in POOLING_LIBRARIES or cause.holdings[0].kind == "pool-memory":

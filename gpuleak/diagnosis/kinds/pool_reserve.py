@@ -26,7 +26,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def _outlasts_synchronisation(cause: Cause) -> bool:
-    """Synchronisations are not traced, so only NVML shows whether the pool gave it back."""
+    """Whether the pool still had its reserve after a synchronisation.
+
+    Synchronisations are not traced, so only NVML shows whether the pool gave it back.
+    """
     view = cause.view
     for index in {holding.device for holding in cause.holdings}:
         if index is None or not view.node.devices[index].samples:

@@ -60,6 +60,9 @@ def _lowest_layer(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def _is_replaced_on_reuse(cause: Cause) -> bool:
-    """A cache that finds out about a free when the address comes back, and so keeps one or two."""
+    """Whether it is a cache that finds out about a free when the address comes back.
+
+    Such a cache keeps one or two.
+    """
     most = int(cause.series.counts.max())
     return most <= 2 * len(cause.by_holder) and int(cause.series.entered[-1]) >= 3 * most

@@ -32,7 +32,10 @@ HOLDERS = {
         "Close each descriptor once it has been sent, imported or registered.",
     ),
 }
-"""For each end of a finding's kind: the references, their name, and the advice."""
+"""The ways to hold stranded memory, by the last word of the finding's kind.
+
+Each has its kinds of reference, their name in a report, and the advice.
+"""
 
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
@@ -43,6 +46,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 
 def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]:
+    """Judges stranded memory, leaving out ordinary teardown.
+
+    What made an allocation fail is a leak, whatever its trend.
+    """
     others = []
     for cause in causes:
         if starved_by(cause):
@@ -57,7 +64,7 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
 
 
 def _is_teardown(view: NodeView, holding: Holding) -> bool:
-    """No work followed, and it went in the moments before one of the two processes ended."""
+    """Whether no work followed, and it went just before one of the two processes ended."""
     processes = [site.process for site in (holding.holder, holding.owner) if site]
     if not holding.levels:
         return True

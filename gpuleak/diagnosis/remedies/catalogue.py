@@ -11,6 +11,8 @@ Version = tuple[int, ...]
 
 
 class KnownSetting(NamedTuple):
+    """A remedy, and the library, releases and references that it is for."""
+
     library: str
     component: str | None
     holds: str

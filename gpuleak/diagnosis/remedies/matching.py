@@ -20,7 +20,10 @@ _INNER_COMPONENTS = {
 def find_remedies(
     holder: Attribution, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
 ) -> Iterator[Remedy]:
-    """`settings` has those of each holding process."""
+    """The remedies for a holder of one kind of reference, but for those already in force.
+
+    `settings` has the variables of each holding process.
+    """
     version, component = _version_of(holder), _component_of(holder, settings[0])
     for entry in CATALOGUE:
         if (
@@ -52,6 +55,7 @@ def is_any_remedy_in_force(holder: Attribution, holds: str, settings: Mapping[st
 
 
 def find_dangers_in_force(caller: Attribution, settings: Mapping[str, str]) -> Iterator[str]:
+    """A warning for each setting in force that is dangerous in the calling library's release."""
     version = _version_of(caller)
     # A setting may have an entry for each kind of reference.
     yield from dict.fromkeys(
@@ -88,7 +92,7 @@ def _variable_read(entry: KnownSetting, version: Version, settings: Mapping[str,
 
 
 def _is_in_force(entry: KnownSetting, version: Version, settings: Mapping[str, str]) -> bool:
-    """Some variables hold a list of options."""
+    """Whether the job already has this setting. Some variables hold a list of options."""
     value = settings.get(_variable_read(entry, version, settings), "")
     options = value.lower().replace(" ", "").split(",")
     return any(each in (entry.value.lower(), *entry.also_in_force) for each in options)
@@ -106,7 +110,10 @@ def _describe_versions(entry: KnownSetting) -> str:
 def launcher_form(
     variable: str, value: str, command: Sequence[str], settings: Mapping[str, str]
 ) -> str:
-    """srun, torchrun and shells pass the environment on; mpirun needs telling."""
+    """Writes a setting as the command's launcher takes it.
+
+    srun, torchrun and shells pass the environment on; mpirun needs telling.
+    """
     value = shlex.quote(value)
     if any(map(is_mpi_launcher, command)):
         if "OMPI_COMM_WORLD_RANK" in settings:

@@ -12,9 +12,12 @@ _LAST_POINTS = slice(-3, None)
 
 
 class Trial(NamedTuple):
+    """One run of `gpuleak fix`, and its result."""
+
     setting: str
-    """Empty for the job as it is."""
+    """The remedy that was tried. Empty for the job as it is."""
     line: str
+    """The command line that ran."""
     diagnosis: Diagnosis | None
     seconds: float
     exit_status: int | None
@@ -23,7 +26,10 @@ class Trial(NamedTuple):
 
     @property
     def lasting_growth_bytes(self) -> int | None:
-        """At the end of the work. The peak would count the buffers that were in flight."""
+        """How much the job had grown by the end of the work.
+
+        The peak would count the buffers that were in flight.
+        """
         if self.diagnosis is None or not any(each.timeline for each in self.diagnosis.devices):
             return None
         return _used_bytes(self, _LAST_POINTS) - _used_bytes(self, slice(1))
@@ -43,10 +49,12 @@ class Trial(NamedTuple):
 
 
 def untried(setting: str, result: str) -> Trial:
+    """The row for a setting that was not run."""
     return Trial(setting, "", None, 0, None, result)
 
 
 def judge_trial(trial: Trial, first: Trial | None) -> str:
+    """A trial's result in words. `first` is the run without a remedy, or None for that run."""
     diagnosis, timed_out = trial.diagnosis, trial.timed_out
     if diagnosis is None:
         return "left no trace"
@@ -86,7 +94,10 @@ def judge_trial(trial: Trial, first: Trial | None) -> str:
 
 
 def _loses_as_much(trial: Trial, first: Trial) -> bool:
-    """A setting may only make the loss look bounded, as by causing all of it at the start."""
+    """Whether about as much is held as in the first run.
+
+    A setting may only make the loss look bounded, as by causing all of it at the start.
+    """
     if trial.diagnosis is None or first.diagnosis is None:
         return False
     leaks = [each for each in first.suspects if each.verdict != MISUSE]
@@ -114,7 +125,7 @@ def _gain(
 
 
 def _used_bytes(trial: Trial, points: slice) -> int:
-    """The job's own, on all its devices, at the lowest of those points."""
+    """The job's own memory on all its devices, at the lowest of those points."""
     return sum(
         min(
             point.used_bytes - others
@@ -126,7 +137,10 @@ def _used_bytes(trial: Trial, points: slice) -> int:
 
 
 def best(trials: Sequence[Trial]) -> Trial | None:
-    """The first that works and is about as fast as any: the catalogue has the gentlest first."""
+    """The trial to recommend: the first that works and is about as fast as any.
+
+    The catalogue has the gentlest first.
+    """
     working = [each for each in trials if each.result == STOPS_IT]
     fastest = min((each.seconds for each in working), default=0)
     return next((each for each in working if each.seconds <= 1.1 * fastest), None)

@@ -14,15 +14,18 @@ Frames = tuple[StackFrame, ...]
 
 
 class CallPath(NamedTuple):
-    """Innermost first, from the frame that a report would name."""
+    """The user's own frames that lead to a reference, on its owner's and its holder's side.
+
+    They are innermost first, from the frame that a report would name.
+    """
 
     owner: Frames
     holder: Frames
-    """Empty where that is the owner's."""
+    """The holder's frames. Empty where those are the owner's."""
 
     @property
     def names(self) -> Iterable[str]:
-        """Without lines and offsets, which move with every build."""
+        """Its files and functions, without lines and offsets, which move with every build."""
         return (name for side in self for frame in side for name in place_of(frame)[:2])
 
 
@@ -38,7 +41,10 @@ class Callers(NamedTuple):
 
 
 def is_in_a_librarys_cache(view: NodeView, holding: Holding) -> bool:
-    """That one cache takes in every buffer of a function, whichever line sends or frees it."""
+    """Whether a known library keeps it stranded.
+
+    That library's one cache takes in every buffer of a function, whichever line sends or frees it.
+    """
     return holding.state == "stranded" and view.stacks[holding.holder.stack].is_known_library
 
 
@@ -66,7 +72,10 @@ def _distinguishing_frame(frames: Frames, siblings: Iterable[Frames]) -> StackFr
 
 
 def _shared_depth(one: Frames, other: Frames) -> int:
-    """A compiler may copy a helper, so its own line is the same at any offset."""
+    """How many inner frames two paths share.
+
+    A compiler may copy a helper, so its own line is the same at any offset.
+    """
     if not one or not other or place_of(one[0]) != place_of(other[0]):
         return 0
     pairs = enumerate(zip(one[1:], other[1:], strict=False), 1)

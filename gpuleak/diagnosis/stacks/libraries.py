@@ -8,10 +8,12 @@ from gpuleak.diagnosis.model import StackFrame
 
 
 class Library(NamedTuple):
+    """A library that gpuleak knows by its files."""
+
     name: str
     component: str | None = None
     is_plumbing: bool = False
-    """It acts for its caller and so is never the one to blame."""
+    """Whether it only acts for its caller, and so is never the one to blame."""
 
 
 _PLUMBING = Library("system", is_plumbing=True)
@@ -68,7 +70,7 @@ _SYSTEM_SOURCE = re.compile(r"/usr/include/|.*/include/(c\+\+/|cuda_runtime|cccl
 
 
 def library_of(frame: StackFrame) -> Library | None:
-    """None for the user's own code, and for libraries that gpuleak does not know."""
+    """The library that a frame is in. None for the user's own code and for unknown libraries."""
     path = frame.module or frame.file or ""
     name = os.path.basename(frame.module or "")
     found = next((library for pattern, library in _MODULES if pattern.match(name)), None)
@@ -97,7 +99,10 @@ DERIVED_FROM = {"MVAPICH": "MPICH"}
 
 
 def real_name_and_version(name: str, version: str | None) -> tuple[str, str | None]:
-    """The hook puts a derived library's own name before its release."""
+    """A library's name and release, telling a derived one such as MVAPICH from its origin.
+
+    The hook puts a derived library's own name before its release.
+    """
     own_name, _, release = (version or "").partition(" ")
     return (own_name, release or None) if DERIVED_FROM.get(own_name) == name else (name, version)
 
@@ -107,7 +112,7 @@ POOLING_LIBRARIES = {
     "CuPy": "cupy.cuda.memory_hooks.LineProfileHook",
     "JAX": "jax.profiler.save_device_memory_profile()",
 }
-"""Those with a caching allocator, and how to see inside it."""
+"""The frameworks with a caching allocator, and how to see inside it."""
 
 
 def pool_of(module_path: str) -> str | None:

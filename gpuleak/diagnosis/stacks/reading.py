@@ -13,6 +13,7 @@ _COMPILER_SUFFIX = re.compile(r"(\.(isra|constprop|part|cold|lto_priv|llvm)(\.\d
 _PRIVATE_NAME = re.compile(r"^([\w.:]*(\.|::))?[_<]")
 
 Place = tuple[str, str, int]
+"""A file's name, a function, and a line or else an offset."""
 NOWHERE: Place = ("", "", 0)
 
 
@@ -22,10 +23,15 @@ def place_of(frame: StackFrame) -> Place:
 
 
 class StackReading(NamedTuple):
+    """What one stack says."""
+
     frames: tuple[StackFrame, ...]
     site: StackFrame | None
+    """The frame of the user's that a report names."""
     through: str | None
+    """The library function that was called there."""
     library: str
+    """The innermost library that is not plumbing, or else the user's own file."""
     component: str | None
     is_known_library: bool
 
@@ -35,21 +41,22 @@ class StackReading(NamedTuple):
 
     @property
     def place(self) -> Place:
-        """Tells one line of the user's from another."""
+        """What tells one line of the user's from another."""
         return place_of(self.site) if self.site else ("", self.through or "", 0)
 
 
 def _distance_from_user(frame: StackFrame) -> tuple[bool, bool, bool]:
-    """A line in the user's files beats one in an installed package, which beats an address.
+    """Ranks frames for being the one to name: the smallest wins.
 
-    `<string>` has no file to open, and is mostly the line with which a child process starts.
+    A line in the user's files beats one in an installed package, which beats an address. `<string>`
+    has no file to open, and is mostly the line with which a child process starts.
     """
     is_installed = "-packages/" in (frame.module or frame.file or "")
     return not frame.line, frame.file == "<string>", is_installed
 
 
 def _public_name(frame: StackFrame) -> str | None:
-    """None for a private function, whose name the user never typed."""
+    """A function's name as the user typed it. None for a private one, which they never did."""
     name = re.sub(r"^P(?=MPI_)", "", frame.function or "")
     return None if not name or _PRIVATE_NAME.search(name) else name
 
@@ -59,6 +66,8 @@ def _is_interpreter(frame: StackFrame) -> bool:
 
 
 class Stacks:
+    """A trace's stacks by index, each read when it is first asked for."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._readings: dict[int, StackReading] = {}

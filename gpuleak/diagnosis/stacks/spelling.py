@@ -14,6 +14,7 @@ def address(frame: StackFrame) -> str:
 
 
 def position(frame: StackFrame) -> str:
+    """A frame's file name and line, or else its address."""
     return os.path.basename(source_line(frame)) or address(frame)
 
 
@@ -24,6 +25,7 @@ def short_function(name: str) -> str:
 
 
 def place(frame: StackFrame | None) -> str:
+    """A frame's function and position."""
     if frame is None:
         return ""
     return (
@@ -34,15 +36,18 @@ def place(frame: StackFrame | None) -> str:
 
 
 def stack_line(frame: StackFrame) -> str:
+    """A frame as a line of a printed stack."""
     module = "" if frame.is_python else f"({address(frame)})"
     return "  ".join(filter(None, (frame.function, source_line(frame), module)))
 
 
 def library(attribution: Attribution) -> str:
+    """A library with its release and component."""
     return " ".join(filter(None, (attribution.library, attribution.version, attribution.component)))
 
 
 def is_own_code(attribution: Attribution) -> bool:
+    """Whether the user's own code made the call, with no library between."""
     site = attribution.site
     return (
         site is not None and os.path.basename(site.module or site.file or "") == attribution.library

@@ -28,7 +28,10 @@ Say = Callable[[str], None]
 
 
 def merge_files(paths: Sequence[Path], output: Path, say: Say) -> Trace:
-    """Each path is a part, a trace, or a folder of them. None is changed."""
+    """Merges and saves what `gpuleak merge` was given.
+
+    Each path is a part, a trace, or a folder of them. None is changed.
+    """
     files = [file for path in paths for file in _files_in(path)]
     require_writable(output)
     commands: dict[str, Path] = {}
@@ -61,7 +64,7 @@ def merge_files(paths: Sequence[Path], output: Path, say: Say) -> Trace:
 
 
 def _without_ranks(command: Sequence[str]) -> str:
-    """The nodes of one job differ in options such as --node-rank."""
+    """A command without the numbers of options such as --node-rank, in which nodes differ."""
     return re.sub(r"(?i)(?<=rank)[ =]\d+", "", shlex.join(command))
 
 
@@ -74,7 +77,10 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Path]]:
-    """Adds the other nodes to the trace of the one that started the job. Also returns the files."""
+    """Adds the other nodes' parts to the trace of the node that started the job.
+
+    It also returns the files that it took in. With `waits`, running nodes get a moment to finish.
+    """
     deadline = time.monotonic() + _LAST_PARTS_S * waits
     while parts.running() and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -91,7 +97,7 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
 
 
 def _merge_part_files(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[Path]]:
-    """Also returns the files that it took in.
+    """Merges the parts in `files` after `first`, and also returns the files that it took in.
 
     A member cannot be on two nodes, so of two that claim one, the older is another run's.
     """
@@ -129,9 +135,10 @@ def _newest_first(path: Path) -> float:
 
 
 def merge_parts(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
-    """The parts' trace, their files, and whether it takes in the trace that is at `output`.
+    """Merges a job's parts.
 
-    That is so when some nodes of a job had finished, and merged, before the others began.
+    Returns the trace, the files, and whether the trace that is at `output` was taken in too. That
+    is so when some nodes of a job had finished, and merged, before the others began.
     """
     merged, taken = _merge_part_files([], parts.files())
     with contextlib.suppress(GpuleakError):
@@ -147,7 +154,11 @@ def merge_parts(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
 
 
 def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> Trace | None:
-    """For a job that no gpuleak waits outside of. Making a folder locks on every file system."""
+    """Merges and saves the job's trace, if no other node still runs.
+
+    This is for a job that no gpuleak waits outside of. Its lock is a folder, since making one locks
+    on every file system.
+    """
     lock, deadline = parts.folder / "merging", time.monotonic() + _LOCK_WAIT_S
     while own_part.exists() and not parts.running():
         try:

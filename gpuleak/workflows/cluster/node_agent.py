@@ -29,6 +29,8 @@ _POLL_S = 0.03
 
 
 class _Agent:
+    """Records a node while its ranks run, and then writes its part. The last one merges."""
+
     def __init__(self, folder: JournalFolder, ticket: JobTicket) -> None:
         self._folder, self._ticket = folder, ticket
         self._run = folder.read_run()
@@ -85,6 +87,7 @@ class _Agent:
 
 
 def main() -> None:
+    """Runs the agent. Its arguments are the journal folder and the encoded ticket."""
     folder = JournalFolder(Path(sys.argv[1]))
     join_log()
     try:

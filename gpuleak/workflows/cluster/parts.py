@@ -30,22 +30,25 @@ _FIRST_OUTER_S = 2
 
 
 def interval_s() -> float:
+    """How often a running node writes its part."""
     return parse_seconds(os.environ.get("GPULEAK_PART_SECONDS", "")) or 60
 
 
 @dataclass(frozen=True)
 class Parts:
+    """One job's folder of parts, TRACE.JOB.parts."""
+
     folder: Path
 
     @classmethod
     def beside(cls, output: Path | None, job: str) -> "Parts":
-        """Made only when a node first writes to it."""
+        """A job's folder beside its output. It is made only when a node first writes to it."""
         path = Path("gpuleak") if output is None or is_stream(output) else output
         return cls(path.absolute().with_name(f"{path.name[:200]}.{job}.parts"))
 
     @classmethod
     def newest_beside(cls, output: Path) -> "Parts | None":
-        """Those of a job that has not written its trace, or that came too late for it."""
+        """The newest parts that the output lacks: its job never wrote it, or they came too late."""
         try:
             found = output.parent.glob(f"{glob.escape(output.name[:200])}.*.parts")
             own = (each for each in found if cls(each).files())
@@ -57,7 +60,7 @@ class Parts:
         return cls(newest)
 
     def files(self) -> list[Path]:
-        """None from a folder that someone else has made."""
+        """The parts, running or finished. A folder that someone else made gives none."""
         with ignoring(OSError), contextlib.suppress(FileNotFoundError):
             if is_trusted_folder(self.folder):
                 return sorted(self.folder.glob(f"*{_FINISHED}"))
@@ -78,7 +81,7 @@ class Parts:
             )
 
     def running(self) -> list[Path]:
-        """Not those whose node has been silent for so long that it must have died."""
+        """The parts of nodes that still run. One that has long been silent must have died."""
         ages = {}
         for path in self.files():
             with contextlib.suppress(OSError):
@@ -89,6 +92,7 @@ class Parts:
         return [path for path in ages if path.name.endswith(_RUNNING) and ages[path] > oldest]
 
     def remove(self, files: Sequence[Path]) -> None:
+        """Removes these files, and the folder if that leaves it empty."""
         for path in files:
             with ignoring(OSError):
                 path.unlink(missing_ok=True)
@@ -97,7 +101,7 @@ class Parts:
 
 
 def read_parts(files: Sequence[Path], say: Callable[[str], None]) -> Iterator[tuple[Path, Trace]]:
-    """One node's damaged part must not cost the others'."""
+    """Reads each part and skips damaged ones, so that one node's does not cost the others'."""
     for path in files:
         # It may have finished since it was listed.
         finished = path.with_name(path.name.replace(_RUNNING, _FINISHED))
@@ -127,6 +131,7 @@ class PartWriter:
         return interval_s()
 
     def update(self, make: Callable[[], Trace]) -> None:
+        """Writes the trace that `make` gives as a running part, if one is due."""
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + self._pause_s()
             # The next try may do better, and the journals are still there.
@@ -134,6 +139,7 @@ class PartWriter:
                 self._write(_as_unfinished(self._describe(make())), self.running_file)
 
     def finish(self, trace: Trace) -> Path:
+        """Writes the finished part in place of the running one, and returns its path."""
         path = Path(f"{self._stem}{_FINISHED}")
         self._write(self._describe(trace), path)
         self.running_file.unlink(missing_ok=True)
@@ -153,8 +159,11 @@ class PartWriter:
 
 
 class OuterPartWriter(PartWriter):
-    """For the gpuleak outside the job, whose journals may be wiped when it is killed, as a pod's
-    are. It is only one, so it can write often while the job is young."""
+    """Keeps a recent trace beside the output, for the gpuleak that waits outside the job.
+
+    Its journals may be wiped when it is killed, as a pod's are. There is only one of it, so it can
+    write often while the job is young.
+    """
 
     def __init__(self, parts: Parts, job: str) -> None:
         super().__init__(parts, lambda trace: replace(trace, job=job))

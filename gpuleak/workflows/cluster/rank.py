@@ -27,9 +27,11 @@ from gpuleak.workflows.cluster.parts import Parts
 
 
 class RankOutcome(NamedTuple):
+    """How one rank ended."""
+
     exit_status: int
     encoded_trace: bytes
-    """Empty in all but the job's last rank."""
+    """The job's merged trace. Empty in all but the job's last rank."""
 
 
 def run_member(
@@ -42,7 +44,7 @@ def run_member(
     with_source: bool,
     say: Callable[[str], None],
 ) -> RankOutcome:
-    """For `srun gpuleak run`, in which every rank has a gpuleak of its own."""
+    """Runs one rank of `srun gpuleak run`, in which every rank has a gpuleak of its own."""
     require_runnable(command[0])
     require_writable(output)
     ticket = JobTicket(
@@ -115,7 +117,10 @@ def _wait_for_sampler(folder: JournalFolder, timeout_s: float) -> None:
 
 
 def main() -> None:
-    """remote/restart_rank.c starts this: first without a command, to see that it works."""
+    """Runs a rank on another node.
+
+    remote/restart_rank.c starts this: first without a command, to see that it works.
+    """
 
     def say(message: str) -> None:
         with contextlib.suppress(OSError):
