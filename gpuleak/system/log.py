@@ -60,7 +60,7 @@ def start_logging() -> None:
     value = os.environ.pop(VARIABLE, "")
     if value.strip().lower() in _OFF:
         return
-    name = "gpuleak.system.log" if value.strip().lower() in _ON else os.path.expanduser(value)
+    name = "gpuleak.log" if value.strip().lower() in _ON else os.path.expanduser(value)
     path = os.path.abspath(name)
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600))

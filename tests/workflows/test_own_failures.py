@@ -214,7 +214,7 @@ def test_agent_that_is_killed_is_named_by_its_last_rank():
     assert rank.returncode == 0
 
 
-@pytest.mark.parametrize(("value", "file"), [("1", "gpuleak.system.log"), ("my log", "my log")])
+@pytest.mark.parametrize(("value", "file"), [("1", "gpuleak.log"), ("my log", "my log")])
 def test_one_variable_logs_gpuleak_and_the_hook(programs, value, file):
     stripped = programs.build("hazards/every_call", "-s")
     done = gpuleak(*RUN[3:], "env", "-C", "/", stripped, env=os.environ | {"GPULEAK_LOG": value})
@@ -231,4 +231,4 @@ def test_no_log_is_written_unless_asked_and_a_bad_one_is_refused(tmp_path):
     assert (done.returncode, "Cannot write the log" in done.stderr) == (2, True)
     fault = "import gpuleak.diagnosis.diagnose as d; d.diagnose = lambda *_: 1 / 0"
     gpuleak("report", RECORDED, env=with_fault(tmp_path, fault) | {"GPULEAK_LOG": "1"})
-    assert "Traceback" in Path("gpuleak.system.log").read_text()
+    assert "Traceback" in Path("gpuleak.log").read_text()
