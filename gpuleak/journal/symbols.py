@@ -3,13 +3,10 @@
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gpuleak.journal.debug_files import open_symbols
 from gpuleak.journal.definitions import Address, LoadedModule
-from gpuleak.system.log import ignoring, logger
-
-_HASHED_BYTES = 4096
 
 
 class Location(NamedTuple):
@@ -39,7 +36,7 @@ class Symbolizer:
 
     def _table(self, module: LoadedModule, root: str = "") -> Any:
         if module not in self._tables:
-            self._tables[module] = _open_symbols(module, root)
+            self._tables[module] = open_symbols(module, root)
         return self._tables[module]
 
     def _look_up(self, address: Address) -> list[Location]:
@@ -56,51 +53,6 @@ class Symbolizer:
             )
             for match in (table.lookup(call_offset) if 0 <= call_offset < 2**32 else ())
         ]
-
-
-def _open_symbols(module: LoadedModule, root: str) -> Any:
-    from symbolic.debuginfo import Archive
-    from symbolic.exceptions import SymbolicError
-
-    fallback = None
-    paths = (at + path for path in _candidate_files(module) for at in dict.fromkeys(("", root)))
-    for path in filter(os.path.isfile, paths):
-        with ignoring(SymbolicError, OSError, StopIteration):
-            contents = next(Archive.open(os.fsencode(path)).iter_objects())
-            identity = _fingerprint(path) if ":" in module.identity else contents.code_id
-            if identity != module.identity:
-                logger.debug("%s is not the file that the job loaded", path)
-                continue
-            if "debug" in contents.features:
-                return contents.make_symcache()
-            fallback = fallback or contents
-    logger.debug("no lines for %s: no file with its debug information was found", module.path)
-    with ignoring(SymbolicError):
-        return fallback.make_symcache() if fallback else None
-    return None
-
-
-def _candidate_files(module: LoadedModule) -> Iterator[str]:
-    folder, name = os.path.split(module.path)
-    yield module.path
-    yield f"{module.path}.debug"
-    yield f"{folder}/.debug/{name}.debug"
-    # The C library's lines say nothing about a leak, and its debug file is slow to index.
-    if not name.startswith(("libc.so", "ld-linux")):
-        yield f"/usr/lib/debug/.build-id/{module.identity[:2]}/{module.identity[2:]}.debug"
-
-
-def _fingerprint(path: str) -> str:
-    """As hook/stacks/module_identity.c computes it."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        ends = [
-            os.pread(file.fileno(), _HASHED_BYTES, at) for at in (0, max(size - _HASHED_BYTES, 0))
-        ]
-    value = 0x811C9DC5
-    for byte in b"".join(ends):
-        value = (value ^ byte) * 0x01000193 & 0xFFFFFFFF
-    return f"{size}:{value:08x}"
 
 
 @functools.cache

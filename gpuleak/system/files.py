@@ -1,6 +1,5 @@
 """Reading and writing files."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -8,6 +7,8 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import webencodings
 
 from gpuleak.errors import GpuleakError
 
@@ -64,8 +65,8 @@ def read_text(path: Path) -> str:
             content = file.read(_MOST_TEXT_BYTES + 1)
         if len(content) > _MOST_TEXT_BYTES:
             raise GpuleakError(f"{path} is over {_MOST_TEXT_BYTES >> 20} MiB. Name the right file.")
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return re.sub("\r\n?", "\n", content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        text, _ = webencodings.decode(content, "utf-8", "strict")
+        return re.sub("\r\n?", "\n", text)
     except OSError as error:
         raise GpuleakError(f"{path} cannot be read: {error.strerror}. Check its path.") from None
     except UnicodeError:

@@ -1,14 +1,15 @@
 """Reads a trace, however it was saved, and refuses anything else with one clear line."""
 
-import codecs
 import gzip
 import io
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+import webencodings
 
 from gpuleak.errors import GpuleakError
 from gpuleak.trace.model import FORMAT, VERSION, Trace
@@ -18,7 +19,7 @@ MOST_BYTES = 512 << 20
 MOST_RECORDS = 20_000_000
 MOST_INFLATION = 100
 _ALWAYS_UNPACKED_MIB = 32
-_OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0)?(\s\0?)*(\{|\Z)")
+_OPENING = re.compile(rb"\s*(\{|\Z)")
 _MARK = re.compile(rb'"format"\s*:\s*"gpuleak-trace"')
 _REMAKE = "Copy it again, or if gpuleak was killed, run `gpuleak recover` on its journal folder."
 _NOT_A_TRACE = "is not a gpuleak trace. Name the file that `gpuleak run` wrote."
@@ -33,13 +34,15 @@ class _Header(msgspec.Struct):
 def read_trace(path: Path) -> Trace:
     try:
         with open(path, "rb") as file:
-            return decode_trace(_read_plain_bytes(file))
+            return decode_trace(_read_utf8(file, "strict"))
     except IsADirectoryError:
         problem = "is a folder. Name a trace file, or run `gpuleak recover` on a journal folder."
     except FileNotFoundError:
         problem = "does not exist. Make a trace with `gpuleak run -- COMMAND`."
     except (EOFError, zlib.error, gzip.BadGzipFile):
         problem = f"is a damaged or cut-off gzip file. {_REMAKE}"
+    except UnicodeError:
+        problem = f"is not text, so it is damaged or {_NOT_A_TRACE}"
     except OSError as error:
         problem = f"cannot be read: {error.strerror}. Check its path and permissions."
     except MemoryError:
@@ -55,42 +58,37 @@ def is_trace(path: Path) -> bool:
         if not path.is_file():
             return False
         with open(path, "rb") as file:
-            return _MARK.search(_as_utf8(_read_plain_bytes(file))) is not None
+            return _MARK.search(_read_utf8(file, "replace")) is not None
     except (OSError, EOFError, zlib.error, GpuleakError):
         return False
 
 
-def _read_plain_bytes(file: io.BufferedReader) -> bytes:
-    stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    parts = [stream.read(1 << 20)]
-    if not _OPENING.match(parts[0]):
+def _read_utf8(file: io.BufferedReader, errors: str) -> bytes:
+    """As bytes, because one wide letter would make a whole string four times as large."""
+    texts, _ = webencodings.iter_decode(_unpacked_parts(file), "utf-8", errors)
+    first: bytes = next(texts, "").encode()
+    if not _OPENING.match(first):
         raise GpuleakError(_NOT_A_TRACE)
-    too_large = GpuleakError(f"holds more than {MOST_BYTES >> 20} MiB, so it {_NOT_A_TRACE}")
-    if os.fstat(file.fileno()).st_size > MOST_BYTES:
-        raise too_large
-    while part := stream.read(1 << 20):
-        parts.append(part)
-        if len(parts) << 20 > MOST_BYTES:
-            raise too_large
-        is_long = len(parts) > _ALWAYS_UNPACKED_MIB and file.seekable()
-        if is_long and len(parts) << 20 > MOST_INFLATION * file.tell():
+    return b"".join([first, *map(str.encode, texts)])
+
+
+def _unpacked_parts(file: io.BufferedReader) -> Iterator[bytes]:
+    stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    size_on_disk = os.fstat(file.fileno()).st_size
+    for mib, part in enumerate(iter(lambda: stream.read(1 << 20), b""), 1):
+        if max(mib << 20, size_on_disk) > MOST_BYTES:
+            raise GpuleakError(f"holds more than {MOST_BYTES >> 20} MiB, so it {_NOT_A_TRACE}")
+        is_long = mib > _ALWAYS_UNPACKED_MIB and file.seekable()
+        if is_long and mib << 20 > MOST_INFLATION * file.tell():
             raise GpuleakError(
                 f"unpacks to more than {MOST_INFLATION} times its size. If it is a trace, "
                 "unpack it first."
             )
-    return b"".join(parts)
-
-
-def _as_utf8(content: bytes) -> bytes:
-    # Windows PowerShell redirects to UTF-16.
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace").encode()
-    return content.removeprefix(codecs.BOM_UTF8)
+        yield part
 
 
 def decode_trace(content: bytes) -> Trace:
     """Its errors continue a sentence that begins with the file's name."""
-    content = _as_utf8(content)
     if not content.strip():
         raise GpuleakError(f"is empty. {_REMAKE}")
     # An empty record takes a few bytes here, and twenty times that in memory.

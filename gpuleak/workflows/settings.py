@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tomli
+
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.gate.policy import Policy
 from gpuleak.diagnosis.gate.suppressions import parse_suppressions
@@ -26,11 +28,6 @@ from gpuleak.system.units import (
     parse_rate,
 )
 from gpuleak.trace.reader import read_trace
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _BUDGETS: dict[str, Callable[[str], float | None]] = {
     "max-bytes": parse_bytes,
@@ -135,7 +132,7 @@ def _find_file() -> Path | None:
 def _has_settings(pyproject: Path) -> bool:
     text = read_text(pyproject)
     try:
-        document = tomllib.loads(text)
+        document = tomli.loads(text)
     except (ValueError, RecursionError):
         # Reading it then says what is wrong. Other tools' mistakes are their own business.
         return "tool.gpuleak" in text
@@ -145,11 +142,11 @@ def _has_settings(pyproject: Path) -> bool:
 def _read_file(path: Path) -> dict[str, _Setting]:
     text = read_text(path)
     try:
-        document = tomllib.loads(text)
+        document = tomli.loads(text)
     except (ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
+        place = f"{path}:{error.lineno}" if isinstance(error, tomli.TOMLDecodeError) else path
         raise GpuleakError(
-            f"{path}:{line[1] if line else text.count(chr(10)) + 1}: not valid TOML ({error}). "
+            f"{place}: not valid TOML ({error}). "
             'A setting looks like max-bytes = "64MiB", with the quotes.'
         ) from None
     settings: dict[str, _Setting] = {}
@@ -197,7 +194,7 @@ def _origin(path: Path, text: str, keys: _Keys) -> str:
     mentions = re.finditer(rf"(?<![\w-]){re.escape(keys[-1])}(?![\w-])", text)
     for at in (each.start() for each in itertools.islice(mentions, _MOST_MENTIONS)):
         with contextlib.suppress(ValueError, RecursionError):
-            if _find(tomllib.loads(f"{text[:at]}_{text[at:]}"), keys) is None:
+            if _find(tomli.loads(f"{text[:at]}_{text[at:]}"), keys) is None:
                 return f"{path}:{text.count(chr(10), 0, at) + 1}"
     return str(path)
 
