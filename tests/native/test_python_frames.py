@@ -1,10 +1,12 @@
 """Python frames, in this interpreter and in each that GPULEAK_TEST_PYTHONS lists."""
 
 import os
+import subprocess
 import sys
 
 import pytest
 from support.programs import SOURCES, line_of
+from support.synthetic import HOOK
 
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.trace.reader import read_trace
@@ -40,3 +42,13 @@ def test_stacks_have_python_lines_among_the_native_frames(trace, python):
     ]
     assert any("ffi" in name or "_ctypes" in name for name in order[: order.index("python")])
     assert "libc.so.6" in order[order.index("python") :]
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_offsets_are_those_of_the_headers(programs, python):
+    script = "import sysconfig; print(sysconfig.get_path('include'))"
+    headers = subprocess.check_output([python, "-c", script], text=True).strip()
+    if not os.path.exists(f"{headers}/Python.h"):
+        pytest.skip("this Python has no headers")
+    comparer = programs.build("python_offsets", "-isystem", headers, f"-I{HOOK}", link_driver=False)
+    assert subprocess.check_output([comparer], text=True) == "compared\n"

@@ -1,4 +1,5 @@
-/* Where CPython keeps what the hook reads. tests/native/test_python_frames.py runs each release. */
+/* Where CPython keeps what the hook reads. One build serves every release, so the numbers are
+ * written out. tests/native/test_python_frames.py holds each row against its release's headers. */
 #pragma once
 
 #include <stdint.h>
