@@ -46,10 +46,11 @@ static char **container_options(char **arguments) {
 
 /* Apptainer reads a SINGULARITY variable only where its own is unset. */
 static const char *variable_read(const char *ending) {
-    static char names[2][64];
-    snprintf(names[0], sizeof names[0], "APPTAINER%s", ending);
-    snprintf(names[1], sizeof names[1], "SINGULARITY%s", ending);
-    return names[!is_apptainer || (!getenv(names[0]) && getenv(names[1]))];
+    static char own[64];
+    static char inherited[64];
+    snprintf(own, sizeof own, "APPTAINER%s", ending);
+    snprintf(inherited, sizeof inherited, "SINGULARITY%s", ending);
+    return !is_apptainer || (!getenv(own) && getenv(inherited)) ? inherited : own;
 }
 
 static void prepend(const char *ending, const char *value, char separator) {
@@ -114,10 +115,11 @@ void enter_container(char **arguments) {
     for (size_t index = 0; index < COUNT_OF(passed_on); index++) {
         char ending[48];
         snprintf(ending, sizeof ending, "ENV_%s", passed_on[index]);
-        if (getenv(passed_on[index]))
-            setenv(variable_read(ending), getenv(passed_on[index]), 1);
+        const char *value = getenv(passed_on[index]);
+        if (value)
+            setenv(variable_read(ending), value, 1);
     }
     log_line("starting %s again, to bind %s and %s", name, libraries, journals);
     /* Go reads its variables from where the kernel put them, and would not see these. */
-    execv(program, arguments);
+    execv(program, arguments); // NOLINT(*GenericTaint): this program, with its own arguments
 }
