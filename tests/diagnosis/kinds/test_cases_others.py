@@ -64,7 +64,9 @@ def test_memory_is_booked_where_it_lies(case, place, memory, megabytes):
     (finding,) = (each for each in traced.report["findings"] if each["verdict"] != "bounded")
     assert (finding["verdict"], finding["memory"]) == ("leak", memory)
     assert finding["bytes"] == 40 * megabytes * MIB
-    assert abs(traced.report["growth"]["unexplained_bytes"]) <= 4 * MIB
+    # A managed pool takes 128 MiB of the device at a time, and its spare part stays unexplained.
+    spare_megabytes = 128 if place == "managed-on-device" else 4
+    assert abs(traced.report["growth"]["unexplained_bytes"]) <= spare_megabytes * MIB
     assert_passes(case("placed_elsewhere", place, "healthy"))
 
 
