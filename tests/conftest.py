@@ -44,10 +44,10 @@ def trace(request, on_gpu, tmp_path):
     """Runs a command under `gpuleak run`."""
     is_real = on_gpu and not request.node.get_closest_marker("standin_only")
 
-    def run(*command, status=0, **options):
+    def run(*command, status=0, flags=(), **options):
         path = tmp_path / "trace.json"
         driver = [] if is_real else ["--simulate"]
-        done = gpuleak("run", "-o", path, *driver, "--", *command, **options)
+        done = gpuleak("run", "-o", path, *driver, *flags, "--", *command, **options)
         assert done.returncode == status, done.stderr
         return Traced(done, path, report_of(path))
 

@@ -23,6 +23,8 @@ from gpuleak.errors import GpuleakError
 )
 @click.option("--no-children", is_flag=True, help="Leave out the processes' descendants.")
 @click.option("--no-inject", is_flag=True, help="Load nothing: use NVML and /proc alone.")
+@common.reclaim_option
+@common.reclaim_from_option
 @common.journal_option
 @common.source_option
 @common.verbose_option
@@ -34,6 +36,8 @@ def attach(
     gpus: tuple[str, ...],
     no_children: bool,
     no_inject: bool,
+    reclaim: bool,
+    holders: tuple[str, ...],
     journal_dir: Path | None,
     source: bool,
     verbose: bool,
@@ -48,6 +52,9 @@ def attach(
     duration_s = common.seconds_of("--duration", duration)
     if not pids and not gpus:
         raise GpuleakError("Nothing to attach to. Name a pid, or write --gpu all.")
+    reclaim_from = common.reclaim_patterns(reclaim, holders)
+    if no_inject and reclaim_from is not None:
+        raise GpuleakError("Reclaiming needs the hook in each process. Leave out --no-inject.")
     names = [name.strip() for each in gpus for name in each.split(",")]
     trace = attach_and_record(
         TargetChoice(pids, names, not no_children),
@@ -58,5 +65,6 @@ def attach(
         journal_parent=journal_dir,
         with_source=source,
         say=common.say,
+        reclaim_from=reclaim_from,
     )
     common.show_diagnosis(trace, sys.stderr, verbose)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -11,6 +11,7 @@ import click
 
 from gpuleak.errors import GpuleakError
 from gpuleak.system.log import logger
+from gpuleak.system.reclaim_board import require_patterns
 from gpuleak.system.units import log_safe, parse_seconds
 
 if TYPE_CHECKING:
@@ -41,6 +42,18 @@ journal_option = click.option(
 source_option = click.option(
     "--source", is_flag=True, help="Keep the source line of each frame in the trace."
 )
+reclaim_option = click.option(
+    "--reclaim",
+    is_flag=True,
+    help="Close the IPC mappings that MPI libraries keep of freed memory. This changes the job.",
+)
+reclaim_from_option = click.option(
+    "--reclaim-from",
+    "holders",
+    multiple=True,
+    metavar="PATTERN",
+    help="Reclaim, also from the program or library whose file name matches.",
+)
 from_option = click.option(
     "--from", "start", metavar="WHEN", help="A time such as 90s, or a mark: step:10."
 )
@@ -48,6 +61,12 @@ to_option = click.option("--to", "end", metavar="WHEN", help="Likewise.")
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
 )
+
+
+def reclaim_patterns(reclaim: bool, holders: Sequence[str]) -> Sequence[str] | None:
+    """The user's patterns of holders, or None if nothing is to be reclaimed."""
+    require_patterns(holders)
+    return holders if reclaim or holders else None
 
 
 def seconds_of(option: str, text: str | None) -> float | None:

@@ -10,13 +10,16 @@ from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
 
 _ROUNDS = 40
+# The consumer calls the driver through cuda-bindings, whose releases name that module differently.
+_BINDINGS = ("driver.*.so", "cydriver.*.so")
 
 
 @click.command()
 @common.trace_output_option
+@click.option("--reclaim", is_flag=True, help="Give the stranded memory back while it runs.")
 @common.simulate_option
 @common.verbose_option
-def demo(output: Path, simulate: bool, verbose: bool) -> int:
+def demo(output: Path, reclaim: bool, simulate: bool, verbose: bool) -> int:
     """Trace a small leak between two processes.
 
     Without a GPU, the same program runs on a stand-in driver and the report says so.
@@ -33,7 +36,11 @@ def demo(output: Path, simulate: bool, verbose: bool) -> int:
         simulate = True
     common.say("a producer frees every buffer it makes; a consumer keeps them mapped")
     outcome = run_job(
-        command_for("leak_demo", str(_ROUNDS)), output, simulate=simulate, say=common.say
+        command_for("leak_demo", str(_ROUNDS)),
+        output,
+        simulate=simulate,
+        say=common.say,
+        reclaim_from=_BINDINGS if reclaim else None,
     )
     if outcome.exit_status:
         raise GpuleakError(

@@ -24,6 +24,8 @@ from gpuleak.cli import common
     metavar="N",
     help="How many of gpuleak's own to try.",
 )
+@click.option("--reclaim", is_flag=True, help="Also try `gpuleak run --reclaim`.")
+@common.reclaim_from_option
 @common.simulate_option
 @common.journal_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
@@ -31,6 +33,8 @@ def fix(
     own: tuple[str, ...],
     timeout: str | None,
     max_remedies: int,
+    reclaim: bool,
+    holders: tuple[str, ...],
     simulate: bool,
     journal_dir: Path | None,
     command: tuple[str, ...],
@@ -52,11 +56,12 @@ def fix(
 
     limit_s = common.seconds_of("--timeout", timeout)
     candidates = [parse_candidate(each) for each in own]
+    reclaim_from = common.reclaim_patterns(reclaim, holders)
     require_runnable(command[0])
     trials = []
     try:
         for trial in Fixer(command, simulate, limit_s, journal_dir, common.say).trials(
-            candidates, max_remedies
+            candidates, max_remedies, reclaim_from
         ):
             trials.append(trial)
     finally:

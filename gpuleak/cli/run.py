@@ -20,6 +20,8 @@ def _status_of_job() -> int:
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @common.trace_output_option
+@common.reclaim_option
+@common.reclaim_from_option
 @common.simulate_option
 @common.journal_option
 @common.source_option
@@ -29,6 +31,8 @@ def _status_of_job() -> int:
 @guarding_exit_status(_status_of_job)
 def run(
     output: Path,
+    reclaim: bool,
+    holders: tuple[str, ...],
     simulate: bool,
     journal_dir: Path | None,
     source: bool,
@@ -45,6 +49,7 @@ def run(
     from gpuleak.launch.launchers import find_membership, find_unjoined_rank
     from gpuleak.sampler.process import SamplerProcess
 
+    reclaim_from = common.reclaim_patterns(reclaim, holders)
     trace, encoded_trace = None, b""
     if not alone and (membership := find_membership(command, os.environ)):
         from gpuleak.workflows.cluster.rank import run_member
@@ -57,6 +62,7 @@ def run(
             journal_parent=journal_dir,
             say=common.say,
             with_source=source,
+            reclaim_from=reclaim_from,
         )
     else:
         if not alone and (rank := find_unjoined_rank(os.environ)):
@@ -77,6 +83,7 @@ def run(
                 say=common.say,
                 with_source=source,
                 sampler=sampler,
+                reclaim_from=reclaim_from,
             )
         exit_status, trace = outcome.exit_status, outcome.trace
     try:

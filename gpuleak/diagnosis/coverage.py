@@ -16,7 +16,7 @@ def count_gpu_calls(trace: Trace) -> int:
     return sum(
         call.succeeded + call.failed
         for call in calls
-        if call.kind != "phase" and call.action != "find"
+        if call.kind != "phase" and call.action not in ("find", "reclaim")
     )
 
 

@@ -18,6 +18,7 @@ from gpuleak.diagnosis.kinds.objects import without_companion_objects
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.reclaiming import reclaim_notes, was_reclaiming
 from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
 from gpuleak.diagnosis.stacks.reading import Stacks
@@ -59,7 +60,11 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
         process_count=sum(len(node.processes) for node in trace.nodes),
         call_count=coverage.count_gpu_calls(trace),
         gaps=tuple(coverage.find_gaps(trace)),
-        notes=(*coverage.find_attach_notes(trace), *coverage.find_notes(accounts)),
+        notes=(
+            *coverage.find_attach_notes(trace),
+            *coverage.find_notes(accounts),
+            *reclaim_notes(trace, [e for e in findings if e.verdict == LEAK]),
+        ),
         growth=total_growth(devices),
         devices=devices,
         findings=tuple(findings),
@@ -72,6 +77,8 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
         process_growth=tuple(sorted(growth, key=lambda each: -each.growth_bytes)),
         launch_count=coverage.count_launches(trace),
         unseen_pools=coverage.find_unseen_pools(views),
+        reclaiming=was_reclaiming(trace),
+        reclaimed_bytes=sum(e.reclaimed_bytes for view in views for e in view.selected_holdings),
     )
 
 

@@ -160,6 +160,12 @@ class Finding(Record, frozen=True):
     """An id for each call path in it."""
     bytes_by_holder: tuple[int, ...] = ()
     """The most that each of the holder's processes had of it, in their order."""
+    reclaimed_bytes: int = 0
+    """What gpuleak gave back in all. The other figures are then those of the job without that."""
+    kept_bytes: int | None = None
+    """Where some was reclaimed, the most that really stayed stranded at once."""
+    reclaim_option: str | None = None
+    """The option of `gpuleak run` that would reclaim it, unless that was in force."""
 
 
 class Growth(Record, frozen=True):
@@ -257,6 +263,8 @@ class Diagnosis(Record, frozen=True):
     """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
     launch_count: int | None = None
     """How many kernel and graph launches, copies and fills. None if they were not counted."""
+    reclaiming: bool = False
+    reclaimed_bytes: int = 0
 
     @property
     def schema_version(self) -> int:

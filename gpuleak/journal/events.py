@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # A record's flags, as in hook/core/journal.h.
-NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED = 1, 2, 4, 8, 16
+NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED, OWED, RETRIED = 1, 2, 4, 8, 16, 32, 64
 # Classes of error, as in hook/core/calls.h.
 OUT_OF_MEMORY, OTHER_ERROR = "out-of-memory", "other"
 

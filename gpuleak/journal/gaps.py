@@ -15,6 +15,7 @@ _HOOK_GAPS = {
     "stub-not-understood": "has a driver whose {} gpuleak could not redirect inside it. Calls "
     "through imports and static pointers were seen, and any others were not. Start the job "
     "under `gpuleak run`.",
+    "not-reclaiming": "could not reclaim, so its stale mappings stayed open: {}.",
     "unknown-call-version": "called a version of {} that gpuleak does not know, so those calls "
     "were not seen. Try a newer gpuleak.",
 }

@@ -124,7 +124,7 @@ class ProcessJournal:
                 continue
             if call_type.kind == "mark":
                 call_type = self.definitions.marks.get(record[8], call_type)
-            is_release = call_type.action == "release" and not result
+            is_release = call_type.action in ("release", "reclaim") and not result
             time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
             error_class = self.definitions.class_of(call_type, result) if result else ""

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,15 @@ class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     """Where the last node to finish writes the trace, if no gpuleak waits outside the job."""
     member_count: int = 0
     log: Path | None = msgspec.field(default_factory=log_path)
+    reclaim_from: tuple[bytes, ...] | None = None
+
+    def reclaiming(self, patterns: Sequence[str] | None) -> "JobTicket":
+        encoded = None if patterns is None else tuple(map(os.fsencode, patterns))
+        return msgspec.structs.replace(self, reclaim_from=encoded)
+
+    @property
+    def reclaim_patterns(self) -> list[str] | None:
+        return None if self.reclaim_from is None else list(map(os.fsdecode, self.reclaim_from))
 
     def encode(self) -> str:
         """The ticket as hexadecimal fields with commas between.

@@ -87,6 +87,13 @@ class Reference:
     """When it came into its holding, by the clock of that holding's lives."""
 
 
+@dataclass(slots=True, eq=False)
+class Reclaimed(Reference):
+    """A mapping that gpuleak closed, until its holder does. It keeps no memory."""
+
+    key: HoldingKey | None = None
+
+
 def _owners_state(reference: Reference, allocation: Allocation) -> tuple[str, Site]:
     if reference.kind == "memory-handle" and not allocation.own_mappings:
         if allocation.was_mapped:
@@ -105,6 +112,8 @@ def _owners_state(reference: Reference, allocation: Allocation) -> tuple[str, Si
 def _holding_key(reference: Reference) -> HoldingKey:
     allocation, kind, holder = reference.allocation, reference.kind, reference.site
     if allocation is None or (reference.role is Role.PINS and allocation.owner_state == "live"):
+        if isinstance(reference, Reclaimed) and reference.key:
+            return reference.key
         return HoldingKey(kind, reference.state, reference.memory, reference.device, False, holder)
     if reference.role is Role.OWNS:
         state, holder = _owners_state(reference, allocation)

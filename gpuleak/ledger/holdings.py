@@ -67,6 +67,7 @@ class Holding:
     peak_bytes: int = 0
     overhead_bytes: int = 0
     peak_overhead_bytes: int = 0
+    reclaimed_bytes: int = 0
     endings: dict[Ending, int] = field(default_factory=dict)
 
     def take_level(self) -> Level:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from gpuleak.journal.events import (
     IN_GRAPH,
     NO_EFFECT,
+    OWED,
+    RETRIED,
     Call,
     Charge,
     Event,
@@ -27,7 +29,7 @@ from gpuleak.ledger.timeline import Timeline
 CHARGE = "charge"
 """The kind of holding that follows a process which is watched without the hook."""
 
-_NO_WORK = ("release", "find", "launch")
+_NO_WORK = ("release", "reclaim", "find", "launch")
 """Actions that do not advance the work clock. The hook has counted a launch already."""
 _OWNER_SEARCH_NS = 500_000_000
 _DEATH_NOTICE_NS = 50_000_000
@@ -139,7 +141,9 @@ class Ledger:
 
     def _apply_rule(self, process: ProcessState, call: Call) -> None:
         kind, action = call.type.kind, call.type.action
-        if self.is_attached and action == "release":
+        if call.flags & RETRIED:
+            process.retried_count += 1
+        if self.is_attached and action == "release" and not call.flags & OWED:
             note_release(self.state, call)
         holdings = self.state.graph.holdings
         holdings.device_changes.clear()

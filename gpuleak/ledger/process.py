@@ -99,6 +99,8 @@ class ProcessState:
     has_whole_census: bool = False
     has_left: bool = False
     """gpuleak has detached from it."""
+    retried_count: int = 0
+    ambiguous_closes: int = 0
     released_in_census: set[int] = field(default_factory=set)
 
     def put(self, table: str, reference: Reference) -> None:

@@ -88,11 +88,22 @@ def _without_findings(diagnosis: Diagnosis) -> tuple[str, str]:
     return "INCOMPLETE", "nothing piles up in the part that was seen, but some was not"
 
 
+def _reclaimed(diagnosis: Diagnosis) -> str:
+    if not diagnosis.reclaimed_bytes:
+        return "gpuleak reclaimed nothing."
+    text = f"gpuleak reclaimed {format_bytes(diagnosis.reclaimed_bytes)}."
+    if any(each.reclaimed_bytes for each in diagnosis.failing):
+        return f"{text} The job depends on that: without it, the leak is back."
+    return text
+
+
 def _additions(diagnosis: Diagnosis) -> Iterator[str]:
     verdict = diagnosis.verdict
     if diagnosis.failed_allocations or any(each.failed_allocation for each in diagnosis.findings):
         # Frameworks catch the error, empty their pool and try again.
         yield f"The job ran out of memory{', and went on' * (diagnosis.exit_status == 0)}."
+    if diagnosis.reclaiming:
+        yield _reclaimed(diagnosis)
     if verdict == LEAK and (misuses := _with_verdict(diagnosis, MISUSE)):
         yield f"Also misuse: {_wrong_calls(misuses)}."
     if verdict == UNDECIDED:

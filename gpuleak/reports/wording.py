@@ -30,6 +30,8 @@ from gpuleak.system.units import format_bytes, format_duration, format_exit, for
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
 _ROLES = {"free": "Freed by", "export": "Exported by", "allocate": "Made by"}
+_FROM_A_TRANSPORT = "keeps the cache, and closes each mapping once its owner has let go"
+_FROM_ANOTHER_HOLDER = "safe only if it never uses a mapping after its owner has let go"
 _KIND_NOUNS = {
     "device-memory": "allocation",
     "host-memory": "pinned host allocation",
@@ -188,6 +190,9 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "Differs", outliers(each)
     if finding.releases:
         yield "Closed", releases(finding)
+    if finding.kept_bytes is not None:
+        reclaimed, kept = format_bytes(finding.reclaimed_bytes), format_bytes(finding.kept_bytes)
+        yield "Reclaimed", f"{reclaimed} in all; at most {kept} stayed stranded at once"
     if finding.reason:
         yield "Why", finding.reason
 
@@ -204,7 +209,11 @@ def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
         for number, each in enumerate(finding.remedies[: None if with_alternatives else 1])
     ]
     # A setting that may not help comes after the way to find out more.
-    return settings + advice if is_fix else advice + settings
+    ordered = settings + advice if is_fix else advice + settings
+    if finding.reclaim_option and finding.verdict != BOUNDED:
+        note = _FROM_A_TRANSPORT if finding.reclaim_option == "--reclaim" else _FROM_ANOTHER_HOLDER
+        ordered.append(Step("Or", note, f"gpuleak run {finding.reclaim_option}"))
+    return ordered
 
 
 def growth(each: Growth, bounded_bytes: int = 0) -> str:

@@ -5,6 +5,7 @@ import shutil
 import socket
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from gpuleak.system import clock
 from gpuleak.system.digest import digest
 from gpuleak.system.files import printable, write_atomically
 from gpuleak.system.procfs import boot_id, pid_namespace, read_stat
+from gpuleak.system.reclaim_board import create_board
 
 PREFIX = "gpuleak-"
 
@@ -37,6 +39,8 @@ class Run(msgspec.Struct, frozen=True):
     recorder: tuple[int, int] = (0, 0)
     """The pid and start time of the gpuleak that runs the job."""
     attached: bool = False
+    reclaim_from: list[str] | None = None
+    """The user's patterns of holders, beside the transports. None unless gpuleak reclaims."""
 
 
 class JournalFolder(msgspec.Struct, frozen=True):
@@ -46,11 +50,16 @@ class JournalFolder(msgspec.Struct, frozen=True):
 
     @classmethod
     def create(
-        cls, command: list[str], simulated: bool, parent: Path | None, attached: bool = False
+        cls,
+        command: list[str],
+        simulated: bool,
+        parent: Path | None,
+        attached: bool = False,
+        reclaim_from: Sequence[str] | None = None,
     ) -> "JournalFolder":
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
-            folder.populate(command, simulated, attached)
+            folder.populate(command, simulated, attached, reclaim_from)
         except OSError as error:
             raise GpuleakError(
                 f"Cannot keep journals in {parent or 'the temporary folder'}: {error.strerror}. "
@@ -58,10 +67,18 @@ class JournalFolder(msgspec.Struct, frozen=True):
             ) from None
         return folder
 
-    def populate(self, command: list[str], simulated: bool, attached: bool = False) -> None:
+    def populate(
+        self,
+        command: list[str],
+        simulated: bool,
+        attached: bool = False,
+        reclaim_from: Sequence[str] | None = None,
+    ) -> None:
         """Makes the subfolders and run.json in a folder that is still empty."""
         for part in (self.processes, self.node_log, self.simulated_machine):
             part.mkdir(mode=0o700)
+        if reclaim_from is not None:
+            create_board(self.processes, reclaim_from)
         stat = read_stat(os.getpid())
         self.write_run(
             Run(
@@ -75,6 +92,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
                 start_unix_ns=time.time_ns(),
                 recorder=(os.getpid(), stat.start_ticks if stat else 0),
                 attached=attached,
+                reclaim_from=None if reclaim_from is None else list(map(printable, reclaim_from)),
             )
         )
 

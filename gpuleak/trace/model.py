@@ -12,6 +12,9 @@ FORMAT = "gpuleak-trace"
 VERSION = 1
 ACCOUNTED = "accounted"
 """The state of holdings that a single test has answered for, in a trace of its session."""
+RECLAIMED_STATES = ("reclaimed", "reclaimed-orphaned")
+"""The states of stranded and of orphaned mappings, from gpuleak's close until their holder's."""
+STRANDED_STATES = ("stranded", "reclaimed")
 UNFINISHED = "The job was still running."
 
 Index = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -99,6 +102,10 @@ class Process(Record, frozen=True):
     the moment `first_work` on."""
     launch_count: Amount | None = None
     """The first three of those in all. None if they were not counted."""
+    retried_count: Amount = 0
+    """Its allocations that succeeded only after reclaiming."""
+    ambiguous_closes: Amount = 0
+    """Its closes that were taken for owed ones, though a live mapping had their address."""
 
 
 class Sample(Record, frozen=True, array_like=True):
@@ -188,6 +195,7 @@ class Holding(Record, frozen=True):
     lives: Lives | None = None
     peaks: list[Peak] = []
     """Each new high that was over again by the next moment."""
+    reclaimed_bytes: Amount = 0
 
 
 class FailedCall(Record, frozen=True):
@@ -246,6 +254,8 @@ class Node(Record, frozen=True):
     driver_version: str | None = None
     members: list[str] = []
     """The launcher's tasks here, where each ran a gpuleak of its own."""
+    reclaim_from: list[str] | None = None
+    """The user's patterns of holders, beside the transports. None unless gpuleak reclaimed."""
 
 
 class Trace(Record, frozen=True):

@@ -102,6 +102,7 @@ class _Redactor:
             node,
             host=f"node{number}",
             boot_id="",
+            reclaim_from=node.reclaim_from and list(map(self.words, node.reclaim_from)),
             processes=processes,
             devices=[replace(each, uuid=uuids[each.uuid]) for each in node.devices],
             holdings=[

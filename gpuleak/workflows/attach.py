@@ -119,6 +119,7 @@ def attach_and_record(
     journal_parent: Path | None = None,
     with_source: bool = False,
     say: Callable[[str], None] = lambda _: None,
+    reclaim_from: Sequence[str] | None = None,
 ) -> Trace:
     """Attaches to the chosen processes, records them, and saves and returns the trace.
 
@@ -135,7 +136,7 @@ def attach_and_record(
         machine = os.environ.get(MACHINE_VARIABLE)
     command = procfs.read_command((search.named or targets)[0].pid)
     with Supervisor() as supervisor, contextlib.ExitStack() as stack:
-        folder = JournalFolder.create(command, bool(machine), journal_parent, attached=True)
+        folder = JournalFolder.create(command, bool(machine), journal_parent, True, reclaim_from)
         run = folder.read_run()
         if machine:
             folder.simulated_machine.rmdir()
@@ -153,7 +154,8 @@ def attach_and_record(
             until = "Ctrl-C" if duration_s is None else f"{duration_s:g} s have passed"
             until = f"the verdict is clear or {until}" if until_decided else until
             count = f"{len(targets)} process{'es' * (len(targets) > 1)}"
-            say(f"recording {count} in {folder.root} until {until}")
+            doing = "recording" if reclaim_from is None else "reclaiming, and recording"
+            say(f"{doing} {count} in {folder.root} until {until}")
             is_decided = _watch_for_decision(folder, say) if until_decided else lambda: False
             _record(supervisor, search, attached, duration_s, is_decided)
             gaps = attached.detach()

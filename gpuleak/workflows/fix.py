@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Finding
+from gpuleak.diagnosis.reclaiming import reclaim_options, without_reclaimed
 from gpuleak.diagnosis.remedies.matching import MCA_PREFIX, launcher_form
 from gpuleak.diagnosis.remedies.trials import OVERRIDDEN, Trial, judge_trial, untried
 from gpuleak.errors import GpuleakError
@@ -51,14 +52,20 @@ class Fixer:
     journal_parent: Path | None
     say: Callable[[str], None]
 
-    def trials(self, own: Sequence[Candidate], most_remedies: int) -> Iterator[Trial]:
-        """Runs the job as it is, and then under each candidate.
+    def trials(
+        self,
+        own: Sequence[Candidate],
+        most_remedies: int,
+        reclaim_from: Sequence[str] | None = None,
+    ) -> Iterator[Trial]:
+        """Runs the job as it is, and then under each candidate, and last under reclaiming.
 
         Stops early if it is interrupted.
         """
+        reclaims = reclaim_from is not None
         self.say(
-            f"at most {1 + len(own) + most_remedies} runs: the job as it is, {len(own)} setting(s) "
-            f"of yours, and up to {most_remedies} remedies"
+            f"at most {1 + len(own) + most_remedies + reclaims} runs: the job as it is, {len(own)} "
+            f"setting(s) of yours, {'reclaiming, ' * reclaims}and up to {most_remedies} remedies"
         )
         first, trace = self._run("run 1", None, {}, None)
         yield first
@@ -70,13 +77,16 @@ class Fixer:
         candidates = list(dict.fromkeys([*remedies[:most_remedies], *own]))
         settings = next((each.settings for node in trace.nodes for each in node.processes), {})
         runnable = [each for each in candidates if not self._is_set_by_command(each)]
-        self.say(f"{len(runnable)} more run(s), of about {format_duration(first.seconds)} each")
+        count = len(runnable) + reclaims
+        self.say(f"{count} more run(s), of about {format_duration(first.seconds)} each")
         for candidate in candidates:
             if candidate in runnable:
-                label = f"run {runnable.index(candidate) + 2} of {len(runnable) + 1}"
+                label = f"run {runnable.index(candidate) + 2} of {count + 1}"
                 yield self._run(label, candidate, settings, first)[0]
             else:
                 yield untried(launcher_form(*candidate, self.command, settings), OVERRIDDEN)
+        if reclaims:
+            yield self._run(f"run {count + 1} of {count + 1}", None, {}, first, reclaim_from)[0]
 
     def _is_set_by_command(self, candidate: Candidate) -> bool:
         """Whether the command sets that variable itself.
@@ -89,12 +99,20 @@ class Fixer:
         return re.search(forms, " ".join(self.command)) is not None
 
     def _run(
-        self, label: str, candidate: Candidate | None, settings: dict[str, str], first: Trial | None
+        self,
+        label: str,
+        candidate: Candidate | None,
+        settings: dict[str, str],
+        first: Trial | None,
+        reclaim_from: Sequence[str] | None = None,
     ) -> tuple[Trial, Trace | None]:
         """Runs one trial. What runs is exactly the line that is then offered."""
         setting = launcher_form(*candidate, self.command, settings) if candidate else ""
         command, variables, line = list(self.command), {}, shlex.join(self.command)
-        if setting.startswith("-"):
+        if reclaim_from is not None:
+            setting = reclaim_options(reclaim_from)
+            line = f"gpuleak run {setting}{' --simulate' * self.simulate} -- {line}"
+        elif setting.startswith("-"):
             after = 1 + next(at for at, word in enumerate(command) if is_mpi_launcher(word))
             command[after:after] = shlex.split(setting)
             line = shlex.join(command)
@@ -110,6 +128,7 @@ class Fixer:
                 variables=variables,
                 limit_s=self.limit_s,
                 job_output=output,
+                reclaim_from=reclaim_from,
             )
             output.seek(max(output.seek(0, 2) - _SHOWN_OUTPUT_BYTES, 0))
             last_lines = output.read().decode(errors="replace").strip().splitlines()[-3:]
@@ -118,7 +137,7 @@ class Fixer:
         if outcome.exit_status and not outcome.timed_out:
             for last_line in last_lines:
                 self.say(f"{label} printed: {last_line}")
-        diagnosis = diagnose(outcome.trace) if outcome.trace else None
+        diagnosis = diagnose(without_reclaimed(outcome.trace)) if outcome.trace else None
         # A script may set the variable itself, which only the job's own environment shows.
         seen = diagnosis.settings.get(candidate.variable) if diagnosis and candidate else None
         was_overridden = candidate is not None and seen is not None and seen != candidate.value

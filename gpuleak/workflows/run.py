@@ -82,21 +82,25 @@ def run_job(
     limit_s: float | None = None,
     job_output: IO[bytes] | None = None,
     sampler: SamplerProcess | None = None,
+    reclaim_from: Sequence[str] | None = None,
 ) -> Outcome:
     """Runs and traces a job, and saves the trace if there is an `output`.
 
-    Raises GpuleakError only before the job starts. `say` gets lines for the user.
+    Raises GpuleakError only before the job starts. `say` gets lines for the user. Unless
+    `reclaim_from` is None, the transports' stale mappings and those holders' are closed.
     """
     require_runnable(command[0])
     if output:
         require_writable(output)
     with Supervisor() as supervisor, contextlib.ExitStack() as stack:
-        folder = JournalFolder.create(list(command), simulate, journal_parent)
+        folder = JournalFolder.create(list(command), simulate, journal_parent, False, reclaim_from)
         run = folder.read_run()
-        say(f"recording{' on a simulated GPU' if simulate else ''} in {folder.root}")
+        doing = "recording" if reclaim_from is None else "reclaiming, and recording"
+        say(f"{doing}{' on a simulated GPU' if simulate else ''} in {folder.root}")
         parts = Parts.beside(output, folder.job)
         parent = journal_parent and journal_parent.absolute()
         ticket = JobTicket(folder.job, parts.folder, simulate, parent, with_source)
+        ticket = ticket.reclaiming(reclaim_from)
         writer = OuterPartWriter(parts, folder.job) if output and not is_stream(output) else None
         if writer:
             supervisor.on_signal = writer.write_soon

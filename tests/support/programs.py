@@ -38,6 +38,10 @@ class Programs:
         options.setdefault("output", f"lib{Path(name).name}.so")
         return self.build(name, "-shared", "-fPIC", *flags, **options)
 
+    def transport(self, name="libuct_cuda.so.0", *flags):
+        """A library that opens and closes mappings. gpuleak knows it by its name."""
+        return self.library("mocks/transport", *flags, output=name)
+
     def instant_driver(self):
         """The folder of a libcuda whose calls take no time."""
         return self.library("mocks/instant", output="libcuda.so.1", link_driver=False).parent

@@ -40,7 +40,7 @@ class Puppet:
         return received[0] if received else pickle.loads(answer)
 
     def call(self, name, *arguments):
-        """Returns the result and then each output."""
+        """Returns the result and then each output. `name` may be LIBRARY:FUNCTION."""
         plain = [
             (type(each).__name__, *each) if isinstance(each, tuple) else each for each in arguments
         ]
@@ -88,7 +88,8 @@ def _call(driver, name, arguments):
             passed.append(struct.from_buffer_copy(each[1]))
         else:
             passed.append(ctypes.c_uint64(each) if isinstance(each, int) else each)
-    result = driver[name](*passed)
+    library, _, name = name.rpartition(":")
+    result = (ctypes.CDLL(library) if library else driver)[name](*passed)
     values = (
         int.from_bytes(each.raw, "little") if len(each) <= 8 else each.raw for each in outputs
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from support.programs import INCLUDE, SOURCES
 
 SOURCE = Path(__file__).parents[1] / "programs/workloads/mpi_ring.c"
+SOLVER_SOURCE = SOURCES / "workloads/mpi_solver.c"
 STEADY_SOURCE = SOURCES / "benchmarks/steady_ring.c"
 
 _RUNTIME = SOURCES / "mocks/runtime"
@@ -56,11 +57,11 @@ def build_ring(folder, simulated=False, source=SOURCE, extra=()):
     steps = [["nvcc", *common]]
     if simulated:
         build_mock_runtime(folder)
-        steps = [["cc", f"-I{_RUNTIME}", "runtime.o", *common, "-ldl"]]
+        steps = [["cc", f"-I{_RUNTIME}", "runtime.o", *common, "-ldl", "-pthread"]]
     for step in (*steps, ["strip", source.stem, "-o", f"{source.stem}_stripped"]):
         subprocess.run(step, cwd=folder, check=True)
 
 
-def ring_command(transport, setting="", arguments="", program="mpi_ring"):
-    options = f"-n 2 --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
+def ring_command(transport, setting="", arguments="", program="mpi_ring", ranks=2):
+    options = f"-n {ranks} --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
     return [str(prefix_of(transport) / "bin/mpirun"), *options.split()]

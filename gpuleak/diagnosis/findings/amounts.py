@@ -9,7 +9,7 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
-from gpuleak.trace.model import Holding
+from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
 
 class Amounts(NamedTuple):
@@ -91,7 +91,7 @@ def _is_all_work(cause: Cause, holding: Holding) -> bool:
     if view.selection.end or view.node.processes[holding.holder.process].shutdown_ns is not None:
         before = [level for level in holding.levels if level.moment <= cause.work_end]
         return bool(before) and before[-1].entered == holding.levels[-1].entered
-    return holding.state not in ("stranded", "orphaned", "closed")
+    return holding.state not in ("stranded", "orphaned", "closed", *RECLAIMED_STATES)
 
 
 def _gain_in_window(cause: Cause, figures: Figures) -> int:

@@ -27,6 +27,7 @@ from gpuleak.diagnosis.model import (
     StackFrame,
     Variant,
 )
+from gpuleak.diagnosis.reclaiming import kept_bytes, option_for
 from gpuleak.diagnosis.remedies.matching import find_remedies
 from gpuleak.diagnosis.stacks.call_paths import CallPath, path_of
 from gpuleak.diagnosis.stacks.reading import Stacks, place_of
@@ -69,8 +70,14 @@ def make_finding(
     starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
     count, size_bytes, peak_bytes, nominal_bytes, rate = measure(judged_causes, lead, bool(starved))
     share = share_of_growth(judged_causes, accounts)
+    reclaimed_bytes = sum(each.reclaimed_bytes for cause in causes for each in cause.holdings)
+    kept = sum(map(kept_bytes, causes)) if reclaimed_bytes else None
+    # What is mostly given back does not fill the device.
+    is_cured = kept is not None and 2 * kept < size_bytes
+    share = None if is_cured else share
     # A registration's size says nothing of the device unless NVML bears it out.
-    rates = rates_by_device(causes, accounts) if rate and (example.counted or share) else []
+    fills_device = rate and (example.counted or share) and not is_cured
+    rates = rates_by_device(causes, accounts) if fills_device else []
     for account, rate_here in rates:
         account.add_rate(rate_here)
     times_s = [s for account, each in rates if (s := account.seconds_until_full(each)) is not None]
@@ -112,6 +119,9 @@ def make_finding(
         links=_links(causes),
         outliers=find_outliers(causes),
         remedies=remedies,
+        reclaimed_bytes=reclaimed_bytes,
+        kept_bytes=kept,
+        reclaim_option=option_for(lead.kind or key.kind, holder, view),
         advice=(
             *(() if remedies and not lead.labels else lead.advice),
             *how_to_get_lines(view, owner or holder),
@@ -168,6 +178,9 @@ def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
     counts: Counter[tuple[str, bool, str | None]] = Counter()
     for cause in causes:
         for ending in (ending for holding in cause.holdings for ending in holding.endings):
+            # The holder's own close of it is counted.
+            if ending.how == "reclaimed":
+                continue
             stack = cause.view.stacks[ending.stack]
             function = (
                 stack.through if stack.is_known_library else stack.site and stack.site.function

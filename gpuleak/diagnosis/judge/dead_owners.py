@@ -1,5 +1,6 @@
 """Judges memory whose owner has died, by what its holder did next and how long it kept it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.verdicts import worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.reclaiming import is_reclaimed
 from gpuleak.trace.model import Holding
 
 _KEPT = Judgement(LEAK, "Its owner is dead, and the job went on without releasing it.")
@@ -37,7 +39,7 @@ def judge_orphans(cause: Cause) -> Judgement | None:
     """
     view, judgements = cause.view, []
     for process, holdings in cause.by_holder.items():
-        orphans = [orphan for each in holdings if (orphan := _orphan(view, each))]
+        orphans = [orphan for each in holdings if (orphan := _orphan(view, each, holdings))]
         last_work_ns = view.last_work_ns(process)
         # A holder that has let go of one dead owner's memory is given as long for the next.
         grace_ns = 2 * max((e.kept_ns for e in orphans if e.until_ns < last_work_ns), default=0)
@@ -50,14 +52,16 @@ def judge_orphans(cause: Cause) -> Judgement | None:
     return worst(judgements)
 
 
-def _orphan(view: NodeView, holding: Holding) -> _Orphan | None:
-    if holding.owner is None:
+def _orphan(view: NodeView, holding: Holding, others: Sequence[Holding]) -> _Orphan | None:
+    if holding.owner is None or is_reclaimed(holding):
         return None
     owner = view.node.processes[holding.owner.process]
     if owner.end_ns is None or owner.shutdown_ns is not None or owner.stopped_recording_ns:
         return None
     death, until_ns = view.moment_at(owner.end_ns), view.work_end_ns(holding.holder.process)
-    if len(gone := np.flatnonzero(view.series([holding]).counts[death:] == 0)):
+    # What gpuleak closed counts as kept until its holder closes it.
+    owed = (e for e in others if is_reclaimed(e) and e.owner == holding.owner)
+    if len(gone := np.flatnonzero(view.series([holding, *owed]).counts[death:] == 0)):
         until_ns = min(int(view.times_ns[death + gone[0]]), until_ns)
     return _Orphan(holding.holder.process, owner.end_ns, owner.exit_ns is None, until_ns)
 

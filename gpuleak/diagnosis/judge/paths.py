@@ -23,7 +23,7 @@ from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
 from gpuleak.diagnosis.stacks.call_paths import CallPath
-from gpuleak.trace.model import Holding
+from gpuleak.trace.model import STRANDED_STATES, Holding
 
 _IN_FLIGHT = Judgement(BOUNDED, "Each is released while the work goes on.")
 _HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in the same cache.")
@@ -48,7 +48,9 @@ class PathGroup:
         was_given_back = is_own and self.view.has_let_go(self.holdings)
         was_given_back &= all(each.how == "call" for each in endings)
         is_indirect = is_own and self.view.stacks[first.holder.stack].is_known_library
-        return LevelTraits(self.is_mixed, first.state == "stranded", was_given_back, is_indirect)
+        return LevelTraits(
+            self.is_mixed, first.state in STRANDED_STATES, was_given_back, is_indirect
+        )
 
     @cached_property
     def histories(self) -> list[History]:

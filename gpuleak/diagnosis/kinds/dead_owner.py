@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gpuleak.diagnosis.causes import JudgedCause, find_causes
 from gpuleak.diagnosis.judge.dead_owners import judge_orphans
-from gpuleak.diagnosis.kinds.stranded import HOLDERS
+from gpuleak.diagnosis.kinds.stranded import HOLDERS, stranded_in
 from gpuleak.diagnosis.model import LEAK, Finding
 from gpuleak.diagnosis.node_view import NodeView
 
@@ -15,9 +15,9 @@ _ADVICE = "Have the holder notice that its peer has gone, and close what it impo
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for name, (kinds, noun, _) in HOLDERS.items():
-        for cause in find_causes(view, f"dead-owner-{name}", kinds, "orphaned"):
+        for cause in find_causes(view, f"dead-owner-{name}", kinds, "orphaned reclaimed-orphaned"):
             if judgement := judge_orphans(cause):
-                summary = "{bytes} of a dead process stranded in {count} " + noun
+                summary = f"{{bytes}} of a dead process {stranded_in(cause)} {{count}} {noun}"
                 yield JudgedCause(cause, judgement, summary, (_ADVICE,))
 
 

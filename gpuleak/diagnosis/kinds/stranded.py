@@ -8,9 +8,11 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.judge.reclaimed import allowing_for_reuse, certain_leaks
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.trace.model import Holding
+from gpuleak.diagnosis.reclaiming import is_reclaimed
+from gpuleak.trace.model import STRANDED_STATES, Holding
 
 _TEARDOWN_NS = 100_000_000
 _STARVED = Judgement(LEAK, "Giving it back would have satisfied an allocation that failed.")
@@ -40,9 +42,14 @@ Each has its kinds of reference, their name in a report, and the advice.
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for name, (kinds, noun, advice) in HOLDERS.items():
-        causes = find_causes(view, f"stranded-{name}", kinds, "stranded")
+        causes = find_causes(view, f"stranded-{name}", kinds, " ".join(STRANDED_STATES))
         for cause, judgement in judge_stranded(causes):
-            yield JudgedCause(cause, judgement, "{bytes} stranded in {count} " + noun, (advice,))
+            summary = f"{{bytes}} {stranded_in(cause)} {{count}} {noun}"
+            yield JudgedCause(cause, judgement, summary, (advice,))
+
+
+def stranded_in(cause: Cause) -> str:
+    return "would be stranded in" if any(map(is_reclaimed, cause.holdings)) else "stranded in"
 
 
 def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]:
@@ -50,13 +57,17 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
 
     What made an allocation fail is a leak, whatever its trend.
     """
-    others = []
-    for cause in causes:
+    others, causes = [], list(causes)
+    certain = certain_leaks(causes)
+    for index, cause in enumerate(causes):
         if starved_by(cause):
             yield cause, _STARVED
+        elif index in certain:
+            yield cause, certain[index]
         else:
             others.append(cause)
-    for cause, judgement in judge_causes(others, shows_all=True):
+    for cause, by_trend in judge_causes(others, shows_all=True):
+        judgement = allowing_for_reuse(cause, by_trend)
         if judgement.verdict != BOUNDED or not all(
             _is_teardown(cause.view, each) for each in cause.holdings
         ):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gpuleak.diagnosis.model import StackFrame
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.reading import NOWHERE, Place, place_of
-from gpuleak.trace.model import Holding
+from gpuleak.trace.model import STRANDED_STATES, Holding
 
 Frames = tuple[StackFrame, ...]
 
@@ -45,7 +45,7 @@ def is_in_a_librarys_cache(view: NodeView, holding: Holding) -> bool:
 
     That library's one cache takes in every buffer of a function, whichever line sends or frees it.
     """
-    return holding.state == "stranded" and view.stacks[holding.holder.stack].is_known_library
+    return holding.state in STRANDED_STATES and view.stacks[holding.holder.stack].is_known_library
 
 
 def path_of(view: NodeView, holding: Holding) -> CallPath:

@@ -11,6 +11,7 @@ from gpuleak.ledger.rules import (
     layers,
     objects,
     pools,
+    reclaims,
     registrations,
     virtual,
 )
@@ -28,7 +29,7 @@ _OBJECTS = (
 )
 _RELEASED_BY_HANDLE = (
     *_OBJECTS,
-    *("device-memory", "host-memory", "pool-memory", "ipc-mapping", "address-range", "descriptor"),
+    *("device-memory", "host-memory", "pool-memory", "address-range", "descriptor"),
     *("host-registration", "registration", "upper-registration", "suballocation"),
 )
 
@@ -46,6 +47,8 @@ RULES: dict[tuple[str, str], Callable[[LedgerState, Call], Evidence | None]] = {
     ("suballocation", "acquire"): layers.suballocate,
     ("ipc-mapping", "export"): ipc.export,
     ("ipc-mapping", "acquire"): ipc.open_mapping,
+    ("ipc-mapping", "release"): reclaims.close_mapping,
+    ("ipc-mapping", "reclaim"): reclaims.reclaim,
     ("host-registration", "acquire"): registrations.register_host,
     ("registration", "acquire"): registrations.register,
     ("registration", "change"): registrations.register_again,

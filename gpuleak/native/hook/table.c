@@ -5,6 +5,7 @@
 #include "cuda/rows.h"
 #include "mpi/rows.h"
 #include "network/rows.h"
+#include "reclaim/guards.h"
 
 const struct call calls[ROW_COUNT] = {
 #define CALL(name_, from, kind_, action_, ...)                                                     \

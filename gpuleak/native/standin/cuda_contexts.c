@@ -12,8 +12,11 @@ static __thread unsigned depth;
 CUcontext current_context(void) { return depth ? pushed[depth - 1] : NULL; }
 
 static CUresult activate(CUcontext context, CUdevice device) {
-    if (!context->is_active)
+    static uint64_t last_id;
+    if (!context->is_active) {
         context->overhead = create_block(machine_device(device), CONTEXT_BYTES);
+        context->id = ++last_id;
+    }
     REQUIRE(context->overhead, CUDA_ERROR_OUT_OF_MEMORY);
     context->device = device;
     context->is_active = true;
@@ -105,9 +108,12 @@ CUresult cuCtxSetLimit(int limit, size_t value) {
     return context->stack_limit ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuCtxSynchronize(void) {
-    ENTER_WITH_CONTEXT();
-    trim_pools();
+CUresult cuCtxGetId(CUcontext context, uint64_t *id) {
+    ENTER();
+    context = context ? context : current_context();
+    REQUIRE(context, CUDA_ERROR_INVALID_CONTEXT);
+    REQUIRE(context->is_active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    *id = context->id;
     return CUDA_SUCCESS;
 }
 

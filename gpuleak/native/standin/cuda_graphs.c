@@ -36,15 +36,24 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) { return cuGraphDestroy(exec
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
     (void)mode;
+    ENTER_WITH_CONTEXT();
     REQUIRE(stream > CU_STREAM_PER_THREAD && !stream->capture, CUDA_ERROR_NOT_SUPPORTED);
+    context->captures++;
+    stream->spoiled_before = context->spoiled_captures;
     return cuGraphCreate(&stream->capture, 0);
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    ENTER_WITH_CONTEXT();
     REQUIRE(graph && capture_of(stream), CUDA_ERROR_INVALID_VALUE);
     *graph = stream->capture;
     stream->capture = NULL;
-    return CUDA_SUCCESS;
+    context->captures--;
+    if (stream->spoiled_before == context->spoiled_captures)
+        return CUDA_SUCCESS;
+    free(*graph);
+    *graph = NULL;
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, int *status, uint64_t *id, CUgraph *graph,

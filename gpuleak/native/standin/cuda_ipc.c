@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* It names a place in a block, so it comes back if a small allocation takes a freed one's. */
 struct handle {
-    uint64_t serial, pid, size_bytes, block, block_bytes, offset, unused[2];
+    uint64_t block, pid, size_bytes, block_bytes, offset, unused[3];
 };
 _Static_assert(sizeof(struct handle) == sizeof(CUipcMemHandle), "a handle is 64 bytes");
 
@@ -14,8 +15,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
     const struct range *range = find_range(address);
     REQUIRE(handle && range && range->kind == RANGE_DEVICE, CUDA_ERROR_INVALID_VALUE);
     const struct span *span = range->span;
-    struct handle fields = {.serial = range->serial,
-                            .pid = getpid(),
+    struct handle fields = {.pid = getpid(),
                             .size_bytes = range->size_bytes,
                             .block = span->block,
                             .block_bytes = span->size_bytes,
@@ -63,6 +63,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
     ENTER_WITH_CONTEXT();
     struct range *range = find_range(address);
     REQUIRE(range && range->kind == RANGE_IMPORT, CUDA_ERROR_INVALID_VALUE);
+    wait_for_queue(range->context);
     if (!--range->opens)
         remove_range(range);
     return CUDA_SUCCESS;

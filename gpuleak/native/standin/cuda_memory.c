@@ -6,12 +6,32 @@
 #define ALIGNMENT 512
 #define LARGEST_SHARING_BYTES (GRANULE_BYTES - ALIGNMENT)
 
-static struct span *find_shared_span(CUcontext context, uint64_t size_bytes) {
-    for (struct range *range = ranges; range; range = range->next)
-        if (range->kind == RANGE_DEVICE && range->context == context &&
-            range->size_bytes <= LARGEST_SHARING_BYTES &&
-            range->span->used_bytes + size_bytes <= GRANULE_BYTES)
-            return range->span;
+/* The lowest free addresses in a block that small allocations share, or 0. */
+static CUdeviceptr find_room(const struct span *span, uint64_t size_bytes) {
+    CUdeviceptr start = span->base;
+    bool is_taken[GRANULE_BYTES / ALIGNMENT] = {0};
+    for (const struct range *range = ranges; range; range = range->next)
+        for (uint64_t at = 0; range->span == span && at < range->size_bytes; at += ALIGNMENT)
+            is_taken[(range->address - span->base + at) / ALIGNMENT] = true;
+    for (uint64_t end = ALIGNMENT; end <= GRANULE_BYTES; end += ALIGNMENT) {
+        if (is_taken[(end / ALIGNMENT) - 1])
+            start = span->base + end;
+        else if (span->base + end - start >= size_bytes)
+            return start;
+    }
+    return 0;
+}
+
+static struct range *add_to_shared_span(CUcontext context, uint64_t size_bytes) {
+    for (struct range *range = ranges; range; range = range->next) {
+        if (range->kind != RANGE_DEVICE || range->context != context ||
+            range->size_bytes > LARGEST_SHARING_BYTES || range->span->smallest_refused <= size_bytes)
+            continue;
+        CUdeviceptr address = find_room(range->span, size_bytes);
+        if (address)
+            return add_range(RANGE_DEVICE, address, size_bytes, range->span);
+        range->span->smallest_refused = size_bytes;
+    }
     return NULL;
 }
 
@@ -19,11 +39,9 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     ENTER_WITH_CONTEXT();
     REQUIRE(address && size, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(size <= DEVICE_BYTES, CUDA_ERROR_OUT_OF_MEMORY);
-    struct span *span = size <= LARGEST_SHARING_BYTES ? find_shared_span(context, size) : NULL;
-    struct range *range = span ? add_range(RANGE_DEVICE, span->base + span->used_bytes, size, span)
-                               : add_backed_range(RANGE_DEVICE, size);
+    struct range *range = size <= LARGEST_SHARING_BYTES ? add_to_shared_span(context, size) : NULL;
+    range = range ? range : add_backed_range(RANGE_DEVICE, size);
     REQUIRE(range, CUDA_ERROR_OUT_OF_MEMORY);
-    range->span->used_bytes += round_up(size, ALIGNMENT);
     *address = range->address;
     return CUDA_SUCCESS;
 }
@@ -58,6 +76,8 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
         return CUDA_SUCCESS;
     }
     REQUIRE(range->kind == RANGE_DEVICE || range->kind == RANGE_MANAGED, CUDA_ERROR_INVALID_VALUE);
+    wait_for_queue(range->context);
+    range->span->smallest_refused = UINT64_MAX;
     remove_range(range);
     return CUDA_SUCCESS;
 }

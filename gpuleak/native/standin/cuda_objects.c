@@ -53,17 +53,15 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream stream) {
-    (void)stream;
-    return cuCtxSynchronize();
-}
-
 /* Events take no lock and no device memory, so that benchmarks measure the hook. */
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     (void)flags;
     REQUIRE(current_context(), CUDA_ERROR_INVALID_CONTEXT);
-    *event = malloc(8);
-    return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    CUcontext *recorded_context = malloc(sizeof(CUcontext));
+    REQUIRE(recorded_context, CUDA_ERROR_OUT_OF_MEMORY);
+    *recorded_context = NULL;
+    *event = (void *)recorded_context;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuEventDestroy_v2(CUevent event) {

@@ -25,12 +25,20 @@ CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection) {
     return (CUdeviceptr)mapped + head;
 }
 
+bool reserve_exactly(CUdeviceptr address, uint64_t size_bytes) {
+    void *mapped = mmap((void *)address, size_bytes, PROT_NONE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped != MAP_FAILED && mapped != (void *)address)
+        munmap(mapped, size_bytes);
+    return mapped == (void *)address;
+}
+
 struct span *create_span(uint64_t size_bytes, block_id block, int protection) {
     CUdeviceptr base = reserve_addresses(size_bytes, protection);
     if (!base)
         return NULL;
     struct span *span = allocate_zeroed(sizeof *span);
-    *span = (struct span){.base = base, .size_bytes = size_bytes, .block = block};
+    *span = (struct span){.base = base, .size_bytes = size_bytes, .smallest_refused = UINT64_MAX, .block = block};
     return span;
 }
 
@@ -150,6 +158,9 @@ static CUresult read_attribute(void *value, int attribute, const struct range *r
         break;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
         *(CUdeviceptr *)value = shown->span ? shown->span->base : shown->address;
+        break;
+    case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
+        *(uint64_t *)value = shown->span ? shown->span->block : 0;
         break;
     default:
         return CUDA_ERROR_NOT_SUPPORTED;

@@ -16,11 +16,6 @@ CUresult cuStreamAddCallback(CUstream stream, void (*callback)(CUstream, CUresul
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetId(CUcontext context, uint64_t *id) {
-    *id = (uint64_t)(context ? context : current_context());
-    return *id ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
-}
-
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
     *can = device != peer;
     return CUDA_SUCCESS;
@@ -45,7 +40,6 @@ CUresult cuDeviceGetPCIBusId(char *text, int size, CUdevice device) {
 #define ANSWER(name, result)                                                                       \
     CUresult name(void) { return result; }
 
-ANSWER(cuEventQuery, CUDA_SUCCESS)
 ANSWER(cuEventRecord, CUDA_SUCCESS)
 ANSWER(cuEventSynchronize, CUDA_SUCCESS)
 ANSWER(cuPointerSetAttribute, CUDA_SUCCESS)

@@ -105,10 +105,11 @@ CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp 
 
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr wish,
                              uint64_t flags) {
-    (void)alignment, (void)wish;
+    (void)alignment;
     ENTER();
     REQUIRE(address && size && size % GRANULE_BYTES == 0 && !flags, CUDA_ERROR_INVALID_VALUE);
-    *address = reserve_addresses(size, PROT_NONE);
+    bool is_granted = wish && !has_fault("no-wishes") && reserve_exactly(wish, size);
+    *address = is_granted ? wish : reserve_addresses(size, PROT_NONE);
     REQUIRE(*address, CUDA_ERROR_OUT_OF_MEMORY);
     struct reservation *reservation = allocate_zeroed(sizeof *reservation);
     *reservation = (struct reservation){reservations, *address, size};

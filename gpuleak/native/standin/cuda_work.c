@@ -1,4 +1,5 @@
-/* Launches, copies and fills. A device's memory has no contents here, and a kernel does nothing. */
+/* Launches, copies and fills. A device's memory has no contents here, and a kernel does nothing,
+ * but for one named wait_for_word, which runs until the word at its first argument is its second. */
 #include "driver.h"
 
 #include <string.h>
@@ -57,13 +58,23 @@ FILL(cuMemsetD16_v2, 2)
 FILL(cuMemsetD16Async, 2)
 FILL(cuMemsetD32_v2, 4)
 FILL(cuMemsetD32Async, 4)
-LAUNCH(cuLaunchKernel)
 LAUNCH(cuLaunchKernelEx)
 LAUNCH(cuLaunchCooperativeKernel)
 
+static char waiting_kernel;
+
+CUresult cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **arguments, void **extra) {
+    ENTER_WITH_CONTEXT();
+    if (function == &waiting_kernel && !capture_of(stream))
+        queue_wait(context, stream, *(uint32_t **)arguments[0], *(uint32_t *)arguments[1]);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleGetFunction(void **function, CUmodule module, const char *name) {
     REQUIRE(function && module && name, CUDA_ERROR_INVALID_VALUE);
-    *function = module;
+    *function = strcmp(name, "wait_for_word") ? module : &waiting_kernel;
     return CUDA_SUCCESS;
 }
 /* NOLINTEND(misc-use-internal-linkage, misc-unused-parameters) */

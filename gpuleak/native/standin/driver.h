@@ -12,7 +12,8 @@
 struct CUctx_st {
     CUdevice device;
     bool is_active;
-    unsigned retains;
+    unsigned retains, captures, spoiled_captures;
+    uint64_t id;
     block_id overhead, stack_limit;
     unsigned streams, most_streams;
 };
@@ -30,12 +31,14 @@ enum range_kind {
 
 struct CUstream_st {
     CUgraph capture;
+    unsigned spoiled_before;
 };
 
 /* Address space with one block behind it. Small allocations share one. */
 struct span {
     CUdeviceptr base;
-    uint64_t size_bytes, used_bytes;
+    uint64_t size_bytes;
+    uint64_t smallest_refused; /* since the last free, which saves a search */
     block_id block;
     unsigned users;
     bool is_imported;
@@ -83,6 +86,11 @@ static inline uint64_t round_up(uint64_t size, uint64_t unit) {
     return (size + unit - 1) / unit * unit;
 }
 
+/* What is queued is finished at once, unless it waits for a word in the host's memory. */
+void queue_wait(CUcontext context, CUstream stream, const uint32_t *place, uint32_t value);
+/* Keeps the driver's lock if the caller has it, so that other threads' calls wait too. */
+void wait_for_queue(CUcontext context);
+
 /* Ordinals follow CUDA_VISIBLE_DEVICES; the machine's numbers do not. */
 int visible_count(void);
 int machine_device(CUdevice device);
@@ -91,6 +99,7 @@ CUcontext current_context(void);
 
 void *allocate_zeroed(size_t size);
 CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection);
+bool reserve_exactly(CUdeviceptr address, uint64_t size_bytes);
 struct span *create_span(uint64_t size_bytes, block_id block, int protection);
 struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size_bytes,
                         struct span *span);

@@ -43,6 +43,7 @@ def run_member(
     journal_parent: Path | None,
     with_source: bool,
     say: Callable[[str], None],
+    reclaim_from: Sequence[str] | None = None,
 ) -> RankOutcome:
     """Runs one rank of `srun gpuleak run`, in which every rank has a gpuleak of its own."""
     require_runnable(command[0])
@@ -55,7 +56,7 @@ def run_member(
         with_source,
         output.absolute(),
         membership.member_count,
-    )
+    ).reclaiming(reclaim_from)
     return _run_with_agent(command, None, ticket, membership.member, say)
 
 
@@ -67,7 +68,7 @@ def _run_with_agent(
     say: Callable[[str], None],
 ) -> RankOutcome:
     def start_agent(folder: JournalFolder, agent_lock: int) -> None:
-        folder.populate(list(command), ticket.simulated)
+        folder.populate(list(command), ticket.simulated, reclaim_from=ticket.reclaim_patterns)
         # Blocked until it has its handlers, so that an early signal does not kill it.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
         try:

@@ -80,6 +80,7 @@ class _NodeBuilder:
             failures=failures,
             gaps=[model.Gap(printable(code), printable(message)) for code, message in gaps],
             driver_version=inventory.driver_version if inventory else None,
+            reclaim_from=run.reclaim_from,
         )
 
     def _time(self, time_ns: int) -> int:
@@ -146,6 +147,8 @@ class _NodeBuilder:
             first_work=min(work, default=0),
             work=work_gains(work),
             launch_count=min(clock.launch_count, _LARGEST) if definitions.counts_work else None,
+            retried_count=state.retried_count,
+            ambiguous_closes=state.ambiguous_closes,
         )
 
     def _holdings(self) -> list[model.Holding]:
@@ -185,6 +188,7 @@ class _NodeBuilder:
                 for (how, stack, in_shutdown), count in holding.endings.items()
             ],
             peaks=peaks,
+            reclaimed_bytes=min(holding.reclaimed_bytes, _LARGEST),
             lives=_lives(holding.lives) if holding.peak_count > 1 else None,
         )
 

@@ -41,3 +41,9 @@ int end_round(unsigned pause_us) {
     began_ns = now_ns();
     return 0;
 }
+
+/* Takes the place of the solver's rand, which it calls once in each step. */
+int end_step(void) {
+    end_round(0);
+    return (int)random();
+}

@@ -10,6 +10,7 @@
 #include "core/system.h"
 #include "core/work.h"
 #include "cuda/census.h"
+#include "reclaim/reclaiming.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -23,7 +24,7 @@ static lock attaching;
 
 /* A forked child gets neither the thread nor the journal. */
 static void forget_attachment(void) {
-    undo_redirects();
+    undo_redirects(false);
     attaching = 0;
 }
 RESET_AFTER_FORK(forget_attachment);
@@ -44,15 +45,20 @@ static void follow_until_released(void) {
     }
 }
 
-static void record_session(void) {
+static void record_session(bool is_to_reclaim) {
     open_session();
     redirect_driver();
     /* A release that began unseen must be over before the census looks. */
     pause_ns(POLL_NS);
     take_census();
+    const char *unguarded = is_to_reclaim ? find_unguarded_call() : NULL;
+    if (unguarded)
+        report_gap("not-reclaiming", unguarded);
+    else if (is_to_reclaim)
+        start_reclaiming();
     note_foreign_runtimes();
     follow_until_released();
-    undo_redirects();
+    undo_redirects(stop_reclaiming());
     close_session();
 }
 
@@ -71,11 +77,12 @@ __attribute__((visibility("default"))) void gpuleak_attach_1(const char *folder)
     char log[PATH_MAX];
     snprintf(log, sizeof log, "%s/log", folder);
     log_to(log);
-    if (!plan_driver_redirects())
+    bool is_to_reclaim = start_guarding(folder, true);
+    if (!plan_driver_redirects(is_to_reclaim))
         refuse_journal(folder, ENOEXEC);
     else if (restart_journal(folder))
-        record_session();
-    undo_redirects();
+        record_session(is_to_reclaim);
+    undo_redirects(stop_reclaiming());
     release_modules();
     close_journal();
     drop_lock(&attaching);

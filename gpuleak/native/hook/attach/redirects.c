@@ -11,6 +11,7 @@
 #include "cuda/library.h"
 #include "cuda/shared_handles.h"
 #include "cuda/stub.h"
+#include "reclaim/guards.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static unsigned redirect_count, applied_count;
 /* The driver's functions whose stubs are not understood, by row. */
 static void *without_slot[ROW_COUNT];
 static word lowest_function, highest_function;
-static bool counts_work;
+static bool counts_work, wants_guards, lacks_guard;
 
 static void *held_modules[MOST_MODULES];
 static unsigned held_count;
@@ -83,7 +84,7 @@ static void *entry_for_slot(unsigned row, void *function) {
 #ifdef __x86_64__
     if (is_work(row)) {
         STORE(slot_targets[row], function);
-        if (calls[row].action == ACTION_launch)
+        if (calls[row].action == ACTION_launch || (calls[row].guard && wants_guards))
             STORE(slot_recorders[row], wrap_function(row, function));
         return slot_entries + ((size_t)row * DIRECT_ENTRY_BYTES);
     }
@@ -95,29 +96,40 @@ static void **find_slot(const struct module *driver, const uint8_t *code, unsign
     struct stub stub = read_stub(code);
     word slot = (word)code + stub.slot_offset;
     /* A count moves no argument, so their number is all the same to it. */
-    bool has_arguments = calls[row].action == ACTION_count || stub.jumps ||
-                         stub.stack_words == calls[row].stack_words;
+    bool moves_none = is_only_counted(row) && !(calls[row].guard && wants_guards);
+    bool has_arguments = moves_none || stub.jumps || stub.stack_words == calls[row].stack_words;
     bool is_sound = stub.slot_offset && has_arguments && slot % sizeof(word) == 0 &&
                     segment_flags(driver, slot) & PF_W && is_writable(slot) &&
                     segment_flags(driver, *(word *)slot) & PF_X;
     return is_sound ? (void **)slot : NULL;
 }
 
+static bool is_wanted(unsigned row) { return calls[row].action != ACTION_guard || wants_guards; }
+
+static bool is_redirected(unsigned row) {
+    for (unsigned index = 0; index < applied_count; index++)
+        if (redirects[index].row == row)
+            return true;
+    return false;
+}
+
 static void plan_slots(const struct module *driver) {
     lowest_function = highest_function = 0;
-    counts_work = false;
+    counts_work = lacks_guard = false;
     for (unsigned row = 0; row < ROW_COUNT; row++) {
-        bool is_wanted = calls[row].library == &library_cuda && calls[row].action != ACTION_look_up;
-        uint8_t *code = is_wanted ? symbol_in(driver, calls[row].name) : NULL;
+        bool needs_slot = calls[row].library == &library_cuda && is_wanted(row) &&
+                          calls[row].action != ACTION_look_up && !is_redirected(row);
+        uint8_t *code = needs_slot ? symbol_in(driver, calls[row].name) : NULL;
         void **slot = code ? find_slot(driver, code, row) : NULL;
         if (slot) {
             void *original = LOAD(*slot);
             plan((struct redirect){slot, original, entry_for_slot(row, original), row, false});
         } else if (code) {
             log_line("the stub of %s is not understood", calls[row].name);
+            lacks_guard |= calls[row].guard != NULL;
         }
         /* Work that is counted only in part would mislead. */
-        without_slot[row] = slot || calls[row].action == ACTION_count ? NULL : code;
+        without_slot[row] = slot || !is_recorded(row) ? NULL : code;
         word address = (word)without_slot[row];
         if (address && (!lowest_function || address < lowest_function))
             lowest_function = address;
@@ -151,7 +163,7 @@ static void redirect_import(const char *name, void **place, void *importer) {
     bool is_close = same_text(name, "close");
     int row = is_close ? ROW_close : find_row(name);
     void *original = LOAD(*place);
-    if (row < 0 || is_in_hook(original))
+    if (row < 0 || !is_wanted(row) || is_in_hook(original))
         return;
     /* An import that is bound to the driver is one of the static pointers. */
     if (calls[row].library == &library_cuda &&
@@ -228,7 +240,8 @@ void redirect_imports(void) {
     apply_plan();
 }
 
-bool plan_driver_redirects(void) {
+bool plan_driver_redirects(bool with_guards) {
+    wants_guards = with_guards;
     struct module driver;
     void *handle =
         find_module_named(library_cuda.file_prefix, &driver) ? hold_module(driver.path) : NULL;
@@ -238,7 +251,8 @@ bool plan_driver_redirects(void) {
     plan_slots(&driver);
     plan_imports();
     for (unsigned index = 0; index < redirect_count; index++)
-        if (calls[redirects[index].row].library == &library_cuda && !is_work(redirects[index].row))
+        if (calls[redirects[index].row].library == &library_cuda &&
+            is_recorded(redirects[index].row) && !is_work(redirects[index].row))
             return true;
     return false;
 }
@@ -271,17 +285,29 @@ const char *find_lost_redirect(void) {
     return NULL;
 }
 
-void undo_redirects(void) {
-    while (redirect_count) {
-        const struct redirect *redirect = &redirects[redirect_count - 1];
-        exchange(redirect, redirect->entry, redirect->original);
-        STORE(redirect_count, redirect_count - 1);
+const char *find_unguarded_call(void) {
+    for (unsigned index = 0; index < redirect_count; index++)
+        lacks_guard |= redirects[index].entry == redirects[index].original;
+    return lacks_guard || find_lost_redirect() ? "not all of the driver's calls can be redirected"
+                                               : NULL;
+}
+
+void undo_redirects(bool owes_closes) {
+    unsigned kept_count = 0;
+    for (unsigned index = 0; index < redirect_count; index++) {
+        struct redirect redirect = redirects[index];
+        if (owes_closes && index < applied_count && settles_debts(&calls[redirect.row]))
+            redirects[kept_count++] = redirect;
+        else
+            exchange(&redirect, redirect.entry, redirect.original);
     }
-    applied_count = 0;
+    STORE(redirect_count, kept_count);
+    applied_count = kept_count;
     seen_loads = 0;
 }
 
 void release_modules(void) {
-    while (held_count)
+    /* The driver comes first, and stays while some of its slots are the hook's. */
+    while (held_count > (redirect_count > 0))
         drop_module(held_modules[--held_count]);
 }

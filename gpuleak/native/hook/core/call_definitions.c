@@ -34,7 +34,7 @@ void define_calls(void) {
         if (is_first_of_library(row))
             define_library(calls[row].library);
     for (unsigned row = 0; row < ROW_COUNT; row++) {
-        if (calls[row].action == ACTION_count)
+        if (!is_recorded(row))
             continue;
         add_line("call");
         add_number(row + 1);

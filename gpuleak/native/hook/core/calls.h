@@ -26,6 +26,10 @@ struct error {
 
 struct call;
 
+/* While gpuleak reclaims, it takes the call's place: it passes it on, or answers it. */
+struct pending_call;
+typedef word call_guard(const struct pending_call *pending);
+
 struct library {
     const char *name;
     const char *file_prefix;
@@ -37,6 +41,7 @@ struct library {
     uint64_t graph_chunk_bytes; /* the same, for what outlives a graph's launch */
     /* Adds what any of its calls needs, such as the context and the device. */
     void (*note_call)(const struct call *, const struct invocation *, struct record *);
+    call_guard *guard; /* for its rows that have none */
 };
 
 /* Where a record's field comes from: ARG or OUT, or 0 for nowhere. */
@@ -58,7 +63,10 @@ enum action {
     ACTION_import,
     ACTION_change,
     ACTION_launch,
-    ACTION_count,
+    ACTION_count, /* work that is only counted */
+    ACTION_run,   /* work that is counted, and that can wait for another process */
+    ACTION_guard, /* of interest only while gpuleak reclaims */
+    ACTION_reclaim,
     ACTION_set,
     ACTION_find,
     ACTION_start_work,
@@ -74,6 +82,7 @@ struct call {
     /* Adds what the sources cannot express. Runs after failed calls too, and may clear the
      * record's call to have none written. */
     record_detail *after;
+    call_guard *guard;
     enum action action;
     source handle, size, related;
     source scope;  /* what takes the reference along when it ends; by default the current context */
@@ -88,8 +97,16 @@ struct call {
 /* table.c fills it in. */
 extern const struct call calls[ROW_COUNT];
 
+static inline bool is_only_counted(unsigned row) {
+    return calls[row].action == ACTION_count || calls[row].action == ACTION_run;
+}
+
 static inline bool is_work(unsigned row) {
-    return calls[row].action == ACTION_count || calls[row].action == ACTION_launch;
+    return is_only_counted(row) || calls[row].action == ACTION_launch;
+}
+
+static inline bool is_recorded(unsigned row) {
+    return !is_only_counted(row) && calls[row].action != ACTION_guard;
 }
 
 static inline word read_source(source from, const struct invocation *invocation, bool succeeded) {

@@ -1,6 +1,7 @@
 /* Passes one intercepted call on, and records it. */
 #include "core/calls.h"
 #include "core/lookup.h"
+#include "core/passing.h"
 #include "core/process.h"
 #include "core/session.h"
 #include "core/system.h"
@@ -12,12 +13,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define MOST_STACK_WORDS 8
-
-struct stack_arguments {
-    word words[MOST_STACK_WORDS];
-};
-
 /* The innermost traced call that this thread is in, or that an exception or longjmp has left. */
 static __thread struct active {
     const struct call *call;
@@ -26,17 +21,6 @@ static __thread struct active {
 
 /* Set while the hook's own code runs, so that a signal handler cannot enter it again. */
 static __thread bool recording;
-
-static word invoke(const struct call *call, void *target, const struct invocation *invocation) {
-    if (!call->stack_words)
-        return ((word (*)(REGISTER_TYPES))target)(PASS_REGISTERS(invocation->registers));
-    struct stack_arguments rest = {{0}};
-    memcpy(rest.words, (const void *)invocation->caller.sp, call->stack_words * sizeof(word));
-    const word *w = rest.words;
-    typedef word (*wide)(REGISTER_TYPES, word, word, word, word, word, word, word, word);
-    return ((wide)target)(PASS_REGISTERS(invocation->registers), w[0], w[1], w[2], w[3], w[4], w[5],
-                          w[6], w[7]);
-}
 
 /* A stack that cannot be followed as far as that call is taken to be inside it. */
 RARE static bool is_inside_active_call(struct frame caller) {
@@ -81,7 +65,7 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
         record->work = (uint32_t)read_work();
         record->handle |= read_source(call->handle, invocation, succeeded);
         record->size = read_source(call->size, invocation, succeeded);
-        record->related = read_source(call->related, invocation, succeeded);
+        record->related |= read_source(call->related, invocation, succeeded);
         if (call->library->note_call)
             call->library->note_call(call, invocation, record);
         if (call->scope)
@@ -115,6 +99,14 @@ RARE static void record_shutdown(unsigned row, const struct invocation *invocati
     record_call(row, invocation, &record);
 }
 
+static word pass_on(const struct pending_call *pending, bool is_guarded) {
+    const struct call *call = pending->call;
+    call_guard *guard = NULL;
+    if (is_guarded)
+        guard = call->guard ? call->guard : call->library->guard;
+    return guard ? guard(pending) : invoke(pending);
+}
+
 HOT_CODE word dispatch(unsigned entry, const struct invocation *invocation) {
     unsigned row;
     void *target = find_target(entry, invocation->caller.pc, &row);
@@ -123,20 +115,26 @@ HOT_CODE word dispatch(unsigned entry, const struct invocation *invocation) {
         errno = EOPNOTSUPP;
         return call->handle == RETURNED ? 0 : (word)call->library->not_supported;
     }
-    if (call->action == ACTION_launch)
+    struct record record = {.device = NO_DEVICE};
+    struct pending_call pending = {call, target, invocation, &record};
+    bool is_guarded = LOAD(is_guarding);
+    if (is_guarded && is_own_call)
+        return invoke(&pending);
+    if (is_work(row))
         count_work();
-    if ((call->only_if && !LOAD(*call->only_if)) || is_second_entry(call, invocation))
-        return invoke(call, target, invocation);
+    if (!is_recorded(row) || (call->only_if && !LOAD(*call->only_if)))
+        return pass_on(&pending, is_guarded);
+    if (is_second_entry(call, invocation))
+        return invoke(&pending);
 
     bool is_release = call->action == ACTION_release;
-    struct record record = {.device = NO_DEVICE};
     if (!call->is_instant || is_release)
         record.enter_ns = now_ns();
     if (call->action == ACTION_shut_down)
         record_shutdown(row, invocation);
     struct active outer = active;
     active = (struct active){call, invocation->caller.sp};
-    word returned = invoke(call, target, invocation);
+    word returned = pass_on(&pending, is_guarded);
     active = outer;
     prefetch_stack(invocation->caller);
     prefetch_slot();

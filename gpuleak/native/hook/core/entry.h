@@ -4,11 +4,12 @@
  * definition, which may be another interposer. The direct one replaces an address that a look-up
  * found inside the traced library, and continues there and nowhere else.
  *
- * A call that is only counted never comes to C: its entries add to the work clock and jump on. */
+ * A call that is only counted never comes to C: its entries add to the work clock and jump on.
+ * While gpuleak reclaims, a kernel's launch does come, to pass its guard. */
 #pragma once
 
 #define DIRECT_ENTRY_BYTES 32
-#define SPARE_ENTRIES 256  /* direct entries after the last row's, bound at run time */
+#define SPARE_ENTRIES 320  /* direct entries after the last row's, bound at run time */
 #define WATCHED_ENTRIES 64 /* after those, for functions whose arguments are not known */
 #define EXPORTED_ENTRY 0x4000
 

@@ -9,16 +9,28 @@
     b \next
 .endm
 
-.macro ENTRY action, entry, targets
-    .ifc \action, count
-    mov w9, #\entry
+.macro COUNT entry, targets
     adrp x16, \targets + 8 * (\entry & ~EXPORTED_ENTRY)
     ldr x16, [x16, :lo12:\targets + 8 * (\entry & ~EXPORTED_ENTRY)]
     b count
     .balign DIRECT_ENTRY_BYTES
-    .else
-    ENTER \entry
+.endm
+
+.macro ENTRY action, entry, targets
+    .ifc \action, count
+    mov w9, #\entry
+    COUNT \entry, \targets
+    .exitm
     .endif
+    .ifc \action, run
+    mov w9, #\entry
+    adrp x16, is_guarding
+    ldrb w16, [x16, :lo12:is_guarding]
+    cbnz w16, trampoline
+    COUNT \entry, \targets
+    .exitm
+    .endif
+    ENTER \entry
 .endm
 
 .macro FUNCTION name

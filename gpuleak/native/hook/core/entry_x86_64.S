@@ -15,28 +15,42 @@
     jmp count
 .endm
 
-/* A graph's launch is recorded only in a process whose graphs allocate. */
+.macro COUNT_UNLESS flag, entry, targets
+    mov $\entry, %eax
+    cmpb $0, \flag(%rip)
+    jne trampoline
+    COUNT \targets + 8 * (\entry & ~EXPORTED_ENTRY)
+.endm
+
 .macro ENTRY action, entry, targets
     .ifc \action, count
     mov $\entry, %eax
     COUNT \targets + 8 * (\entry & ~EXPORTED_ENTRY)
-    .else
+    .exitm
+    .endif
+    .ifc \action, run
+    COUNT_UNLESS is_guarding, \entry, \targets
+    .exitm
+    .endif
     .ifc \action, launch
-    mov $\entry, %eax
-    cmpb $0, has_graph_memory(%rip)
-    jne trampoline
-    COUNT \targets + 8 * (\entry & ~EXPORTED_ENTRY)
-    .else
+    COUNT_UNLESS dispatches_graph_launches, \entry, \targets
+    .exitm
+    .endif
     ENTER \entry
-    .endif
-    .endif
+.endm
+
+.macro DISPATCH_IF flag, row
+    cmpb $0, \flag(%rip)
+    je 1f
+    jmp *slot_recorders + 8 * \row(%rip)
 .endm
 
 .macro SLOT_ENTRY action, row
+    .ifc \action, run
+    DISPATCH_IF is_guarding, \row
+    .endif
     .ifc \action, launch
-    cmpb $0, has_graph_memory(%rip)
-    je 1f
-    jmp *slot_recorders + 8 * \row(%rip)
+    DISPATCH_IF dispatches_graph_launches, \row
     .endif
 1:  COUNT slot_targets + 8 * \row
 .endm

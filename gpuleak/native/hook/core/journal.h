@@ -12,6 +12,8 @@
 #define FLAG_ON_HOST 4    /* its memory is the host's */
 #define FLAG_DESCRIPTOR 8 /* it names its memory by a file descriptor */
 #define FLAG_MANAGED 16   /* its memory moves between the host and the device */
+#define FLAG_OWED 32      /* it ends what gpuleak had reclaimed, and never reached the driver */
+#define FLAG_RETRIED 64   /* it succeeded at the second try, after reclaiming */
 
 struct record {
     uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */

@@ -29,6 +29,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
     enter_container(arguments);
     find_clock_offset();
     remember_journal_folder();
+    RUN_RESETS(load_resets);
     pthread_atfork(pause_module_walks, resume_module_walks, start_forked_child);
     note_foreign_runtimes();
     errno = saved_errno;

@@ -7,6 +7,7 @@
 #include "core/symbols.h"
 #include "core/system.h"
 #include "core/unknown_versions.h"
+#include "core/work.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -64,13 +65,13 @@ void *real_target(unsigned row) {
 /* Only the library's own function is replaced. Replacing by name would send another interposer,
  * which asks for the function that it wraps, back to itself. */
 void *substitute(unsigned row, void *address) {
-    if (!address)
-        return NULL;
+    if (!address || (calls[row].action == ACTION_guard && !LOAD(is_guarding)))
+        return address;
     if (address == real_target(row))
         return DIRECT_ENTRY(row);
     /* Another version of the symbol, or a second copy of the library. */
     struct module module;
-    if (calls[row].action != ACTION_count && find_module_at((word)address, &module) &&
+    if (!is_only_counted(row) && find_module_at((word)address, &module) &&
         module_is_named(&module, calls[row].library->file_prefix) && !is_in_hook(address))
         return wrap_function(row, address);
     if (!is_in_hook(address))
@@ -120,7 +121,7 @@ RARE static void *learn_next_target(unsigned row, word caller) {
         log_line("%s was called, and no library defines it", name);
     /* Going through the direct entry keeps the call visible to UCX, which patches that entry. */
     void *entry = substitute(row, found);
-    found = is_work(row) ? found : entry; /* which would count it twice */
+    found = is_work(row) || !is_recorded(row) ? found : entry; /* which would see it twice */
     /* A process has one driver, but each Python wheel may bring its own copy of a library. */
     if (global || (entry == DIRECT_ENTRY(row) && calls[row].library->vendor))
         STORE(next_targets[row], found);

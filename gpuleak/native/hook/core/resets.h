@@ -22,3 +22,5 @@ typedef void reset(void);
 #define RESET_AFTER_FORK(function) RESET_IN(fork_resets, function)
 /* After a library was unloaded, since addresses in it may now be another's. */
 #define RESET_AFTER_UNLOAD(function) RESET_IN(unload_resets, function)
+/* When the hook is loaded. A second constructor would cost the first its arguments under LTO. */
+#define RESET_AT_LOAD(function) RESET_IN(load_resets, function)

@@ -30,6 +30,8 @@ static inline void pause_ns(long duration_ns) {
     syscall(SYS_nanosleep, &pause, NULL);
 }
 
+#define MILLISECOND_NS ((uint64_t)1000000)
+
 static inline int open_file(const char *path, int flags) {
     return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
 }

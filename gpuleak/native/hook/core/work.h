@@ -9,6 +9,12 @@ extern uint64_t *work_clock;
 /* Whether any graph of this process allocates or frees. Until then, launches are only counted. */
 extern bool has_graph_memory;
 
+/* Whether rows' guards run. Only reclaiming sets it. */
+extern bool is_guarding;
+
+/* Set with either of those, since an entry point has room for one test. */
+extern bool dispatches_graph_launches;
+
 static inline uint64_t read_work(void) {
     return __atomic_load_n(LOAD(work_clock), __ATOMIC_RELAXED);
 }

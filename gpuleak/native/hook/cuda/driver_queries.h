@@ -1,4 +1,4 @@
-/* Asks the driver's own functions. The queries change nothing. */
+/* Calls the driver's own functions. Only reclaiming makes calls that change anything. */
 #pragma once
 
 #include "cuda_abi.h"
@@ -8,28 +8,40 @@
 #define DRIVER_FILE_PREFIX "libcuda.so"
 
 #define QUERIES(X)                                                                                 \
-    X(cuCtxGetCurrent)                                                                             \
-    X(cuCtxGetDevice)                                                                              \
-    X(cuDeviceGetGraphMemAttribute)                                                                \
-    X(cuDeviceGetUuid_v2)                                                                          \
-    X(cuDevicePrimaryCtxGetState)                                                                  \
-    X(cuMemGetAddressRange_v2)                                                                     \
-    X(cuMemGetInfo_v2)                                                                             \
-    X(cuMemPoolGetAttribute)                                                                       \
-    X(cuMemRangeGetAttribute)                                                                      \
-    X(cuPointerGetAttributes)                                                                      \
-    X(cuStreamGetCaptureInfo_v2)                                                                   \
+    X(cuCtxGetCurrent) \
+    X(cuCtxGetDevice) \
+    X(cuCtxGetId) \
+    X(cuCtxPopCurrent_v2) \
+    X(cuCtxPushCurrent_v2) \
+    X(cuCtxRecordEvent) \
+    X(cuDeviceGetGraphMemAttribute) \
+    X(cuDeviceGetUuid_v2) \
+    X(cuDevicePrimaryCtxGetState) \
+    X(cuEventCreate) \
+    X(cuEventDestroy_v2) \
+    X(cuEventQuery) \
+    X(cuIpcCloseMemHandle) \
+    X(cuMemAddressFree) \
+    X(cuMemAddressReserve) \
+    X(cuMemGetAddressRange_v2) \
+    X(cuMemGetInfo_v2) \
+    X(cuMemPoolGetAttribute) \
+    X(cuMemRangeGetAttribute) \
+    X(cuPointerGetAttributes) \
+    X(cuStreamGetCaptureInfo_v2) \
     X(cuThreadExchangeStreamCaptureMode)
 
 #define AS_ENUM(name) QUERY_##name,
 enum { QUERIES(AS_ENUM) QUESTION_COUNT };
 
-/* True if the driver has the function and it succeeds. */
-#define QUERY_DRIVER(name, ...)                                                                    \
-    ({                                                                                             \
-        __typeof__(name) *function = find_query(QUERY_##name, #name);                              \
-        function && !function(__VA_ARGS__);                                                        \
+#define DRIVER_RESULT(name, ...) \
+    ({ \
+        __typeof__(name) *function = find_query(QUERY_##name, #name); \
+        function ? function(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED; \
     })
+
+/* True if the driver has the function and it succeeds. */
+#define QUERY_DRIVER(name, ...) (!DRIVER_RESULT(name, __VA_ARGS__))
 
 /* In the default mode, a call that the driver thinks unsafe would spoil any graph capture. */
 #define QUERY_BESIDE_CAPTURE(name, ...)                                                            \

@@ -4,6 +4,7 @@
 #include "cuda/driver.h"
 #include "cuda/driver_queries.h"
 #include "cuda/pools.h"
+#include "reclaim/guards.h"
 
 static const struct error errors[] = {
     {2, OUT_OF_MEMORY, NULL},
@@ -41,4 +42,5 @@ const struct library library_cuda = {
     .granule_bytes = 2 << 20,
     .graph_chunk_bytes = 32 << 20,
     .note_call = note_call,
+    .guard = retry_when_full,
 };

@@ -12,6 +12,7 @@ void note_graph_node(const struct invocation *invocation, struct record *record)
     (void)invocation;
     record->flags |= FLAG_IN_GRAPH;
     STORE(has_graph_memory, true);
+    STORE(dispatches_graph_launches, true);
 }
 
 void note_capture(word stream, bool is_per_thread, struct record *record) {

@@ -33,4 +33,5 @@ LIBRARY(libfabric, "libfabric", -ENOSYS, errno_values);
 LIBRARY(mlx5, "libmlx5", EOPNOTSUPP, errno_values);
 LIBRARY(nccl, "libnccl", 2, nccl_errors);
 LIBRARY(ucx, "libucp", -22, ucx_errors);
+LIBRARY(uct, "libuct", -22, ucx_errors);
 LIBRARY(verbs, "libibverbs", EOPNOTSUPP, errno_values);

@@ -15,10 +15,10 @@ static void *find(const char *name) {
 #define DRIVER(name, symbol) ((__typeof__(symbol) *)find(#name))
 
 static void start(void) {
-    CUcontext context;
-    if (get)
+    static __thread CUcontext context;
+    if (context)
         return;
-    get = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+    get = get ? get : dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
     DRIVER(cuInit, cuInit)(0);
     DRIVER(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain)(&context, 0);
     DRIVER(cuCtxSetCurrent, cuCtxSetCurrent)(context);
@@ -32,6 +32,19 @@ cudaError_t cudaMalloc(void **address, size_t size) {
 cudaError_t cudaFree(void *address) {
     start();
     return DRIVER(cuMemFree, cuMemFree_v2)((CUdeviceptr)address);
+}
+
+CUresult cuMemcpy(void *to, const void *from, size_t size);
+
+cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int direction) {
+    (void)direction;
+    return DRIVER(cuMemcpy, cuMemcpy)(to, from, size);
+}
+
+cudaError_t cudaDeviceSynchronize(void) { return DRIVER(cuCtxSynchronize, cuCtxSynchronize)(); }
+
+cudaError_t cudaStreamSynchronize(void *stream) {
+    return DRIVER(cuStreamSynchronize, cuStreamSynchronize)(stream);
 }
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {

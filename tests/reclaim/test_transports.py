@@ -1,0 +1,101 @@
+"""Reclaiming from the real Open MPI 4, Open MPI 5 and UCX."""
+
+import os
+import re
+import statistics
+from pathlib import Path
+
+import pytest
+from support.commands import MIB, gpuleak, report_of
+from support.programs import SOURCES
+from support.ring import (
+    SOLVER_SOURCE,
+    SOURCE,
+    TRANSPORTS,
+    build_ring,
+    mpi_environment,
+    prefix_of,
+    ring_command,
+)
+from support.running import running, standin_environment
+
+from gpuleak.trace.reader import read_trace
+
+pytestmark = [pytest.mark.any_driver, pytest.mark.parametrize("transport", TRANSPORTS)]
+
+
+@pytest.fixture(scope="module")
+def built(on_gpu, tmp_path_factory):
+    if not {variable for variable, _ in TRANSPORTS.values()} <= os.environ.keys():
+        pytest.skip("no Open MPI named")
+    folder = tmp_path_factory.mktemp("mpi")
+    for source in (SOURCE, SOLVER_SOURCE, SOURCES / "reclaim/mpi_traffic.c"):
+        build_ring(folder, not on_gpu, source)
+    return folder
+
+
+@pytest.fixture
+def run(built, trace, transport):
+    def traced(program, arguments, flags=("--reclaim",), status=0, ranks=2):
+        command = ring_command(transport, "", arguments, program, ranks)
+        environment = mpi_environment(prefix_of(transport))
+        result = trace(*command, flags=flags, status=status, env=environment, cwd=built)
+        print(result.done.stdout, result.done.stderr)
+        return result
+
+    return traced
+
+
+def figures(name, output):
+    return [float(each) for each in re.findall(rf"{name} (-?[\d.]+)", output)]
+
+
+def test_solver_stays_level_and_its_leak_is_named(run, on_gpu):
+    # The stand-in's memory has no contents, so there the solver finds its messages wrong.
+    traced = run("mpi_solver", "120" if on_gpu else "120 2", status=0 if on_gpu else 1)
+    assert figures("growth_mib", traced.done.stdout)[0] <= 128
+    finding = traced.report["findings"][0]
+    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "leak")
+    assert finding["owner"]["site"]["function"] == "rebalance"
+    assert finding["reclaimed_bytes"] > 4096 * MIB
+
+
+def test_messages_arrive_through_many_reclaims(run, on_gpu):
+    traced = run("mpi_traffic", "1100" if on_gpu else "20", ranks=4)
+    output = traced.done.stdout
+    processes = read_trace(traced.path).nodes[0].processes
+    reclaims = sum(e.succeeded for each in processes for e in each.calls if e.action == "reclaim")
+    print("reclaims", reclaims)
+    assert reclaims >= (20_000 if on_gpu else 100)
+    assert max(figures("growth_mib", output)) <= 128
+    assert traced.report["complete"]
+    if on_gpu:
+        host_kib, round_ms = figures("host_kib", output), figures("round_ms", output)
+        assert figures("wrong", output) == [0]
+        assert host_kib[-1] - host_kib[4] < 8192
+        assert statistics.median(round_ms[-3:]) < 1.5 * statistics.median(round_ms[:3])
+
+
+def test_ring_that_runs_out_of_memory_finishes(run):
+    arguments = "40 fixed 4096 0"
+    assert run("mpi_ring", arguments, flags=(), status=1).report["failed_allocations"]
+    traced = run("mpi_ring", arguments)
+    assert (traced.report["verdict"], traced.report["failed_allocations"]) == ("leak", ())
+
+
+def test_ring_that_is_attached_to_finishes(built, transport, on_gpu):
+    """Bare, it would strand 180 GiB."""
+    environment = mpi_environment(prefix_of(transport))
+    environment = environment if on_gpu else standin_environment(environment)
+    command = ring_command(transport, "", "60 fixed 3072 120")
+    command[-5:-5] = ["stdbuf", "-oL"]
+    with running(command, environment, stops=False, cwd=built) as job:
+        done = gpuleak("attach", "--reclaim", job.pid)
+        output = job.communicate(timeout=60)[0]
+        print(job.first_line, output, done.stderr)
+        assert job.returncode == 0
+    growth_mib = figures("growth_mib", output)
+    assert abs(growth_mib[-1] - growth_mib[1]) <= 3072
+    report = report_of(Path("trace.json"))
+    assert report["reclaimed_bytes"] > 60 * 1024 * MIB
+    assert any("opened before" in note for note in report["notes"])
