@@ -103,6 +103,18 @@ def test_two_nodes_give_one_trace_and_one_finding(programs, name, form):
     assert (leftovers(), list(Path().glob("trace.*"))) == ([], [Path("trace.json")])
 
 
+@pytest.mark.parametrize("form", ["outside", "inside-out"])
+def test_reclaiming_reaches_every_node(programs, form):
+    start, environment = launcher("openmpi5", "a", "b")
+    program, rounds, _ = mpi_program(programs, "openmpi5")
+    run = [*RUN[:-1], "--reclaim-from", "mpi_cache", "--"]
+    command = [*run, *start, *program] if form == "outside" else [*start, *run, *program]
+    assert launch(command, environment).returncode == 0
+    (finding,) = report_of("trace.json")["findings"]
+    assert (finding["verdict"], ranks_by_host(finding)) == ("leak", {"a": [0, 1], "b": [2, 3]})
+    assert finding["reclaimed_bytes"] >= 4 * (rounds - 1) * 8 * MIB
+
+
 def test_last_rank_sums_up_a_trace_that_goes_nowhere(programs):
     start, environment = launcher("openmpi5", "a", "b")
     program, _, _ = mpi_program(programs, "openmpi5")

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from support.commands import MIB, wait_for
+from support.programs import SOURCES
 from support.puppet import OUT, ByValue, Out, Puppet
 
 from gpuleak.system.installation import standin_folder
@@ -15,7 +16,9 @@ pytestmark = pytest.mark.any_driver
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT = 1, 2, 201
 ALREADY_REGISTERED, NOT_REGISTERED = 712, 713
 MEMORY_TYPE, IS_MANAGED, IS_IPC_CAPABLE = 2, 8, 10
+NOT_READY = 600
 HANDLE = Out(64)
+WAITING_KERNEL = (SOURCES / "reclaim/wait_for_word.ptx").read_bytes()
 
 
 class Machine:
@@ -102,6 +105,67 @@ def test_handle_names_one_allocation_and_not_its_address(machine):
     owner.cuMemFree_v2(address)
     again, new_handle = export(owner, 8 * MIB)
     assert (again, new_handle != handle) == (address, True)
+
+
+def test_small_allocations_handle_comes_back_until_its_block_is_gone(machine):
+    owner = machine.start()
+    (address, handle), (other, _) = export(owner, 4096), export(owner, 4096)
+    block = address - address % (2 * MIB)
+
+    def can_reserve_block():
+        reserved = owner.cuMemAddressReserve(OUT, 2 * MIB, 0, block, 0)
+        owner.cuMemAddressFree(reserved, 2 * MIB)
+        return reserved == block
+
+    owner.cuMemFree_v2(address)
+    assert not can_reserve_block()
+    assert export(owner, 4096) == (address, handle)
+    owner.cuMemFree_v2(address)
+    owner.cuMemFree_v2(other)
+    assert can_reserve_block()
+    assert export(owner, 4096)[1] != handle
+
+
+@pytest.mark.parametrize("call", ["cuIpcCloseMemHandle", "cuMemFree_v2"])
+def test_close_and_free_wait_for_a_kernel_and_an_open_does_not(machine, call):
+    owner, holder = machine.start(), machine.start()
+    (_, handle), own = export(owner, 4 * MIB), holder.cuMemAlloc_v2(OUT, 4 * MIB)
+    context, event = holder.cuCtxGetCurrent(OUT), holder.cuEventCreate(OUT, 2)
+    module = holder.cuModuleLoadData(OUT, WAITING_KERNEL)
+    kernel = holder.cuModuleGetFunction(OUT, module, b"wait_for_word")
+    word = holder.cuMemAllocHost_v2(OUT, 64)
+    # The word, the kernel's two arguments, and the list of those.
+    content = struct.pack("5Q", 0, word, 1, word + 8, word + 16)
+    holder.evaluate(f"ctypes.memmove({word}, {content!r}, 40)")
+    holder.cuLaunchKernel(kernel, *[1] * 6, 0, holder.cuStreamCreate(OUT, 1), word + 24, 0)
+    mapping = holder.cuIpcOpenMemHandle_v2(OUT, handle, 1)
+    holder.cuCtxRecordEvent(context, event)
+    assert holder.result("cuEventQuery", event) == NOT_READY
+    holder.evaluate(f"threading.Timer(0.2, ctypes.memset, ({word}, 1, 1)).start()")
+    assert holder.result(call, own if call == "cuMemFree_v2" else mapping) == 0
+    assert holder.evaluate(f"ctypes.string_at({word}, 1)") == b"\1"
+    assert holder.result("cuEventQuery", event) == 0
+
+
+def test_event_for_a_whole_context_spoils_a_capture_and_a_close_does_not(machine):
+    owner, holder = machine.start(), machine.start()
+    mapping = holder.cuIpcOpenMemHandle_v2(OUT, export(owner, 4 * MIB)[1], 1)
+    stream, event = holder.cuStreamCreate(OUT, 1), holder.cuEventCreate(OUT, 2)
+    holder.cuStreamBeginCapture_v2(stream, 2)
+    holder.cuIpcCloseMemHandle(mapping)
+    holder.cuStreamEndCapture(stream, OUT)
+    holder.cuStreamBeginCapture_v2(stream, 2)
+    assert holder.result("cuCtxRecordEvent", holder.cuCtxGetCurrent(OUT), event) == 900
+    assert holder.result("cuStreamEndCapture", stream, OUT) == 901
+
+
+def test_contexts_id_ends_at_a_reset(machine):
+    owner = machine.start()
+    context = owner.cuCtxGetCurrent(OUT)
+    first = owner.cuCtxGetId(context, OUT)
+    owner.cuDevicePrimaryCtxReset_v2(0)
+    assert owner.result("cuCtxGetId", context, OUT) == 709
+    assert owner.cuCtxGetId(owner.cuDevicePrimaryCtxRetain(OUT, 0), OUT) != first
 
 
 def test_repeated_opens_are_counted_and_memory_goes_at_the_last_close(machine):

@@ -69,7 +69,16 @@ class Build:
 
     def trace(self, name, *arguments, link_driver=True):
         program = self.programs.build(f"hazards/{name}", *self.flags, link_driver=link_driver)
-        folder = JournalFolder.create([name], True, None)
+        return self._trace(program, arguments, None)
+
+    def reclaim(self, scene):
+        """Returns the MiB that were reclaimed."""
+        program = self.programs.build("reclaim/scenes", *self.flags, self.programs.transport())
+        holdings = self._trace(program, [scene], []).nodes[0].holdings
+        return sum(each.reclaimed_bytes for each in holdings) >> 20
+
+    def _trace(self, program, arguments, reclaim_from):
+        folder = JournalFolder.create([program.name], True, None, reclaim_from=reclaim_from)
         variables = self.variables(folder) | {"GPULEAK_JOURNALS": folder.processes}
         variables["LD_PRELOAD"] = ":".join(map(str, self.preloads))
         done = subprocess.run(
@@ -119,6 +128,8 @@ def test_hazards_lose_no_call(name, tmp_path):
         (functions[:3], holding.peak_bytes >> 20, holding.levels[-1].entered)
         for holding, functions in functions_by_holding(build.trace("same_depth"))
     ] == [(["take", "between", "large"], 8, 10), (["take", "between", "small"], 2, 20)]
+    for scene in ("launching", "capturing") if name == "thread" else ("launching",):
+        assert build.reclaim(scene) == 640
     if name == "jemalloc" and os.geteuid() == 0:
         assert_attaches_beside_jemalloc(build)
 

@@ -33,9 +33,10 @@ def gaps_in(node):
     return [each.message for each in node.gaps if each.code != "no-nvml"]
 
 
-def test_every_version_of_every_recorded_call_is_known(environment):
+def test_every_version_of_every_recorded_or_guarded_call_is_known(environment):
     names = {e[0].partition("_")[0] for e in ROWS if e[1] == "cuda" and e[3] != "count"}
-    done = gpuleak("run", *PROGRAM, "sweep", *names, env=environment | {"GPULEAK_LOG": "log"})
+    environment["GPULEAK_LOG"] = "log"
+    done = gpuleak("run", "--reclaim", *PROGRAM, "sweep", *names, env=environment)
     count, *missed = done.stdout.split()
     assert (done.returncode, missed) == (0, [])
     assert int(count) > 70
@@ -59,7 +60,7 @@ def test_every_stub_is_understood_and_a_cached_pointer_is_seen(environment, patc
         arguments = [f"{os.environ.get('GPULEAK_TEST_OPENMPI5') or pytest.skip('no UCX')}/lib"]
         build_mock_runtime(".")
         environment["LD_LIBRARY_PATH"] += ":."
-    folder = JournalFolder.create(["test"], False, None, attached=True)
+    folder = JournalFolder.create(["test"], False, None, attached=True, reclaim_from=[])
     reducer = Reducer.start(folder, folder.read_run())
     Path("log").touch()
     (folder.processes / "log").symlink_to(Path("log").absolute())

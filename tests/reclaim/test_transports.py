@@ -3,11 +3,14 @@
 import os
 import re
 import statistics
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from support.commands import MIB, gpuleak, report_of
+from support.commands import GPULEAK, MIB, gpuleak, report_of
 from support.programs import SOURCES
+from support.puppet import OUT, Puppet
 from support.ring import (
     SOLVER_SOURCE,
     SOURCE,
@@ -37,7 +40,9 @@ def built(on_gpu, tmp_path_factory):
 @pytest.fixture
 def run(built, trace, transport):
     def traced(program, arguments, flags=("--reclaim",), status=0, ranks=2):
-        command = ring_command(transport, "", arguments, program, ranks)
+        # Open MPI's collectives need it for a rank's own part, whatever the transport.
+        setting = "--mca opal_cuda_support 1" * (transport == "ucx" and program == "mpi_traffic")
+        command = ring_command(transport, setting, arguments, program, ranks)
         environment = mpi_environment(prefix_of(transport))
         result = trace(*command, flags=flags, status=status, env=environment, cwd=built)
         print(result.done.stdout, result.done.stderr)
@@ -76,26 +81,50 @@ def test_messages_arrive_through_many_reclaims(run, on_gpu):
         assert statistics.median(round_ms[-3:]) < 1.5 * statistics.median(round_ms[:3])
 
 
-def test_ring_that_runs_out_of_memory_finishes(run):
-    arguments = "40 fixed 4096 0"
-    assert run("mpi_ring", arguments, flags=(), status=1).report["failed_allocations"]
-    traced = run("mpi_ring", arguments)
-    assert (traced.report["verdict"], traced.report["failed_allocations"]) == ("leak", ())
-
-
-def test_ring_that_is_attached_to_finishes(built, transport, on_gpu):
-    """Bare, it would strand 180 GiB."""
+@pytest.fixture
+def environment(transport, on_gpu):
     environment = mpi_environment(prefix_of(transport))
-    environment = environment if on_gpu else standin_environment(environment)
-    command = ring_command(transport, "", "60 fixed 3072 120")
+    return environment if on_gpu else standin_environment(environment)
+
+
+@pytest.fixture
+def leave_free(environment):
+    """Fills the device but for so many MiB."""
+    neighbour = Puppet(environment)
+    neighbour.cuInit(0)
+    neighbour.cuCtxSetCurrent(neighbour.cuDevicePrimaryCtxRetain(OUT, 0))
+    yield lambda mib: neighbour.cuMemAlloc_v2(
+        OUT, max(neighbour.cuMemGetInfo_v2(OUT, OUT)[0] - mib * MIB, 1)
+    )
+    neighbour.kill()
+
+
+def test_ring_that_runs_out_of_memory_finishes(built, transport, environment, leave_free):
+    leave_free(2400)
+    command = ring_command(transport, "", "300 random 128 0")
+    bare = subprocess.run(command, env=environment, cwd=built, capture_output=True, text=True)
+    assert (bare.returncode != 0, "out of memory" in bare.stderr) == (True, True)
+    trace = Path("trace.json").absolute()
+    done = gpuleak("run", "--reclaim", "-o", trace, "--", *command, env=environment, cwd=built)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    assert (report_of(trace)["verdict"], report_of(trace)["failed_allocations"]) == ("leak", ())
+
+
+@pytest.mark.parametrize("reclaims", [True, False])
+def test_ring_that_is_attached_to_finishes_only_with_reclaiming(
+    built, transport, environment, leave_free, reclaims
+):
+    command = ring_command(transport, "", "180 random 256 18")
     command[-5:-5] = ["stdbuf", "-oL"]
     with running(command, environment, stops=False, cwd=built) as job:
-        done = gpuleak("attach", "--reclaim", job.pid)
-        output = job.communicate(timeout=60)[0]
-        print(job.first_line, output, done.stderr)
-        assert job.returncode == 0
-    growth_mib = figures("growth_mib", output)
-    assert abs(growth_mib[-1] - growth_mib[1]) <= 3072
-    report = report_of(Path("trace.json"))
-    assert report["reclaimed_bytes"] > 60 * 1024 * MIB
-    assert any("opened before" in note for note in report["notes"])
+        attach = [*GPULEAK, "attach", *["--reclaim"] * reclaims, str(job.pid)]
+        with subprocess.Popen(attach, stderr=subprocess.PIPE, text=True) as attached:
+            assert "recording" in attached.stderr.readline()
+            time.sleep(0.2)
+            leave_free(1300)
+            print(job.communicate(timeout=60)[0], attached.communicate()[1])
+    assert (job.returncode == 0) == reclaims
+    report = report_of("trace.json")
+    assert (report["reclaimed_bytes"] > 8192 * MIB) == reclaims
+    assert any("opened before" in note for note in report["notes"]) == reclaims

@@ -99,12 +99,13 @@ def _call(driver, name, arguments):
 def _serve(connection):
     import fcntl
     import mmap
+    import threading
 
     import pynvml
 
     driver = ctypes.CDLL("libcuda.so.1")
     names = {"ctypes": ctypes, "driver": driver, "os": os, "pynvml": pynvml}
-    names.update(fcntl=fcntl, mmap=mmap)
+    names.update(fcntl=fcntl, mmap=mmap, threading=threading)
     while True:
         message, received, _, _ = socket.recv_fds(connection, 1 << 16, 1)
         if not message:

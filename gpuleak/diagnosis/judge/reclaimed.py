@@ -5,36 +5,35 @@ from collections.abc import Sequence
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reclaiming import is_reclaimed
 from gpuleak.system.reclaim_board import MOST_RESERVED_BYTES, MOST_RESERVED_COUNT
 
 _NEEDED = Judgement(LEAK, "An allocation succeeded only after it was reclaimed.")
-_TOO_MUCH = Judgement(LEAK, "Without reclaiming it would have outgrown the device.")
+_TOO_MUCH = Judgement(LEAK, "Without reclaiming, the device would have been full.")
 _LEVELLED_BY_US = Judgement(
     UNDECIDED, "It levelled off once reclaiming let addresses be used again, which may be why."
 )
 
 
-def _owed_bytes(cause: Cause, device: int) -> int:
-    owed = (each for each in cause.holdings if is_reclaimed(each) and each.device == device)
-    return int(cause.view.series(owed).size_bytes.max())
+def _would_have_been_full(view: NodeView) -> bool:
+    for index, device in enumerate(view.node.devices):
+        owed = view.series(e for e in view.node.holdings if is_reclaimed(e) and e.device == index)
+        sizes = (each.used_bytes + int(owed.size_bytes[each.moment]) for each in device.samples)
+        if device.total_bytes and max(sizes, default=0) > device.total_bytes:
+            return True
+    return False
 
 
-def certain_leaks(causes: Sequence[Cause]) -> dict[int, Judgement]:
-    """By their indexes, the causes that the job could not have run with, whatever their trend."""
-    reclaimed = [at for at, each in enumerate(causes) if any(map(is_reclaimed, each.holdings))]
+def certain_leak(causes: Sequence[Cause]) -> tuple[Cause, Judgement] | None:
+    """If the job could not have run without reclaiming, the largest cause that was reclaimed."""
+    reclaimed = [each for each in causes if any(map(is_reclaimed, each.holdings))]
     if not reclaimed:
-        return {}
-    node = causes[0].view.node
-    found = {
-        at: _TOO_MUCH
-        for at in reclaimed
-        for index, device in enumerate(node.devices)
-        if device.total_bytes and _owed_bytes(causes[at], index) > device.total_bytes
-    }
-    if any(each.retried_count for each in node.processes):
-        found[max(reclaimed, key=lambda at: causes[at].series.size_bytes.max())] = _NEEDED
-    return found
+        return None
+    largest = max(reclaimed, key=lambda each: each.series.size_bytes.max())
+    if any(each.retried_count for each in largest.view.node.processes):
+        return largest, _NEEDED
+    return (largest, _TOO_MUCH) if _would_have_been_full(largest.view) else None
 
 
 def allowing_for_reuse(cause: Cause, judgement: Judgement) -> Judgement:

@@ -8,7 +8,7 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
-from gpuleak.diagnosis.judge.reclaimed import allowing_for_reuse, certain_leaks
+from gpuleak.diagnosis.judge.reclaimed import allowing_for_reuse, certain_leak
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reclaiming import is_reclaimed
@@ -58,12 +58,12 @@ def judge_stranded(causes: Iterable[Cause]) -> Iterator[tuple[Cause, Judgement]]
     What made an allocation fail is a leak, whatever its trend.
     """
     others, causes = [], list(causes)
-    certain = certain_leaks(causes)
-    for index, cause in enumerate(causes):
+    certain = certain_leak(causes)
+    for cause in causes:
         if starved_by(cause):
             yield cause, _STARVED
-        elif index in certain:
-            yield cause, certain[index]
+        elif certain and cause is certain[0]:
+            yield certain
         else:
             others.append(cause)
     for cause, by_trend in judge_causes(others, shows_all=True):

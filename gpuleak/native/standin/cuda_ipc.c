@@ -43,7 +43,9 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
     }
     if (!span) {
         REQUIRE(hold_block(fields.block, true), CUDA_ERROR_INVALID_VALUE);
-        span = create_span(fields.block_bytes, fields.block, PROT_NONE);
+        span = last_closed && reserve_exactly(last_closed, fields.block_bytes)
+                   ? span_at(last_closed, fields.block_bytes, fields.block)
+                   : create_span(fields.block_bytes, fields.block, PROT_NONE);
         if (!span) {
             drop_block(fields.block, false);
             return CUDA_ERROR_OUT_OF_MEMORY;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 struct range *ranges;
+CUdeviceptr last_closed;
 
 void *allocate_zeroed(size_t size) {
     void *memory = calloc(1, size);
@@ -35,8 +36,10 @@ bool reserve_exactly(CUdeviceptr address, uint64_t size_bytes) {
 
 struct span *create_span(uint64_t size_bytes, block_id block, int protection) {
     CUdeviceptr base = reserve_addresses(size_bytes, protection);
-    if (!base)
-        return NULL;
+    return base ? span_at(base, size_bytes, block) : NULL;
+}
+
+struct span *span_at(CUdeviceptr base, uint64_t size_bytes, block_id block) {
     struct span *span = allocate_zeroed(sizeof *span);
     *span = (struct span){.base = base, .size_bytes = size_bytes, .smallest_refused = UINT64_MAX, .block = block};
     return span;
@@ -85,6 +88,7 @@ void remove_range(struct range *range) {
     struct span *span = range->span;
     if (span && !--span->users) {
         drop_block(span->block, !span->is_imported);
+        last_closed = span->is_imported ? span->base : last_closed;
         munmap((void *)span->base, span->size_bytes);
         free(span);
     }

@@ -60,6 +60,7 @@ struct range {
 extern pthread_mutex_t driver_mutex;
 extern bool is_initialised;
 extern struct range *ranges;
+extern CUdeviceptr last_closed; /* the next import gets it if it can, as from the real driver */
 
 static inline void unlock_driver(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mutex); }
 
@@ -101,6 +102,7 @@ void *allocate_zeroed(size_t size);
 CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection);
 bool reserve_exactly(CUdeviceptr address, uint64_t size_bytes);
 struct span *create_span(uint64_t size_bytes, block_id block, int protection);
+struct span *span_at(CUdeviceptr base, uint64_t size_bytes, block_id block);
 struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size_bytes,
                         struct span *span);
 struct range *find_range(CUdeviceptr address);

@@ -17,14 +17,8 @@ CUresult cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsign
 #define BUFFER_BYTES (16 * MIB)
 #define NON_BLOCKING 1
 
-static const char waiting_kernel[] = ".version 6.0 .target sm_50 .address_size 64\n"
-                                     ".visible .entry wait_for_word(.param .u64 at, .param .u32 n) {\n"
-                                     "  .reg .pred early; .reg .u32 seen, wanted; .reg .u64 place;\n"
-                                     "  ld.param.u64 place, [at]; ld.param.u32 wanted, [n];\n"
-                                     "again:\n"
-                                     "  ld.volatile.u32 seen, [place];\n"
-                                     "  setp.lt.u32 early, seen, wanted; @early bra again; ret;\n"
-                                     "}\n";
+__attribute__((visibility("hidden"))) extern const char waiting_kernel[];
+__asm__(".section .rodata\nwaiting_kernel: .incbin \"reclaim/wait_for_word.ptx\"\n.byte 0\n.text");
 
 static const char *scene;
 static CUdeviceptr cache[4096];

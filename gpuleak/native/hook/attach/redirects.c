@@ -8,6 +8,7 @@
 #include "core/process.h"
 #include "core/symbols.h"
 #include "core/system.h"
+#include "core/work.h"
 #include "cuda/library.h"
 #include "cuda/shared_handles.h"
 #include "cuda/stub.h"
@@ -80,11 +81,13 @@ static void apply_plan(void) {
 /* NOLINTNEXTLINE(misc-use-internal-linkage): the entry points read them */
 __attribute__((used)) void *slot_targets[ROW_COUNT], *slot_recorders[ROW_COUNT];
 
+static bool needs_guard(unsigned row) { return calls[row].guard && LOAD(is_guarding); }
+
 static void *entry_for_slot(unsigned row, void *function) {
 #ifdef __x86_64__
     if (is_work(row)) {
         STORE(slot_targets[row], function);
-        if (calls[row].action == ACTION_launch || (calls[row].guard && wants_guards))
+        if (calls[row].action == ACTION_launch || needs_guard(row))
             STORE(slot_recorders[row], wrap_function(row, function));
         return slot_entries + ((size_t)row * DIRECT_ENTRY_BYTES);
     }
@@ -96,7 +99,7 @@ static void **find_slot(const struct module *driver, const uint8_t *code, unsign
     struct stub stub = read_stub(code);
     word slot = (word)code + stub.slot_offset;
     /* A count moves no argument, so their number is all the same to it. */
-    bool moves_none = is_only_counted(row) && !(calls[row].guard && wants_guards);
+    bool moves_none = is_only_counted(row) && !needs_guard(row);
     bool has_arguments = moves_none || stub.jumps || stub.stack_words == calls[row].stack_words;
     bool is_sound = stub.slot_offset && has_arguments && slot % sizeof(word) == 0 &&
                     segment_flags(driver, slot) & PF_W && is_writable(slot) &&

@@ -3,6 +3,7 @@
 
 #include "core/entry.h"
 #include "core/journal.h"
+#include "core/work.h"
 
 enum row {
 #define CALL(name, ...) ROW_##name,
@@ -107,6 +108,11 @@ static inline bool is_work(unsigned row) {
 
 static inline bool is_recorded(unsigned row) {
     return !is_only_counted(row) && calls[row].action != ACTION_guard;
+}
+
+/* Whether a version of it that the hook does not know would matter. */
+static inline bool must_be_seen(unsigned row) {
+    return is_recorded(row) || (calls[row].guard && LOAD(is_guarding));
 }
 
 static inline word read_source(source from, const struct invocation *invocation, bool succeeded) {

@@ -13,6 +13,10 @@ static struct watched {
     int reported_by; /* a pid, since a forked child has a journal of its own */
 } watched[WATCHED_ENTRIES];
 
+static bool was_called;
+
+bool has_called_unknown_version(void) { return LOAD(was_called); }
+
 void *watch_unknown_version(const char *name, void *function) {
     for (unsigned index = 0; index < WATCHED_ENTRIES; index++) {
         void *found = NULL;
@@ -25,6 +29,7 @@ void *watch_unknown_version(const char *name, void *function) {
         }
         return DIRECT_ENTRY(ROW_COUNT + SPARE_ENTRIES + index);
     }
+    STORE(was_called, true); /* as far as anyone can tell */
     report_gap("call-not-wrapped", name);
     return function;
 }
@@ -32,6 +37,7 @@ void *watch_unknown_version(const char *name, void *function) {
 void *enter_unknown_version(unsigned index) {
     struct watched *entry = &watched[index];
     int pid = getpid();
+    STORE(was_called, true);
     if (__atomic_exchange_n(&entry->reported_by, pid, __ATOMIC_RELAXED) != pid)
         report_gap("unknown-call-version", entry->name);
     return LOAD(entry->function);

@@ -30,7 +30,7 @@ void substitute_driver_entry(const struct invocation *invocation, struct record 
     for (unsigned row = 0; row < ROW_COUNT; row++) {
         if (calls[row].library != &library_cuda || !is_version_of(calls[row].name, asked))
             continue;
-        traced_name = is_recorded(row);
+        traced_name = must_be_seen(row);
         if (is_drivers_function(row, *answer)) {
             *answer = substitute(row, *answer);
             return;

@@ -4,6 +4,7 @@
 #include "core/modules.h"
 #include "core/resets.h"
 #include "core/system.h"
+#include "core/unknown_versions.h"
 #include "reclaim/board.h"
 #include "reclaim/contexts.h"
 #include "reclaim/gate.h"
@@ -36,7 +37,8 @@ RESET_AFTER_FORK(forget_closer);
 static bool may_close(void) { return __atomic_load_n(&closer.may_close, __ATOMIC_SEQ_CST); }
 
 void try_reclaiming(uint64_t patience_ns) {
-    if (!may_close() || !has_stale_mappings())
+    /* Such a call went round its guard, and may have queued or closed anything. */
+    if (!may_close() || has_called_unknown_version() || !has_stale_mappings())
         return;
     __atomic_add_fetch(&closer.closing_count, 1, __ATOMIC_SEQ_CST);
     uint64_t deadline_ns = now_ns() + patience_ns;
