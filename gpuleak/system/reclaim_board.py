@@ -27,7 +27,7 @@ TRANSPORTS = (
 )
 """The modules that cache mappings, and use one only for a transfer that its owner asks for."""
 
-MOST_RESERVED_COUNT, MOST_RESERVED_BYTES = 2048, 256 << 30
+MOST_RESERVED_COUNT, MOST_RESERVED_BYTES = 1024, 256 << 30
 """How much of what it closed a process keeps reserved, as in native/hook/reclaim/debts.c."""
 
 _BOARD_BYTES = 2 << 20

@@ -130,7 +130,9 @@ def beside_gpuleak(job, without=(), options=()):
     Path("trace.json").unlink(missing_ok=True)
     parent = Path(tempfile.mkdtemp(dir=".")).absolute()
     with contextlib.ExitStack() as copies:
-        other = copies.enter_context(Copy(job, [*TRACED[:-1], *options, "--journal-dir", parent, "--"]))
+        other = copies.enter_context(
+            Copy(job, [*TRACED[:-1], *options, "--journal-dir", parent, "--"])
+        )
         (journals,) = wait_for(lambda: list(parent.glob("*/processes")))
         wrapper = ["env", f"LD_PRELOAD={hook_path()}", f"GPULEAK_JOURNALS={journals}"]
         wrapper += [sys.executable, "-S", "-c", _LEAVE_A_JOURNAL]

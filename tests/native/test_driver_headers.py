@@ -75,7 +75,9 @@ def test_every_version_of_a_recorded_call_has_a_row(declared):
 
 def test_every_call_that_queues_a_wait_or_captures_has_a_guard(declared):
     guarded = set(re.findall(r"^CALL\((\w+),.*\.guard", TABLE, re.M))
-    waiting = r"cu(Launch|GraphLaunch|Wait|\w*Wait(Event|Value)|Stream(Begin|End|AddCallback|Batch))"
+    waiting = (
+        r"cu(Launch|GraphLaunch|Wait|\w*Wait(Event|Value)|Stream(Begin|End|AddCallback|Batch))"
+    )
     # CUDA 4 replaced these, which the question to the driver before a close still covers.
     outdated = {"cuLaunch", "cuLaunchGrid", "cuLaunchGridAsync"}
     assert {each for each in declared if re.match(waiting, each)} - guarded == outdated

@@ -66,7 +66,7 @@ def test_solver_stays_level_and_its_leak_is_named(run, on_gpu):
 
 
 def test_messages_arrive_through_many_reclaims(run, on_gpu):
-    traced = run("mpi_traffic", "1100" if on_gpu else "20", ranks=4)
+    traced = run("mpi_traffic", "860" if on_gpu else "20", ranks=4)
     output = traced.done.stdout
     processes = read_trace(traced.path).nodes[0].processes
     reclaims = sum(e.succeeded for each in processes for e in each.calls if e.action == "reclaim")

@@ -63,5 +63,7 @@ def build_ring(folder, simulated=False, source=SOURCE, extra=()):
 
 
 def ring_command(transport, setting="", arguments="", program="mpi_ring", ranks=2):
-    options = f"-n {ranks} --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
+    options = (
+        f"-n {ranks} --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"
+    )
     return [str(prefix_of(transport) / "bin/mpirun"), *options.split()]

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.model import LEAK, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reclaiming import is_reclaimed
 from gpuleak.system.reclaim_board import MOST_RESERVED_BYTES, MOST_RESERVED_COUNT
 
 _NEEDED = Judgement(LEAK, "An allocation succeeded only after it was reclaimed.")
 _TOO_MUCH = Judgement(LEAK, "Without reclaiming, the device would have been full.")
+_UNTIL_THE_CAP = Judgement(LEAK, "It kept growing until reclaiming let addresses be used again.")
 _LEVELLED_BY_US = Judgement(
-    UNDECIDED, "It levelled off once reclaiming let addresses be used again, which may be why."
+    UNDECIDED, "Reclaiming let addresses be used again, which hides how far it would have grown."
 )
 
 
@@ -36,14 +38,33 @@ def certain_leak(causes: Sequence[Cause]) -> tuple[Cause, Judgement] | None:
     return (largest, _TOO_MUCH) if _would_have_been_full(largest.view) else None
 
 
+def _cap_moment(view: NodeView, process: int) -> int | None:
+    """When a process had reserved as much as it may."""
+    owed = view.series(
+        each for each in view.node.holdings if is_reclaimed(each) and each.holder.process == process
+    )
+    is_capped = (owed.counts >= MOST_RESERVED_COUNT) | (owed.size_bytes >= MOST_RESERVED_BYTES)
+    return int(is_capped.argmax()) if is_capped.any() else None
+
+
 def allowing_for_reuse(cause: Cause, judgement: Judgement) -> Judgement:
-    """A cache drops a stale entry when its address comes back, and past the cap that is sooner."""
-    if judgement.verdict != BOUNDED or not any(map(is_reclaimed, cause.holdings)):
+    """A cache drops a stale entry when its address comes back, and past the cap that is sooner.
+
+    So only the time before the cap shows what the job would have kept.
+    """
+    view = cause.view
+    if judgement.verdict == LEAK or not any(map(is_reclaimed, cause.holdings)):
         return judgement
-    for process in cause.by_holder:
-        owed = cause.view.series(
-            e for e in cause.view.node.holdings if is_reclaimed(e) and e.holder.process == process
+    moments = (_cap_moment(view, process) for process in cause.by_holder)
+    moment = min((each for each in moments if each is not None), default=None)
+    if moment is None or cause.series.entered[moment] == cause.series.entered[cause.work_end]:
+        return judgement
+    until_ns = int(view.times_ns[moment])
+    if view.from_ns < until_ns < view.to_ns:
+        selection = view.selection._replace(end=f"{until_ns / 1e9:.9f}s")
+        earlier = Cause(
+            cause.key, NodeView(view.trace, view.node, view.stacks, selection), cause.holdings
         )
-        if owed.counts.max() >= MOST_RESERVED_COUNT or owed.size_bytes.max() >= MOST_RESERVED_BYTES:
-            return _LEVELLED_BY_US
-    return judgement
+        if any(each.verdict == LEAK for _, each in judge_causes([earlier])):
+            return _UNTIL_THE_CAP
+    return _LEVELLED_BY_US

@@ -25,7 +25,8 @@ static CUdeviceptr find_room(const struct span *span, uint64_t size_bytes) {
 static struct range *add_to_shared_span(CUcontext context, uint64_t size_bytes) {
     for (struct range *range = ranges; range; range = range->next) {
         if (range->kind != RANGE_DEVICE || range->context != context ||
-            range->size_bytes > LARGEST_SHARING_BYTES || range->span->smallest_refused <= size_bytes)
+            range->size_bytes > LARGEST_SHARING_BYTES ||
+            range->span->smallest_refused <= size_bytes)
             continue;
         CUdeviceptr address = find_room(range->span, size_bytes);
         if (address)

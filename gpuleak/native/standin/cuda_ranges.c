@@ -41,7 +41,8 @@ struct span *create_span(uint64_t size_bytes, block_id block, int protection) {
 
 struct span *span_at(CUdeviceptr base, uint64_t size_bytes, block_id block) {
     struct span *span = allocate_zeroed(sizeof *span);
-    *span = (struct span){.base = base, .size_bytes = size_bytes, .smallest_refused = UINT64_MAX, .block = block};
+    *span = (struct span){
+        .base = base, .size_bytes = size_bytes, .smallest_refused = UINT64_MAX, .block = block};
     return span;
 }
 

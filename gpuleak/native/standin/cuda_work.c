@@ -1,5 +1,6 @@
 /* Launches, copies and fills. A device's memory has no contents here, and a kernel does nothing,
- * but for one named wait_for_word, which runs until the word at its first argument is its second. */
+ * but for one named wait_for_word, which runs until the word at its first argument is its second.
+ */
 #include "driver.h"
 
 #include <string.h>

@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define CHECK(call) ((call) ? (fprintf(stderr, "%s failed\n", #call), MPI_Abort(MPI_COMM_WORLD, 1)) : 0)
+#define CHECK(call)                                                                                \
+    ((call) ? (fprintf(stderr, "%s failed\n", #call), MPI_Abort(MPI_COMM_WORLD, 1)) : 0)
 #define MOST_THREADS 8
 
 static int rank, ranks, rounds;
@@ -119,7 +120,8 @@ int main(int argc, char **argv) {
         double round_ms = (MPI_Wtime() - began) * 1000 / (rounds / 10);
         long growth = used_mib() - start, host = most_host_kib();
         if (rank == 0)
-            printf("growth_mib %ld host_kib %ld round_ms %.2f\n", growth, host, round_ms), fflush(stdout);
+            printf("growth_mib %ld host_kib %ld round_ms %.2f\n", growth, host, round_ms),
+                fflush(stdout);
     }
     for (int index = 0; index < count; index++)
         wrong += workers[index].wrong;

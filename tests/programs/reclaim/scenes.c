@@ -106,7 +106,8 @@ static void hold(int link) {
         launch_until(1, streams[0]);
     CHECK(beside && pthread_create(&thread, NULL, beside, NULL));
     tell(link);
-    for (CUipcMemHandle handle; RECEIVE(link, handle) && memcmp(&handle, &(CUipcMemHandle){0}, sizeof handle); tell(link))
+    for (CUipcMemHandle handle;
+         RECEIVE(link, handle) && memcmp(&handle, &(CUipcMemHandle){0}, sizeof handle); tell(link))
         open_one(handle);
     __atomic_store_n(&is_over, true, __ATOMIC_RELEASE);
     CHECK(beside && pthread_join(thread, NULL));
@@ -116,7 +117,8 @@ static void hold(int link) {
     await(link);
     for (int index = 0; index < cached; index++) {
         EXPECT(is_mapped(cache[index]) || !(is("own-mapping") || is("handed-out")));
-        CHECK(is("own-mapping") ? cuIpcCloseMemHandle(cache[index]) : transport_close(cache[index]));
+        CHECK(is("own-mapping") ? cuIpcCloseMemHandle(cache[index])
+                                : transport_close(cache[index]));
     }
     EXPECT(transport_close(cache[0]) == CUDA_ERROR_INVALID_VALUE);
 }

@@ -16,8 +16,7 @@ bool is_unknown_version(const char *name) {
         while (known[at] && known[at] != '_' && known[at] == name[at])
             at++;
         if ((!known[at] || known[at] == '_') && name[at] == '_' && name[at + 1] == 'v' &&
-            calls[row].library->vendor && must_be_seen(row) &&
-            !calls[row].is_unexported)
+            calls[row].library->vendor && must_be_seen(row) && !calls[row].is_unexported)
             return true;
     }
     return false;

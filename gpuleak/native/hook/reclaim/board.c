@@ -109,13 +109,13 @@ void leave_board(void) {
 
 const char *holder_patterns(void) { return board->patterns; }
 
-#define EACH_PLACE_FOR(key, place)                                                                 \
-    for (struct listing *place = &board->listings[(key) % (LISTING_COUNT - WINDOW)],               \
-                        *end = (place) + WINDOW;                                                   \
-         (place) < end; (place)++)
+static struct listing *place_for(word key, unsigned index) {
+    return &board->listings[(key % (LISTING_COUNT - WINDOW)) + index];
+}
 
 struct listing *find_listing(word key) {
-    EACH_PLACE_FOR(key, place) {
+    for (unsigned index = 0; index < WINDOW; index++) {
+        struct listing *place = place_for(key, index);
         if (LOAD(place->key) == key)
             return place;
     }
@@ -123,7 +123,8 @@ struct listing *find_listing(word key) {
 }
 
 static struct listing *claim_place(word key) {
-    EACH_PLACE_FOR(key, place) {
+    for (unsigned index = 0; index < WINDOW; index++) {
+        struct listing *place = place_for(key, index);
         if (replace(&place->key, 0, key)) {
             STORE(place->owner, own_number);
             return place;
@@ -137,7 +138,8 @@ struct listing *list_handle(word key) {
     if (listing)
         return listing;
     /* What the dead leave behind stays listed unless a holder cares. */
-    EACH_PLACE_FOR(key, place) {
+    for (unsigned index = 0; index < WINDOW; index++) {
+        struct listing *place = place_for(key, index);
         word owner = LOAD(place->owner);
         if (has_died(owner))
             unlist_handle_of_dead(place, owner);

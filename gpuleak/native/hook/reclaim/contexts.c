@@ -153,8 +153,8 @@ bool are_contexts_idle(uint64_t deadline_ns) {
     for (const struct context *each = contexts; is_idle && each < contexts + count; each++) {
         /* Recording that event would spoil a capture. */
         bool may_ask = !is_capturing && !each->hides_captures;
-        is_idle = each->idle_mark == queue_mark() ||
-                  (may_ask && becomes_idle(each->handle, deadline_ns));
+        is_idle =
+            each->idle_mark == queue_mark() || (may_ask && becomes_idle(each->handle, deadline_ns));
     }
     return is_idle;
 }

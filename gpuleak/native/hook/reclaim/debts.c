@@ -9,9 +9,10 @@
 #include <string.h>
 #include <sys/queue.h>
 
-/* A library drops a stale entry when its owner uses that address again. Reserved addresses put
- * that off, so without a cap the library's table would grow for ever. */
-#define MOST_RESERVED 2048 /* both as in system/reclaim_board.py */
+/* A library drops a stale entry when its owner uses that address again, which reserved addresses
+ * put off. So past the cap no more are reserved: giving up the oldest instead keeps the addresses
+ * in use spread out, and Open MPI's table then grows four times as fast. */
+#define MOST_RESERVED 1024 /* both as in system/reclaim_board.py */
 #define MOST_RESERVED_BYTES ((word)256 << 30)
 
 struct debt {
@@ -20,14 +21,12 @@ struct debt {
     unsigned closes;
     bool is_reserved;
     LIST_ENTRY(debt) link;
-    TAILQ_ENTRY(debt) reserved_link;
 };
 
 static struct {
     lock busy;
     void *by_address;
     LIST_HEAD(, debt) all;
-    TAILQ_HEAD(, debt) reserved; /* oldest first */
     word last_serial, reserved_count, reserved_bytes;
 } debts;
 
@@ -44,29 +43,22 @@ static int order(const void *sought, const void *other) {
     return sign || !one->serial ? sign : compare(one->serial, two->serial);
 }
 
-static void end_reservation(struct debt *debt) {
-    free_range(debt->terms.block_start, debt->terms.block_bytes);
-    TAILQ_REMOVE(&debts.reserved, debt, reserved_link);
-    debts.reserved_count--;
-    debts.reserved_bytes -= debt->terms.block_bytes;
-    debt->is_reserved = false;
-}
-
 static void reserve(struct debt *debt) {
-    debt->is_reserved = reserve_range(debt->terms.block_start, debt->terms.block_bytes);
-    if (!debt->is_reserved)
-        return;
-    if (!debts.reserved_count++)
-        TAILQ_INIT(&debts.reserved);
-    TAILQ_INSERT_TAIL(&debts.reserved, debt, reserved_link);
-    debts.reserved_bytes += debt->terms.block_bytes;
-    while (debts.reserved_count > MOST_RESERVED || debts.reserved_bytes > MOST_RESERVED_BYTES)
-        end_reservation(TAILQ_FIRST(&debts.reserved));
+    debt->is_reserved = debts.reserved_count < MOST_RESERVED &&
+                        debts.reserved_bytes < MOST_RESERVED_BYTES &&
+                        reserve_range(debt->terms.block_start, debt->terms.block_bytes);
+    if (debt->is_reserved) {
+        debts.reserved_count++;
+        debts.reserved_bytes += debt->terms.block_bytes;
+    }
 }
 
 static void remove_debt(struct debt *debt) {
-    if (debt->is_reserved)
-        end_reservation(debt);
+    if (debt->is_reserved) {
+        free_range(debt->terms.block_start, debt->terms.block_bytes);
+        debts.reserved_count--;
+        debts.reserved_bytes -= debt->terms.block_bytes;
+    }
     tdelete(debt, &debts.by_address, order);
     LIST_REMOVE(debt, link);
     free(debt);

@@ -58,10 +58,12 @@ static void remove_block(struct block *block, void (*update)(struct listing *, w
 }
 
 static struct block *block_for(struct exported_block place, word context) {
-    struct block *block;
+    struct block *block = find_in(&blocks.by_address, &place, order);
     /* Another block has its addresses, so it is gone, by a call that did not show that. */
-    while ((block = find_in(&blocks.by_address, &place, order)) && block->place.id != place.id)
+    while (block && block->place.id != place.id) {
         remove_block(block, unlist_own_handle);
+        block = find_in(&blocks.by_address, &place, order);
+    }
     if (block)
         return block;
     block = malloc(sizeof *block);

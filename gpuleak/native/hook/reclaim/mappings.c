@@ -36,10 +36,6 @@ static struct {
 static void forget_after_fork(void) { memset(&mappings, 0, sizeof mappings); }
 RESET_AFTER_FORK(forget_after_fork);
 
-#define EACH_MAPPING(name) \
-    for (struct mapping *name = LIST_FIRST(&mappings.all), *next; \
-         (name) && (next = LIST_NEXT(name, link), true); (name) = next)
-
 static int order(const void *left, const void *right) {
     const struct mapping *one = left;
     const struct mapping *other = right;
@@ -122,7 +118,8 @@ void keep_mapping(word address) {
 
 void forget_mappings_of(word context) {
     take_lock(&mappings.busy);
-    EACH_MAPPING(mapping) {
+    for (struct mapping *mapping = LIST_FIRST(&mappings.all), *next; mapping; mapping = next) {
+        next = LIST_NEXT(mapping, link);
         if (!context || mapping->terms.context == context)
             remove_mapping(mapping);
     }
@@ -141,9 +138,9 @@ bool has_stale_mappings(void) {
     take_lock(&mappings.busy);
     word count = mappings.by_address ? unlisted_count() : 0;
     if (count != mappings.unlisted_count) {
-        EACH_MAPPING(mapping) {
-            if ((has_any = is_stale(mapping)))
-                break;
+        for (struct mapping *mapping = LIST_FIRST(&mappings.all); mapping && !has_any;
+             mapping = LIST_NEXT(mapping, link)) {
+            has_any = is_stale(mapping);
         }
         mappings.unlisted_count = has_any ? 0 : count;
     }
@@ -159,7 +156,8 @@ bool notice_deaths(void) {
     bool is_in_grace = false;
     uint64_t time_ns = now_ns();
     take_lock(&mappings.busy);
-    EACH_MAPPING(mapping) {
+    for (struct mapping *mapping = LIST_FIRST(&mappings.all); mapping;
+         mapping = LIST_NEXT(mapping, link)) {
         word owner = mapping->listing ? LOAD(mapping->listing->owner) : 0;
         if (!owner || is_stale(mapping))
             continue;
@@ -207,7 +205,8 @@ static void close_mapping(struct mapping *mapping) {
 
 void close_stale_mappings(void) {
     take_lock(&mappings.busy);
-    EACH_MAPPING(mapping) {
+    for (struct mapping *mapping = LIST_FIRST(&mappings.all), *next; mapping; mapping = next) {
+        next = LIST_NEXT(mapping, link);
         if (is_stale(mapping))
             close_mapping(mapping);
     }

@@ -1,0 +1,35 @@
+"""What a long reclaiming run says of the job, from generated journals."""
+
+from collections import deque
+
+import pytest
+from support.synthetic import GIB, MIB, Job
+
+from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.journal.events import OWED
+from gpuleak.system.reclaim_board import MOST_RESERVED_COUNT
+
+
+@pytest.mark.parametrize(
+    ("most_entries", "verdict"),
+    [(8, "bounded"), (MOST_RESERVED_COUNT + 20, "leak"), (10**6, "leak")],
+)
+def test_table_that_levels_off_at_the_cap_is_still_a_leak(tmp_path, most_entries, verdict):
+    """Past the cap on reserved addresses, a cache that had no limit starts to evict."""
+    job, stale = Job(tmp_path, counts_work=True), deque()
+    owner, holder = job.start(), job.start()
+    for key in range(1, 4001):
+        owner.call("cuMemAlloc_v2", GIB, 2 * MIB)
+        owner.call("cuIpcGetMemHandle", GIB, related=key)
+        if len(stale) == most_entries:
+            oldest = stale.popleft()
+            holder.call("cuIpcCloseMemHandle", oldest * GIB, related=oldest, flags=OWED)
+        holder.call("cuIpcOpenMemHandle_v2", key * GIB, 2 * MIB, key)
+        owner.call("cuMemFree_v2", GIB)
+        holder.call("reclaim_mapping", key * GIB, 2 * MIB, key)
+        stale.append(key)
+        job.wait(0.002)
+    owner.exit(), holder.exit()
+    (finding,) = diagnose(job.trace()).findings
+    assert (finding.verdict, finding.reclaimed_bytes) == (verdict, 8000 * MIB)
+    assert finding.count == pytest.approx(min(most_entries, 4000), abs=1)
