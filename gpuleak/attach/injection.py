@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from gpuleak.attach.boards import PrivateBoards
 from gpuleak.attach.targets import Target, explain_denial
 from gpuleak.system import procfs
 from gpuleak.system.clock import now_ns
@@ -43,10 +44,12 @@ class NotInjected(Exception):
 class Injection:
     """One process's hook, from loading to detaching."""
 
-    def __init__(self, target: Target, folder: JournalFolder) -> None:
+    def __init__(
+        self, target: Target, folder: JournalFolder, boards: PrivateBoards | None = None
+    ) -> None:
         self.target = target
         self.journal: Path | None = None
-        self._folder = folder
+        self._folder, self._boards = folder, boards
         self._cleanup = contextlib.ExitStack()
 
     def start(self) -> None:
@@ -110,6 +113,8 @@ class Injection:
                     name = os.path.basename(tempfile.mkdtemp(prefix=PREFIX, dir=pinned))
                     self._cleanup.callback(shutil.rmtree, pinned / name, ignore_errors=True)
                     outside, inside = self._pinned_path(pinned / name), Path("/", parent, name)
+                    if self._boards:
+                        self._boards.put_into(outside, self.target)
                     self._copy_hook_into(outside)
                     return inside / HOOK_NAME, inside, outside
         raise NotInjected(

@@ -57,6 +57,8 @@ class Definitions:
     observed: tuple[int, str] | None = None
     """For a process that is only watched: its pid here, and why it has no hook."""
     counts_work: bool = False
+    has_guards: bool = False
+    """Whether the hook found the board, and can reclaim."""
     damaged_lines: int = 0
     _read_bytes: int = 0
 
@@ -94,6 +96,8 @@ class Definitions:
                 self.program = path
             case ["counts-work"]:
                 self.counts_work = True
+            case ["guards"]:
+                self.has_guards = True
             case ["setting", entry]:
                 name, _, value = entry.partition("=")
                 self.settings[name] = value

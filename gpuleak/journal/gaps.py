@@ -40,6 +40,14 @@ def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, st
         name = f"{os.path.basename(journal.definitions.program)} (pid {pid})"
         for code, text in _process_gaps(journal, journals.run.start_ns, has_ended):
             yield code, f"{name} {text}"
+        is_hooked = journal.definitions.program and not journal.definitions.observed
+        if (
+            journals.run.reclaim_from is not None
+            and is_hooked
+            and not journal.definitions.has_guards
+        ):
+            cause = "it has an older gpuleak's hook, or was not told to"
+            yield "not-reclaiming", f"{name} {_HOOK_GAPS['not-reclaiming'].format(cause)}"
     yield from _sampler_gaps(journals, has_ended)
 
 

@@ -51,6 +51,3 @@ def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
     else:
         yield "Nothing was tried, since no leak was seen."
         yield from first.gaps if first else ()
-    offered = dict.fromkeys(filter(None, (each.reclaim_option for each in trials[0].suspects)))
-    if offered and not any(each.setting.startswith("--reclaim") for each in trials):
-        yield f"To compare with reclaiming, add {' '.join(offered)}."

@@ -30,6 +30,7 @@ TRANSPORTS = (
 MOST_RESERVED_COUNT, MOST_RESERVED_BYTES = 1024, 256 << 30
 """How much of what it closed a process keeps reserved, as in native/hook/reclaim/debts.c."""
 
+BOARD_NAME = "reclaim"
 _BOARD_BYTES = 2 << 20
 _MOST_PATTERN_BYTES = 2048
 
@@ -54,7 +55,7 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 def create_board(folder: Path, own_patterns: Sequence[str]) -> None:
     # Every byte is written: a hole on a full disk would raise SIGBUS in the job.
     content = _encode([*TRANSPORTS, *own_patterns]).ljust(_BOARD_BYTES, b"\0")
-    (folder / "reclaim").write_bytes(content)
+    (folder / BOARD_NAME).write_bytes(content)
 
 
 def _encode(patterns: Sequence[str]) -> bytes:

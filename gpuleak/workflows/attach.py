@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gpuleak.attach.boards import PrivateBoards
 from gpuleak.attach.injection import Injection, NotInjected
 from gpuleak.attach.observation import UntracedProcess
 from gpuleak.attach.target_search import TargetChoice, TargetSearch
@@ -48,6 +49,7 @@ class _AttachedProcesses:
     def __init__(self, folder: JournalFolder, inject: bool, say: Callable[[str], None]) -> None:
         self._folder, self._inject, self._say = folder, inject, say
         self._members: list[Injection | UntracedProcess] = []
+        self._boards = None if folder.read_run().reclaim_from is None else PrivateBoards(folder)
         self.targets: list[Target] = []
         self.pool_modules: dict[str, Module] = {}
         """A module of each framework with a pool. No stack shows one whose pool stopped growing."""
@@ -67,7 +69,7 @@ class _AttachedProcesses:
                 self.pool_modules.setdefault(name, Module(printable(path)))
         reason = _NO_INJECT_REASON
         if self._inject:
-            injection = Injection(target, self._folder)
+            injection = Injection(target, self._folder, self._boards)
             try:
                 injection.start()
                 self._members.append(injection)
@@ -107,6 +109,8 @@ class _AttachedProcesses:
             self.detach()
         for member in self._members:
             member.close()
+        if self._boards:
+            self._boards.close()
 
 
 def attach_and_record(

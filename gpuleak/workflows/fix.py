@@ -71,6 +71,9 @@ class Fixer:
         yield first
         if trace is None or not first.suspects:
             return
+        offered = dict.fromkeys(filter(None, (each.reclaim_option for each in first.suspects)))
+        if offered and not reclaims:
+            self.say(f"to try reclaiming too, add {' '.join(offered)}")
         remedies = list(dict.fromkeys(_remedies(first.suspects)))
         if len(remedies) > most_remedies:
             self.say(f"leaving out {len(remedies) - most_remedies} remedies; raise --max-remedies")

@@ -265,7 +265,8 @@ def test_each_refusal_names_what_would_allow_ptrace(monkeypatch, scope, uid, tra
 
 
 @as_root
-def test_job_in_a_container_with_its_own_user_files_pids_and_clock(programs, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--reclaim-from", "long_job"]])
+def test_job_in_a_container_with_its_own_user_files_pids_and_clock(programs, options):
     machine = standin_environment()["GPULEAK_SIMULATED_MACHINE"]
     os.chmod(machine, 0o777)
     shutil.copy(programs.build("hazards/long_job"), machine)
@@ -278,12 +279,18 @@ def test_job_in_a_container_with_its_own_user_files_pids_and_clock(programs, tmp
     command = [*container, "--monotonic=100000", "sh", "-ec", script]
     with running(command, os.environ, stops=False) as job:
         inner = procfs.family(job.pid)[-1]
-        report = attach(job.pid)
+        # The holder never waits for its device, so gpuleak lets an unseen capture end first.
+        report = attach(*options, job.pid, duration=11.5 if options else 0.8)
         assert os.listdir(f"/proc/{inner}/root/tmp") == []
         Path(f"/proc/{inner}/root/tmp/stop").touch()
         assert (job.stdout.read(), job.wait()) == ("done\n", 0)
-    assert_finds_the_leak(report)
-    assert by_kind(report)["stranded-ipc-mapping"]["holder"]["processes"][0]["pid"] == inner
+    finding = by_kind(report)["stranded-ipc-mapping"]
+    assert finding["holder"]["processes"][0]["pid"] == inner
+    if options:
+        assert (finding["verdict"], report["gaps"]) == ("leak", ())
+        assert finding["reclaimed_bytes"] > finding["bytes"] / 2
+    else:
+        assert_finds_the_leak(report)
 
 
 def balance_of(report, kind):

@@ -106,8 +106,9 @@ class TestOnTheStandIn:
         traced = trace("sh", "-c", script, scenes, flags=["--reclaim"])
         assert (traced.done.stdout, traced.report["complete"]) == ("0\n", False)
 
-    def test_process_that_cannot_reclaim_runs_on_and_is_named(self, scenes, trace):
-        script = ': >"$GPULEAK_JOURNALS/reclaim" && exec "$0" idle'
+    @pytest.mark.parametrize("damage", [": >", "rm"])
+    def test_process_that_cannot_reclaim_runs_on_and_is_named(self, scenes, trace, damage):
+        script = f'{damage} "$GPULEAK_JOURNALS/reclaim" && exec "$0" idle'
         traced = trace("sh", "-c", script, scenes, flags=["--reclaim"])
         assert int(traced.done.stdout) == LEAKED_MIB
         assert all("could not reclaim" in gap for gap in traced.report["gaps"])

@@ -32,7 +32,7 @@ def built(on_gpu, tmp_path_factory):
     if not {variable for variable, _ in TRANSPORTS.values()} <= os.environ.keys():
         pytest.skip("no Open MPI named")
     folder = tmp_path_factory.mktemp("mpi")
-    for source in (SOURCE, SOLVER_SOURCE, SOURCES / "reclaim/mpi_traffic.c"):
+    for source in (SOURCE, SOLVER_SOURCE, *SOURCES.glob("reclaim/mpi_*.c")):
         build_ring(folder, not on_gpu, source)
     return folder
 
@@ -81,6 +81,13 @@ def test_messages_arrive_through_many_reclaims(run, on_gpu):
         assert statistics.median(round_ms[-3:]) < 1.5 * statistics.median(round_ms[:3])
 
 
+def test_allocation_succeeds_while_the_holder_spins_in_mpi(run):
+    assert run("mpi_one_way", "", flags=(), status=1).report["failed_allocations"]
+    report = run("mpi_one_way", "").report
+    assert (report["verdict"], report["failed_allocations"]) == ("leak", ())
+    assert any("succeeded after reclaiming" in note for note in report["notes"])
+
+
 @pytest.fixture
 def environment(transport, on_gpu):
     environment = mpi_environment(prefix_of(transport))
@@ -102,8 +109,8 @@ def leave_free(environment):
 def test_ring_that_runs_out_of_memory_finishes(built, transport, environment, leave_free):
     leave_free(2400)
     command = ring_command(transport, "", "300 random 128 0")
-    bare = subprocess.run(command, env=environment, cwd=built, capture_output=True, text=True)
-    assert (bare.returncode != 0, "out of memory" in bare.stderr) == (True, True)
+    bare = subprocess.run(command, env=environment, cwd=built, capture_output=True)
+    assert (bare.returncode != 0, b"out of memory" in bare.stderr) == (True, True)
     trace = Path("trace.json").absolute()
     done = gpuleak("run", "--reclaim", "-o", trace, "--", *command, env=environment, cwd=built)
     print(done.stdout, done.stderr)

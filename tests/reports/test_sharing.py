@@ -44,7 +44,7 @@ def test_markdown_renders_no_markup_from_the_trace():
     page = MarkdownIt().enable("table").render(text)
     assert "&lt;img" in page
     assert not any(tag in page for tag in ("<img", "<script", "<a ", "\x1b"))
-    assert page.count("<pre>") == 4
+    assert page.count("<pre>") == 5
 
 
 def test_csv_has_a_row_a_finding_and_no_formula():

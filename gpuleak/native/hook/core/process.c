@@ -69,6 +69,8 @@ static void define_process(void) {
     /* After an attach that depends on which calls can be redirected. */
     if (!LOAD(was_attached))
         add_line("counts-work");
+    if (LOAD(is_guarding))
+        add_line("guards");
     define_calls();
     end_definitions();
 }

@@ -9,12 +9,15 @@
 
 #define MOST_CAPTURES 256
 #define POLL_NS 50000
+/* No call tells of a capture without spoiling it. One from before an attach is taken to be over
+ * after this, or an idle holder would never be reclaimed from. */
+#define LONGEST_CAPTURE_NS (10000 * MILLISECOND_NS)
 
 struct context {
     CUcontext handle;
     word id;
     word idle_mark;      /* the queue's mark at the program's last wait for all of it */
-    bool hides_captures; /* one may be going on whose start was not seen */
+    bool hides_captures; /* nothing has shown yet that none from before an attach goes on */
 };
 
 static struct {
@@ -22,7 +25,8 @@ static struct {
     struct context contexts[MOST_CONTEXTS];
     word capturing_streams[MOST_CAPTURES];
     unsigned context_count, capture_count;
-    bool began_late, has_lost_count;
+    uint64_t unseen_captures_end_ns;
+    bool has_lost_count;
 } known;
 
 static void forget_contexts(void) { memset(&known, 0, sizeof known); }
@@ -38,7 +42,7 @@ void follow_contexts_late(bool keeps_contexts) {
         known.contexts[index].hides_captures = true;
     }
     known.capture_count = 0;
-    known.began_late = true;
+    known.unseen_captures_end_ns = now_ns() + LONGEST_CAPTURE_NS;
     known.has_lost_count = false;
     drop_lock(&known.busy);
 }
@@ -69,7 +73,7 @@ word follow_context(CUcontext context) {
         known.has_lost_count = true;
     else if (index == known.context_count)
         known.contexts[known.context_count++] =
-            (struct context){.handle = context, .id = id, .hides_captures = known.began_late};
+            (struct context){.handle = context, .id = id, .hides_captures = true};
     drop_lock(&known.busy);
     return index == MOST_CONTEXTS ? 0 : id;
 }
@@ -148,11 +152,12 @@ bool are_contexts_idle(uint64_t deadline_ns) {
     memcpy(contexts, known.contexts, count * sizeof *contexts);
     bool is_idle = !known.has_lost_count;
     bool is_capturing = known.capture_count;
+    bool is_early = now_ns() < known.unseen_captures_end_ns;
     drop_lock(&known.busy);
     /* All of them, since a mapping may also be in the address space of a peer device. */
     for (const struct context *each = contexts; is_idle && each < contexts + count; each++) {
         /* Recording that event would spoil a capture. */
-        bool may_ask = !is_capturing && !each->hides_captures;
+        bool may_ask = !is_capturing && !(is_early && each->hides_captures);
         is_idle =
             each->idle_mark == queue_mark() || (may_ask && becomes_idle(each->handle, deadline_ns));
     }

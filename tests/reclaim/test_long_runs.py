@@ -1,10 +1,12 @@
-"""What a long reclaiming run says of the job, from generated journals."""
+"""What a long reclaiming run says of the job, from generated journals and recorded traces."""
 
 from collections import deque
 
 import pytest
+from support.recorded import RECORDED
 from support.synthetic import GIB, MIB, Job
 
+from gpuleak import load
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.journal.events import OWED
 from gpuleak.system.reclaim_board import MOST_RESERVED_COUNT
@@ -33,3 +35,14 @@ def test_table_that_levels_off_at_the_cap_is_still_a_leak(tmp_path, most_entries
     (finding,) = diagnose(job.trace()).findings
     assert (finding.verdict, finding.reclaimed_bytes) == (verdict, 8000 * MIB)
     assert finding.count == pytest.approx(min(most_entries, 4000), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "reclaimed_mib"),
+    [("solver-ucx", "stranded-ipc-mapping", 7680), ("dead-clients", "dead-owner-ipc-mapping", 768)],
+)
+def test_traces_from_a_real_gpu_name_what_was_reclaimed(name, kind, reclaimed_mib):
+    diagnosis = load(RECORDED / f"reclaimed/{name}.json.gz")
+    (finding,) = diagnosis.failing
+    assert (finding.kind, diagnosis.reclaiming, diagnosis.complete) == (kind, True, True)
+    assert finding.reclaimed_bytes == pytest.approx(reclaimed_mib * MIB, rel=0.02)
