@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuleak.trace.model import Holding
+from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
 Figures = NDArray[np.int64]
 
@@ -49,7 +49,11 @@ def changes_of(holding: Holding) -> Figures:
         count, size, entered = each.count, each.size_bytes, each.entered
         dips = (count - each.low_count, size - each.low_bytes)
         rows.append((each.moment, *gains, *dips, peaks.get(each.moment, size) - size))
-    return np.array(rows, np.int64).reshape(-1, 7)
+    table = np.array(rows, np.int64).reshape(-1, 7)
+    # What was reclaimed only moved here, from a holding that has its arrival.
+    if holding.state in RECLAIMED_STATES:
+        table[:, 3:] = 0
+    return table
 
 
 def sum_series(tables: Sequence[Figures], length: int) -> Series:

@@ -157,7 +157,10 @@ class Graph:
         if holding := reference.holding:
             holding.endings[ending] = holding.endings.get(ending, 0) + 1
             self.holdings.adjust(holding, -1, -reference.charged_bytes)
-            holding.lives.end(reference.born)
+            if ending.how == "reclaimed":
+                holding.lives.forget(reference.born)
+            else:
+                holding.lives.end(reference.born)
             reference.holding = None
         if (allocation := reference.allocation) is None:
             return

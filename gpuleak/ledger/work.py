@@ -69,6 +69,17 @@ class Lives:
         if death - birth > 1:
             _add(self.ended, (birth, death), 1)
 
+    def forget(self, born: int) -> None:
+        """Takes back a birth, for a life that goes on elsewhere."""
+        self.alive[born // self.bin_work] -= 1
+
+    def backdate(self, born: int, work: int) -> int:
+        """Moves a birth to an earlier amount of work, and returns what `end` needs to be told."""
+        self.forget(born)
+        earlier = max(work - self.origin, 0)
+        _add(self.alive, earlier // self.bin_work, 1)
+        return earlier
+
     def _widen(self) -> None:
         alive, ended = self.alive, self.ended
         self.bin_work, self.alive, self.ended = 2 * self.bin_work, {}, {}

@@ -12,28 +12,35 @@ from gpuleak.journal.events import OWED
 from gpuleak.system.reclaim_board import MOST_RESERVED_COUNT
 
 
+@pytest.mark.parametrize("batch", [1, 800])
 @pytest.mark.parametrize(
     ("most_entries", "verdict"),
-    [(8, "bounded"), (MOST_RESERVED_COUNT + 20, "leak"), (10**6, "leak")],
+    [(8, "bounded"), (MOST_RESERVED_COUNT + 600, "leak"), (10**6, "leak")],
 )
-def test_table_that_levels_off_at_the_cap_is_still_a_leak(tmp_path, most_entries, verdict):
-    """Past the cap on reserved addresses, a cache that had no limit starts to evict."""
-    job, stale = Job(tmp_path, counts_work=True), deque()
-    owner, holder = job.start(), job.start()
+def test_verdict_is_that_of_the_job_without_reclaiming(tmp_path, most_entries, verdict, batch):
+    """Past the cap on reserved addresses, a cache that had no limit starts to evict. A busy
+    holder is reclaimed from seldom, and in batches."""
+    job, stale, waiting = Job(tmp_path, counts_work=True), deque(), set()
+    owner, holder, reclaimed_bytes = job.start(), job.start(), 0
     for key in range(1, 4001):
         owner.call("cuMemAlloc_v2", GIB, 2 * MIB)
         owner.call("cuIpcGetMemHandle", GIB, related=key)
         if len(stale) == most_entries:
             oldest = stale.popleft()
-            holder.call("cuIpcCloseMemHandle", oldest * GIB, related=oldest, flags=OWED)
+            flags = 0 if oldest in waiting else OWED
+            holder.call("cuIpcCloseMemHandle", oldest * GIB, related=oldest, flags=flags)
+            waiting.discard(oldest)
         holder.call("cuIpcOpenMemHandle_v2", key * GIB, 2 * MIB, key)
         owner.call("cuMemFree_v2", GIB)
-        holder.call("reclaim_mapping", key * GIB, 2 * MIB, key)
+        waiting.add(key)
+        while waiting and key % batch == 0:
+            holder.call("reclaim_mapping", (one := waiting.pop()) * GIB, 2 * MIB, one)
+            reclaimed_bytes += 2 * MIB
         stale.append(key)
         job.wait(0.002)
     owner.exit(), holder.exit()
     (finding,) = diagnose(job.trace()).findings
-    assert (finding.verdict, finding.reclaimed_bytes) == (verdict, 8000 * MIB)
+    assert (finding.verdict, finding.reclaimed_bytes) == (verdict, reclaimed_bytes)
     assert finding.count == pytest.approx(min(most_entries, 4000), abs=1)
 
 

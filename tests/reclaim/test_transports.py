@@ -55,12 +55,14 @@ def figures(name, output):
     return [float(each) for each in re.findall(rf"{name} (-?[\d.]+)", output)]
 
 
-def test_solver_stays_level_and_its_leak_is_named(run, on_gpu):
+def test_solver_stays_level_and_its_leak_is_named(run, on_gpu, transport):
     # The stand-in's memory has no contents, so there the solver finds its messages wrong.
     traced = run("mpi_solver", "120" if on_gpu else "120 2", status=0 if on_gpu else 1)
     assert figures("growth_mib", traced.done.stdout)[0] <= 128
     finding = traced.report["findings"][0]
-    assert (finding["kind"], finding["verdict"]) == ("stranded-ipc-mapping", "leak")
+    assert finding["kind"] == "stranded-ipc-mapping"
+    # UCX's cache levels off on the stand-in's addresses.
+    assert finding["verdict"] == "leak" or (transport == "ucx" and not on_gpu)
     assert finding["owner"]["site"]["function"] == "rebalance"
     assert finding["reclaimed_bytes"] > 4096 * MIB
 

@@ -19,18 +19,21 @@ def reclaim(ledger: LedgerState, call: Call) -> None:
     if mapping is None or mapping.holding is None:
         return
     key, size_bytes = mapping.holding.key, mapping.charged_bytes
+    origin = mapping.holding.lives.origin
     ledger.release(ADDRESSED, mapping, "reclaimed", 0)
     # A block goes with its last mapping, in whichever process that is.
     if mapping.allocation and mapping.allocation.block.charged_to:
         size_bytes = 0
     state = "reclaimed-orphaned" if key.state == "orphaned" else "reclaimed"
-    owed = Reclaimed(
-        *(mapping.kind, mapping.site, call.related, size_bytes, mapping.memory, mapping.device),
-        scope=mapping.scope,
-        key=key._replace(state=state, counted=False),
-    )
-    if holding := ledger.acquire(_OWED, owed).holding:
-        holding.reclaimed_bytes += size_bytes
+    key = key._replace(state=state, counted=False)
+    holding = ledger.graph.holdings.find(key)
+    holding.reclaimed_bytes += size_bytes
+    # Its age counts from when it was stranded, however long gpuleak had to wait.
+    holding.lives.origin = origin if holding.lives.origin < 0 else holding.lives.origin
+    identity = (mapping.kind, mapping.site, call.related, size_bytes)
+    owed = Reclaimed(*identity, mapping.memory, mapping.device, scope=mapping.scope, key=key)
+    ledger.acquire(_OWED, owed)
+    owed.born = holding.lives.backdate(owed.born, origin + mapping.born)
     # The holder has neither closed nor opened anything.
     balance = process.balances[mapping.kind]
     balance.opens -= 1
