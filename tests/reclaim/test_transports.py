@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import time
@@ -88,6 +89,16 @@ def test_allocation_succeeds_while_the_holder_spins_in_mpi(run):
     report = run("mpi_one_way", "").report
     assert (report["verdict"], report["failed_allocations"]) == ("leak", ())
     assert any("succeeded after reclaiming" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("scene", ["spinning", "capturing"])
+def test_busy_rank_neither_hangs_nor_fails(run, built, programs, scene):
+    prefix = prefix_of("openmpi4")
+    flags = (f"-I{prefix}/include", f"-L{prefix}/lib", "-lmpi", "-Wl,--allow-shlib-undefined")
+    shutil.copy(programs.build("reclaim/busy_rank", *flags), built)
+    traced = run("busy_rank", scene)
+    assert figures("growth_mib", traced.done.stdout)[0] <= 16
+    assert traced.report["reclaimed_bytes"] == 256 * MIB
 
 
 @pytest.fixture

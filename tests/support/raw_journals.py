@@ -38,7 +38,7 @@ def record_journals(command, variables, archive):
 
 def replay_journals(archive):
     """The job's binaries are gone, so native frames have modules and offsets, and no names."""
-    folder = JournalFolder(Path(archive.name).absolute())
+    folder = JournalFolder(Path(f"{archive.name}.unpacked").absolute())
     with tarfile.open(archive) as packed:
         for entry in packed:
             (folder.root / entry.name).parent.mkdir(parents=True, exist_ok=True)

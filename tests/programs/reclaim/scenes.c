@@ -1,6 +1,6 @@
 /* An owner and a holder whose transport caches mappings. The first argument names the scene, and
  * each checks what it must be able to rely on. It prints how much the device grew, in MiB. */
-#include "case.h"
+#include "reclaim/waiting_kernel.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -9,52 +9,18 @@
 CUresult transport_open(CUdeviceptr *address, CUipcMemHandle handle);
 CUresult transport_close(CUdeviceptr address);
 signed char ucp_rkey_ptr(void *key, uint64_t offset, void **pointer);
-CUresult cuModuleGetFunction(void **function, CUmodule module, const char *name);
-CUresult cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **arguments, void **extra);
 
 #define BUFFER_BYTES (16 * MIB)
-#define NON_BLOCKING 1
 
-__attribute__((visibility("hidden"))) extern const char waiting_kernel[];
-__asm__(".section .rodata\nwaiting_kernel: .incbin \"reclaim/wait_for_word.ptx\"\n.byte 0\n.text");
 
 static const char *scene;
 static CUdeviceptr cache[4096];
 static int cached;
-static void *kernel;
-static uint32_t *word; /* which the kernel waits for */
-static CUstream streams[2];
 static bool is_over;
 
 static bool is(const char *name) { return !strcmp(scene, name); }
 
-static long used_mib(void) {
-    size_t free_bytes, total;
-    CHECK(cuMemGetInfo_v2(&free_bytes, &total));
-    return (long)((total - free_bytes) / MIB);
-}
-
 static bool is_mapped(CUdeviceptr address) { return !cuMemGetAddressRange_v2(NULL, NULL, address); }
-
-static void launch_until(uint32_t value, CUstream stream) {
-    void *arguments[] = {(void *)&word, &value};
-    CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
-}
-
-static void prepare_kernel(void) {
-    CUmodule module;
-    CHECK(cuModuleLoadData(&module, waiting_kernel));
-    CHECK(cuModuleGetFunction(&kernel, module, "wait_for_word"));
-    CHECK(cuMemAllocHost_v2((void **)&word, sizeof *word));
-    *word = 0;
-    for (int index = 0; index < 2; index++) {
-        CHECK(cuStreamCreate(&streams[index], NON_BLOCKING));
-        launch_until(0, streams[index]);
-    }
-    CHECK(cuCtxSynchronize());
-}
 
 static void *keep_capturing(void *unused) {
     start_device(0);
@@ -121,13 +87,6 @@ static void hold(int link) {
                                 : transport_close(cache[index]));
     }
     EXPECT(transport_close(cache[0]) == CUDA_ERROR_INVALID_VALUE);
-}
-
-static void ask_too_much(void) {
-    size_t free_bytes, total;
-    CUdeviceptr never;
-    CHECK(cuMemGetInfo_v2(&free_bytes, &total));
-    EXPECT(cuMemAlloc_v2(&never, total) == CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 int main(int argc, char **argv) {
