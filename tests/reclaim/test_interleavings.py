@@ -149,3 +149,29 @@ def test_no_live_mapping_is_closed_and_each_open_gets_its_close(programs, seed, 
         job.finish()
     assert job.reclaimed_count >= 5
     assert reserves or job.reused_count
+
+
+def test_another_librarys_close_at_a_reused_address_is_not_taken_for_the_owed_one(programs):
+    folder = JournalFolder.create(["puppets"], True, None, reclaim_from=[])
+    (folder.simulated_machine / "no-wishes").touch()
+    transport, other = programs.transport(), programs.transport("libtorch_cuda.so")
+    job = Job(0, job_environment(folder, True), transport, other)
+    owner, holder, _ = job.processes
+
+    def share(library):
+        buffer = owner.cuMemAlloc_v2(OUT, 4 * MIB)
+        handle = ByValue(owner.cuIpcGetMemHandle(Out(64), buffer))
+        return buffer, holder.call(f"{library}:transport_open", OUT, handle)[1]
+
+    try:
+        buffer, address = share(transport)
+        owner.cuMemFree_v2(buffer)
+        holder.cuCtxSynchronize()
+        assert share(other)[1] == address
+        assert holder.result(f"{other}:transport_close", address) == 0
+        assert job.block_at(holder, address) is None
+        closes = [holder.result(f"{transport}:transport_close", address) for _ in range(2)]
+        assert closes == [0, INVALID_VALUE]
+    finally:
+        for each in job.processes:
+            each.kill()
