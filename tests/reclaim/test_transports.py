@@ -27,13 +27,6 @@ from gpuleak.trace.reader import read_trace
 
 pytestmark = [pytest.mark.any_driver, pytest.mark.parametrize("transport", TRANSPORTS)]
 
-UCX_SETTINGS = {
-    # Open MPI's collectives need it for a rank's own part, whatever the transport.
-    "mpi_traffic": "--mca opal_cuda_support 1",
-    # Or the sender may map the receiver's buffer.
-    "busy_rank": "-x UCX_RNDV_SCHEME=get_zcopy",
-}
-
 
 @pytest.fixture(scope="module")
 def built(on_gpu, tmp_path_factory):
@@ -48,7 +41,8 @@ def built(on_gpu, tmp_path_factory):
 @pytest.fixture
 def run(built, trace, transport):
     def traced(program, arguments, flags=("--reclaim",), status=0, ranks=2):
-        setting = UCX_SETTINGS.get(program, "") * (transport == "ucx")
+        # Open MPI's collectives need it for a rank's own part, whatever the transport.
+        setting = "--mca opal_cuda_support 1" * (transport == "ucx" and program == "mpi_traffic")
         command = ring_command(transport, setting, arguments, program, ranks)
         environment = mpi_environment(prefix_of(transport))
         result = trace(*command, flags=flags, status=status, env=environment, cwd=built)

@@ -14,6 +14,8 @@ static void send_all(void) {
         CHECK(cuMemAlloc_v2(&buffers[index], BUFFER_BYTES));
     for (int index = 0; index < BUFFERS; index++, pause_ms(10)) {
         MPI_Ssend((void *)buffers[index], BUFFER_BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        /* Both ways, since UCX maps the receiver's buffer and smcuda the sender's. */
+        MPI_Recv((void *)buffers[index], BUFFER_BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         CHECK(cuMemFree_v2(buffers[index]));
         if (index == BUFFERS / 2)
             ask_too_much();
@@ -27,6 +29,7 @@ static void receive_all(CUdeviceptr buffer, bool captures) {
     launch_until(1, streams[0]);
     for (int index = 0; index < BUFFERS; index++) {
         MPI_Recv((void *)buffer, BUFFER_BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Ssend((void *)buffer, BUFFER_BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
         launch_until(0, streams[1]);
     }
     __atomic_store_n(word, 1, __ATOMIC_RELEASE);

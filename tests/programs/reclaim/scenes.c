@@ -67,6 +67,7 @@ static void hold(int link) {
     void *(*beside)(void *) = is("capturing")   ? keep_capturing
                               : is("launching") ? keep_launching
                                                 : NULL;
+    alarm(40);
     prepare_kernel();
     if (is("spinning"))
         launch_until(1, streams[0]);
