@@ -28,3 +28,6 @@ def main(rounds):
     cases += [("launch", count, "native", 20_000_000) for count in (1, threads)]
     cases += [("graph", 1, "native", 20_000_000)]
     call_cost.compare(cases, rounds, environment, traced)
+    print("\nWith --reclaim:\n")
+    reclaiming = [*GPULEAK, "run", "--reclaim", *traced[len(GPULEAK) + 1 :]]
+    call_cost.compare([("launch", 1, "native", 20_000_000)], rounds, environment, reclaiming)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.cases import check_status
@@ -46,6 +47,10 @@ def test_leak_is_cured_and_still_named(scene, scenes, trace):
     assert cured.report["balances"][-1]["opens"] == bare.report["balances"][-1]["opens"]
     assert "The job depends on that" in cured.done.stderr
     assert check_status(cured) == 1
+    Path("accepted").write_text(f"leak:{finding['id']}")
+    accepting = ["check", "--suppressions", "accepted", "--max-growth", "128MiB"]
+    assert gpuleak(*accepting, cured.path).returncode == 0
+    assert gpuleak(*accepting, trace(scenes, "idle").path).returncode == 1
 
 
 @pytest.mark.parametrize("name", ["spinning", "capturing", "launching"])
@@ -58,7 +63,7 @@ def test_busy_holder_neither_hangs_nor_fails(scene, name):
 def test_allocation_succeeds_with_what_an_idle_holder_gives_back(scene):
     traced = scene("full")
     assert traced.report["failed_allocations"] == ()
-    assert stranded(traced)["verdict"] == "leak"
+    assert (stranded(traced)["verdict"], stranded(traced)["seconds_until_full"]) == ("leak", None)
     assert any("succeeded after reclaiming" in note for note in traced.report["notes"])
 
 

@@ -72,8 +72,10 @@ def make_finding(
     share = share_of_growth(judged_causes, accounts)
     reclaimed_bytes = sum(each.reclaimed_bytes for cause in causes for each in cause.holdings)
     kept = sum(map(kept_bytes, causes)) if reclaimed_bytes else None
-    # What is mostly given back does not fill the device.
-    is_cured = kept is not None and 2 * kept < size_bytes
+    # What is mostly given back, or is when it is needed, does not fill the device.
+    is_cured = kept is not None and (
+        2 * kept < size_bytes or any(each.retried_count for each in view.node.processes)
+    )
     share = None if is_cured else share
     # A registration's size says nothing of the device unless NVML bears it out.
     fills_device = rate and (example.counted or share) and not is_cured

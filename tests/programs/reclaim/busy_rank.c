@@ -15,7 +15,8 @@ static void send_all(void) {
     for (int index = 0; index < BUFFERS; index++, pause_ms(10)) {
         MPI_Ssend((void *)buffers[index], BUFFER_BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
         /* Both ways, since UCX maps the receiver's buffer and smcuda the sender's. */
-        MPI_Recv((void *)buffers[index], BUFFER_BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv((void *)buffers[index], BUFFER_BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
         CHECK(cuMemFree_v2(buffers[index]));
         if (index == BUFFERS / 2)
             ask_too_much();

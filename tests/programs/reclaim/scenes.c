@@ -12,7 +12,6 @@ signed char ucp_rkey_ptr(void *key, uint64_t offset, void **pointer);
 
 #define BUFFER_BYTES (16 * MIB)
 
-
 static const char *scene;
 static CUdeviceptr cache[4096];
 static int cached;
