@@ -87,8 +87,9 @@ def reclaim_notes(trace: Trace, failing: Sequence[Finding]) -> Iterator[str]:
         yield f"Reclaiming closes only IPC mappings. It does not cover {name}, which leak here."
     if trace.attached:
         yield "Reclaiming ended with the attach, and left the mappings that were opened before it."
+    if any(is_reclaimed(each) for node in trace.nodes for each in node.holdings):
+        return
     modules = {os.path.basename(each.path) for each in trace.modules}
     for pattern in dict.fromkeys(e for node in trace.nodes for e in node.reclaim_from or ()):
-        was_used = any(each.reclaimed_bytes for node in trace.nodes for each in node.holdings)
-        if not was_used and not any(matches(name, [pattern]) for name in modules):
+        if not any(matches(name, [pattern]) for name in modules):
             yield f"--reclaim-from `{pattern}` matched no module that made a traced call."

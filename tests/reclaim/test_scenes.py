@@ -96,6 +96,12 @@ class TestOnTheStandIn:
             traced = trace("sh", "-c", script, "sh", scenes, name, flags=["--reclaim"])
             assert int(traced.done.stdout) == left_mib
 
+    def test_capture_through_a_pointer_from_before_the_hooks_start_is_seen(self, programs, trace):
+        renamed = "-DcuStreamBeginCapture_v2=begin_through_early_pointer"
+        libraries = (programs.transport(), programs.library("reclaim/early_lookup"))
+        program = programs.build("reclaim/scenes", renamed, *libraries)
+        assert int(trace(program, "capturing", flags=["--reclaim"]).done.stdout) == 0
+
     def test_it_goes_on_when_gpuleak_is_killed(self, scenes):
         script = 'echo; read go; exec "$0" idle'
         command = [*GPULEAK, "run", "--simulate", "--reclaim", "--", "sh", "-c", script, scenes]

@@ -65,7 +65,7 @@ void *real_target(unsigned row) {
 /* Only the library's own function is replaced. Replacing by name would send another interposer,
  * which asks for the function that it wraps, back to itself. */
 void *substitute(unsigned row, void *address) {
-    if (!address || (calls[row].action == ACTION_guard && !LOAD(is_guarding)))
+    if (!address || (calls[row].action == ACTION_guard && LOAD(needs_no_guards)))
         return address;
     if (address == real_target(row))
         return DIRECT_ENTRY(row);

@@ -10,6 +10,7 @@ static struct {
 HOT_DATA uint64_t *work_clock = &unpublished.count;
 
 HOT_DATA bool has_graph_memory, is_guarding, dispatches_graph_launches;
+bool needs_no_guards;
 
 /* NOLINTNEXTLINE(misc-use-internal-linkage): the entry points use it */
 __attribute__((used)) __thread int counted_ahead;

@@ -12,6 +12,9 @@ extern bool has_graph_memory;
 /* Whether rows' guards run. Only reclaiming sets it. */
 extern bool is_guarding;
 
+/* Set at load if they never will. Other libraries' constructors look calls up before that. */
+extern bool needs_no_guards;
+
 /* Set with either of those, since an entry point has room for one test. */
 extern bool dispatches_graph_launches;
 

@@ -49,6 +49,8 @@ void start_reclaiming(void) { STORE(state, WANTED); }
 static void start_if_asked(void) {
     if (start_guarding(getenv("GPULEAK_JOURNALS"), false))
         start_reclaiming();
+    else
+        STORE(needs_no_guards, true);
 }
 RESET_AT_LOAD(start_if_asked);
 
