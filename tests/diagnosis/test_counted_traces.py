@@ -33,3 +33,9 @@ def test_verdict_is_the_programs_truth_also_when_thinned(path, node_count):
 def test_events_that_teardown_makes_are_no_work():
     (leak,) = diagnose(read_trace(RECORDED / "test_pinned_copies.json.gz")).failing
     assert "until the work ended" in leak.reason
+
+
+def test_librarys_four_streams_are_set_up_although_a_moment_fell_between_them():
+    """A simulated ring without a leak. The moment after the first stream has 1,740 copies too."""
+    trace = read_trace(RECORDED / "simulated/streams-then-copies.json.gz")
+    assert diagnose(trace).verdict == "clean"

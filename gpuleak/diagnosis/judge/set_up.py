@@ -21,9 +21,13 @@ def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgem
     last = history.series.last_arrival()
     made = int(entered[-1] - entered[0]) + 1
     work_each = (history.work[last] - history.work[0]) / max(made - 1, 1)
-    if not last or work_each > c.WORK_TO_MAKE or history.is_in_iterations or judgement.is_peak:
+    if not last or history.is_in_iterations or judgement.is_peak:
         return judgement
     is_quick = history.times_ns[last] - history.times_ns[0] < c.BURST_NS
+    if work_each > c.WORK_TO_MAKE:
+        # The moment that has a library's last few objects may have its first copies too.
+        is_few = made < traits.fewest_steps and not history.series.size_bytes.any()
+        return _IN_ONE_GO if traits.is_indirect and is_few and is_quick else judgement
     is_expected = traits.was_given_back or traits.is_indirect
     is_explained = traits.was_given_back or (traits.is_indirect and traits.is_mixed)
     if made < traits.fewest_steps and (is_quick or is_explained):
