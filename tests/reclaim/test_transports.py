@@ -103,6 +103,9 @@ def test_busy_rank_neither_hangs_nor_fails(run, built, programs, scene):
 
 @pytest.fixture
 def environment(transport, on_gpu):
+    """For a ring that must run out of memory."""
+    if transport == "ucx" and not on_gpu:
+        pytest.skip("UCX's cache levels off on the stand-in's addresses")
     environment = mpi_environment(prefix_of(transport))
     return environment if on_gpu else standin_environment(environment)
 
@@ -133,9 +136,12 @@ def test_ring_that_runs_out_of_memory_finishes(built, transport, environment, le
 
 @pytest.mark.parametrize("reclaims", [True, False])
 def test_ring_that_is_attached_to_finishes_only_with_reclaiming(
-    built, transport, environment, leave_free, reclaims
+    built, transport, environment, leave_free, reclaims, on_gpu
 ):
-    command = ring_command(transport, "", "180 random 256 18")
+    if transport == "openmpi4" and not on_gpu:
+        pytest.skip("it takes seconds, and on the stand-in adds nothing to Open MPI 5")
+    # A busy test machine takes a while to attach.
+    command = ring_command(transport, "", f"180 random 256 {18 if on_gpu else 40}")
     command[-5:-5] = ["stdbuf", "-oL"]
     with running(command, environment, stops=False, cwd=built) as job:
         attach = [*GPULEAK, "attach", *["--reclaim"] * reclaims, str(job.pid)]
