@@ -46,16 +46,30 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 file(GLOB driver_sources CONFIGURE_DEPENDS standin/cuda_*.c)
-add_library(standin_cuda SHARED standin/machine.c ${driver_sources})
+add_library(standin_cuda SHARED standin/machine.c standin/addresses.c ${driver_sources})
 add_library(standin_nvml SHARED standin/machine.c standin/nvml.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   include(standin/stubs.cmake)
 endif()
 set_target_properties(standin_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 set_target_properties(standin_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1)
-foreach(library standin_cuda standin_nvml)
+
+file(GLOB hsa_sources CONFIGURE_DEPENDS standin/hsa/*.c)
+file(GLOB level_zero_sources CONFIGURE_DEPENDS standin/level_zero/*.c)
+set(buffer_sources standin/machine.c standin/addresses.c standin/buffers.c)
+add_library(standin_hsa SHARED ${buffer_sources} ${hsa_sources})
+add_library(standin_level_zero SHARED ${buffer_sources} ${level_zero_sources})
+set_target_properties(standin_hsa PROPERTIES OUTPUT_NAME hsa-runtime64 SUFFIX .so.1)
+set_target_properties(standin_level_zero PROPERTIES OUTPUT_NAME ze_loader SUFFIX .so.1)
+target_link_options(standin_hsa PRIVATE
+                    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/hsa/versions.map)
+
+foreach(library standin_cuda standin_nvml standin_hsa standin_level_zero)
   # Like the real driver, it must hand out its own functions and not a preloaded library's.
   target_link_options(${library} PRIVATE -Wl,-Bsymbolic,-z,defs)
   target_link_libraries(${library} PRIVATE pthread ${CMAKE_DL_LIBS})
-  install(TARGETS ${library} LIBRARY DESTINATION gpuleak/native/lib/standin)
 endforeach()
+# A folder for each vendor, so that a simulated machine has only that vendor's driver.
+install(TARGETS standin_cuda standin_nvml LIBRARY DESTINATION gpuleak/native/lib/standin)
+install(TARGETS standin_hsa LIBRARY DESTINATION gpuleak/native/lib/standin/amd)
+install(TARGETS standin_level_zero LIBRARY DESTINATION gpuleak/native/lib/standin/intel)

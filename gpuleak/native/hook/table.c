@@ -1,8 +1,11 @@
 /* Builds the table of calls from each folder's rows. A new folder is added here and in calls.def.
  */
 #include "core/calls.h"
+#include "core/descriptors.h"
 #include "core/marks.h"
 #include "cuda/rows.h"
+#include "hsa/rows.h"
+#include "level_zero/rows.h"
 #include "mpi/rows.h"
 #include "network/rows.h"
 #include "reclaim/guards.h"

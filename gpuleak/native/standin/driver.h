@@ -2,6 +2,7 @@
  * memory has addresses but no contents. */
 #pragma once
 
+#include "addresses.h"
 #include "cuda_abi.h"
 #include "machine.h"
 
@@ -76,16 +77,8 @@ static inline void unlock_driver(pthread_mutex_t **mutex) { pthread_mutex_unlock
     REQUIRE(context, CUDA_ERROR_INVALID_CONTEXT);                                                  \
     REQUIRE(context->is_active, CUDA_ERROR_CONTEXT_IS_DESTROYED)
 
-#define REQUIRE(condition, error)                                                                  \
-    if (!(condition))                                                                              \
-    return error
-
 #define REQUIRE_DEVICE(device)                                                                     \
     REQUIRE((device) >= 0 && (device) < visible_count(), CUDA_ERROR_INVALID_DEVICE)
-
-static inline uint64_t round_up(uint64_t size, uint64_t unit) {
-    return (size + unit - 1) / unit * unit;
-}
 
 /* What is queued is finished at once, unless it waits for a word in the host's memory. */
 void queue_wait(CUcontext context, CUstream stream, const uint32_t *place, uint32_t value);
@@ -98,9 +91,6 @@ int machine_device(CUdevice device);
 
 CUcontext current_context(void);
 
-void *allocate_zeroed(size_t size);
-CUdeviceptr reserve_addresses(uint64_t size_bytes, int protection);
-bool reserve_exactly(CUdeviceptr address, uint64_t size_bytes);
 struct span *create_span(uint64_t size_bytes, block_id block, int protection);
 struct span *span_at(CUdeviceptr base, uint64_t size_bytes, block_id block);
 struct range *add_range(enum range_kind kind, CUdeviceptr address, uint64_t size_bytes,

@@ -20,7 +20,7 @@ struct block {
     block_id id;
     uint64_t size_bytes;
     int device, owner;
-    bool has_descriptor;
+    bool has_descriptor, has_contents;
     struct {
         int process;
         unsigned count;
@@ -39,9 +39,13 @@ static struct machine {
 static char folder[PATH_MAX - 64];
 static int self = NOBODY;
 
+static void name_in_folder(char path[PATH_MAX], const char *name, uint64_t number) {
+    snprintf(path, PATH_MAX, "%s/%.16s%llu", folder, name, (unsigned long long)number);
+}
+
 static int open_in_folder(const char *name, uint64_t number) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%.16s%llu", folder, name, (unsigned long long)number);
+    name_in_folder(path, name, number);
     return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
@@ -111,6 +115,11 @@ static void free_if_unheld(struct block *block) {
     machine->used_bytes[block->device] -= block->size_bytes;
     machine->first_unused = index < machine->first_unused ? index : machine->first_unused;
     block->id = 0;
+    if (block->has_contents) {
+        char path[PATH_MAX];
+        name_in_folder(path, "block", index);
+        unlink(path);
+    }
 }
 
 static bool is_locked(const char *name, uint64_t number) {
@@ -195,7 +204,7 @@ block_id create_block(int device, uint64_t size_bytes) {
         index++;
     if (fits && index < MOST_BLOCKS) {
         id = ++machine->serial << BLOCK_INDEX_BITS | index;
-        machine->blocks[index] = (struct block){id, size_bytes, device, self, false, {{self, 1}}};
+        machine->blocks[index] = (struct block){id, size_bytes, device, self, .holders = {{self, 1}}};
         machine->used_bytes[device] += size_bytes;
         machine->first_unused = index + 1;
         machine->block_count += index == machine->block_count;
@@ -229,11 +238,34 @@ void drop_block(block_id id, bool as_owner) {
     leave();
 }
 
+/* The file ends with its block's id, after the contents if it has any. */
+static int open_block(const struct block *block) {
+    int file = block ? open_in_folder("block", block->id % MOST_BLOCKS) : -1;
+    if (file >= 0 && pwrite(file, &block->id, sizeof block->id,
+                            block->has_contents ? (off_t)block->size_bytes : 0) < 0) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+int open_contents(block_id id) {
+    enter();
+    struct block *block = find_block(id);
+    if (block)
+        block->has_contents = true;
+    int file = open_block(block);
+    leave();
+    return file;
+}
+
+int device_of(block_id id) { return machine->blocks[id % MOST_BLOCKS].device; }
+
 int export_block(block_id id) {
     enter();
     struct block *block = find_block(id);
-    int file = block ? open_in_folder("block", id % MOST_BLOCKS) : -1;
-    if (file >= 0 && !flock(file, LOCK_SH) && pwrite(file, &id, sizeof id, 0) == sizeof id) {
+    int file = open_block(block);
+    if (file >= 0 && !flock(file, LOCK_SH)) {
         machine->descriptor_count += !block->has_descriptor;
         block->has_descriptor = true;
     }
@@ -243,7 +275,8 @@ int export_block(block_id id) {
 
 block_id import_block(int descriptor, uint64_t *size_bytes) {
     block_id id = 0;
-    if (pread(descriptor, &id, sizeof id, 0) != sizeof id || !hold_block(id, false))
+    off_t last = lseek(descriptor, -(off_t)sizeof id, SEEK_END);
+    if (pread(descriptor, &id, sizeof id, last) != sizeof id || !hold_block(id, false))
         return 0;
     *size_bytes = machine->blocks[id % MOST_BLOCKS].size_bytes;
     return id;
@@ -257,7 +290,7 @@ uint64_t used_bytes(int device) {
     return bytes;
 }
 
-unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]) {
+static unsigned list(int device, bool charges_all, struct charge charges[MOST_PROCESSES]) {
     uint64_t bytes[MOST_PROCESSES] = {0};
     unsigned count = 0;
     enter();
@@ -265,12 +298,23 @@ unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]) {
     for (unsigned index = 0; index < machine->block_count; index++) {
         const struct block *block = &machine->blocks[index];
         int payer = block->owner == NOBODY ? first_holder(block) : block->owner;
-        if (block->id && block->device == device && payer != NOBODY)
-            bytes[payer] += block->size_bytes;
+        if (!block->id || block->device != device)
+            continue;
+        for (int slot = 0; slot < MOST_HOLDERS; slot++)
+            if (block->holders[slot].count && (charges_all || block->holders[slot].process == payer))
+                bytes[block->holders[slot].process] += block->size_bytes;
     }
     for (int process = 0; process < MOST_PROCESSES; process++)
         if (bytes[process])
             charges[count++] = (struct charge){machine->pids[process], bytes[process]};
     leave();
     return count;
+}
+
+unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]) {
+    return list(device, false, charges);
+}
+
+unsigned list_holds(int device, struct charge charges[MOST_PROCESSES]) {
+    return list(device, true, charges);
 }

@@ -11,6 +11,10 @@
 #define GRANULE_BYTES (2 * MIB)
 #define MOST_PROCESSES 256
 
+/* What the kernel's driver has for itself on an AMD or Intel device. */
+#define RESERVED_BYTES (12 * MIB)
+#define PCI_BUS(device) (3 + (0x40 * (device)))
+
 /* Names physical memory in any process. 0 is none, and a number is never used twice. */
 typedef uint64_t block_id;
 
@@ -37,6 +41,12 @@ int export_block(block_id block);
 /* Adds a hold on a descriptor's block and gives its size, or returns 0. */
 block_id import_block(int descriptor, uint64_t *size_bytes);
 
+/* A file with the block's contents, for the caller to map and close. */
+int open_contents(block_id block);
+int device_of(block_id block);
+
 uint64_t used_bytes(int device);
 /* Fills one charge for each process with memory on the device, and returns how many. */
 unsigned list_charges(int device, struct charge charges[MOST_PROCESSES]);
+/* The same as the kernel's fdinfo counts: a shared block is charged to each of its holders. */
+unsigned list_holds(int device, struct charge charges[MOST_PROCESSES]);

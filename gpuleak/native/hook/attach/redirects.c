@@ -2,6 +2,7 @@
 
 #include "attach/static_pointers.h"
 #include "core/definitions.h"
+#include "core/descriptors.h"
 #include "core/log.h"
 #include "core/lookup.h"
 #include "core/modules.h"
@@ -10,7 +11,6 @@
 #include "core/system.h"
 #include "core/work.h"
 #include "cuda/library.h"
-#include "cuda/shared_handles.h"
 #include "cuda/stub.h"
 #include "reclaim/guards.h"
 
@@ -167,6 +167,9 @@ static void redirect_import(const char *name, void **place, void *importer) {
     int row = is_close ? ROW_close : find_row(name);
     void *original = LOAD(*place);
     if (row < 0 || !is_wanted(row) || is_in_hook(original))
+        return;
+    /* Another vendor's calls would be seen only in part, and nothing that they made before. */
+    if (calls[row].library->vendor && calls[row].library != &library_cuda)
         return;
     /* An import that is bound to the driver is one of the static pointers. */
     if (calls[row].library == &library_cuda &&

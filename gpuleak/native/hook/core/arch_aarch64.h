@@ -3,7 +3,8 @@
 #define REGISTER_ARGUMENTS 8
 /* A 64-byte struct passed by value travels as a pointer to a copy. */
 #define IPC_HANDLE_WORDS 0
-#define IPC_HANDLE_ARGUMENT(invocation) ((const void *)(invocation)->registers[1])
+#define IPC_HANDLE_ARGUMENT(invocation, index) ((const void *)(invocation)->registers[index])
+#define PAST_IPC_HANDLE(index) (index)
 #define PASS_REGISTERS(r) (r)[0], (r)[1], (r)[2], (r)[3], (r)[4], (r)[5], (r)[6], (r)[7]
 #define REGISTER_TYPES word, word, word, word, word, word, word, word
 

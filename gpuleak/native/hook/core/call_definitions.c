@@ -3,7 +3,9 @@
 #include "core/calls.h"
 #include "core/definitions.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 static void define_library(const struct library *library) {
     add_line("library");
@@ -11,6 +13,10 @@ static void define_library(const struct library *library) {
     add_text(library->vendor ? library->vendor : "");
     add_number(library->granule_bytes);
     add_number(library->graph_chunk_bytes);
+    if (library->may_keep_exports) {
+        add_line("may-keep-exports");
+        add_text(library->name);
+    }
     for (const struct error *error = library->errors; error && error->result; error++) {
         char result[16];
         snprintf(result, sizeof result, "%d", error->result);
@@ -36,9 +42,13 @@ void define_calls(void) {
     for (unsigned row = 0; row < ROW_COUNT; row++) {
         if (!is_recorded(row))
             continue;
+        char name[64];
+        const char *meaning = strstr(calls[row].name, "__");
+        snprintf(name, sizeof name, "%.*s", meaning ? (int)(meaning - calls[row].name) : INT_MAX,
+                 calls[row].name);
         add_line("call");
         add_number(row + 1);
-        add_text(calls[row].name);
+        add_text(name);
         add_text(calls[row].released_in ? calls[row].released_in : calls[row].library->name);
         add_text(calls[row].kind);
         add_text(calls[row].action_name);

@@ -26,6 +26,7 @@ struct error {
 };
 
 struct call;
+struct runtime;
 
 /* While gpuleak reclaims, it takes the call's place: it passes it on, or answers it. */
 struct pending_call;
@@ -42,7 +43,10 @@ struct library {
     uint64_t graph_chunk_bytes; /* the same, for what outlives a graph's launch */
     /* Adds what any of its calls needs, such as the context and the device. */
     void (*note_call)(const struct call *, const struct invocation *, struct record *);
-    call_guard *guard; /* for its rows that have none */
+    call_guard *guard;             /* for its rows that have none */
+    const struct runtime *runtime; /* what its guards need of it */
+    bool may_keep_exports;         /* some releases never free what was once exported */
+    bool has_imports_rewritten;    /* UCX points every module's imports of it at its own wrappers */
 };
 
 /* Where a record's field comes from: ARG or OUT, or 0 for nowhere. */

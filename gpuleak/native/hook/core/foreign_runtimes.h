@@ -1,5 +1,5 @@
-/* Notices the GPU runtimes that the hook does not trace. */
+/* Reports a gap for each GPU runtime that is loaded and not traced: after an attach, or because it
+ * does not go through the library whose calls the hook knows. */
 #pragma once
 
-/* Reports a gap for each that is loaded, once a journal. */
 void note_foreign_runtimes(void);

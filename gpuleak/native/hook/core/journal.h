@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define NO_DEVICE 0xff
+#define UNKNOWN_FREE_BYTES UINT64_MAX /* in `related`, after running out of memory */
 #define FLAG_NO_EFFECT 1  /* the call succeeded and ended or began nothing */
 #define FLAG_IN_GRAPH 2   /* it acts when the graph in `related` is launched */
 #define FLAG_ON_HOST 4    /* its memory is the host's */

@@ -166,11 +166,24 @@ static void *look_past_hook(const char *name, word caller) {
     return found ? found : search_global_scope(name);
 }
 
+/* UCX up to 1.15 takes what comes after itself for the real function. Its wrappers would then go
+ * round the hook, for every caller. */
+BEFORE_SANITIZERS static void *answer_for_ucx(const char *name, word caller) {
+    int row = find_row(name);
+    struct module module;
+    bool is_asked = row >= 0 && calls[row].library->has_imports_rewritten &&
+                    find_module_at(caller, &module) && module_is_named(&module, "libucm");
+    return is_asked ? substitute(row, real_target(row)) : NULL;
+}
+
 BEFORE_SANITIZERS struct route route_dlsym(void *handle, const char *name, const char *unused,
                                            word caller) {
     (void)unused;
     static void *cache;
     dlsym_function look_up = following(&cache, "dlsym");
+    void *answer = handle == RTLD_NEXT && name ? answer_for_ucx(name, caller) : NULL;
+    if (answer)
+        return (struct route){.answer = answer};
     int row = handle == RTLD_NEXT || !name ? -1 : find_row(name);
     if (row < 0 && handle != RTLD_NEXT && handle != RTLD_DEFAULT && name &&
         is_unknown_version(name)) {

@@ -8,6 +8,7 @@
 /* Traces get attached to public bug reports. Whole families such as OMPI_MCA_ or FI_ would bring
  * job keys and addresses along, so these prefixes are narrow. One that ends in '=' is exact. */
 static const char *const allowed[] = {
+    "CCL_ZE_CACHE",
     "CUDA_MODULE_LOADING=",
     "CUDA_VISIBLE_DEVICES=",
     "FI_EFA_MR_MAX_CACHED_COUNT=",
@@ -16,6 +17,11 @@ static const char *const allowed[] = {
     "FI_PROVIDER=",
     "FLUX_JOB_SIZE=",
     "FLUX_TASK_RANK=",
+    "HIP_VISIBLE_DEVICES=",
+    "HSA_ENABLE_IPC_MODE_LEGACY=",
+    "HSA_XNACK=",
+    "I_MPI_FABRICS=",
+    "I_MPI_OFFLOAD",
     "LOCAL_WORLD_SIZE=",
     "MPICH_GPU_",
     "MPIR_CVAR_CH4_IPC_",
@@ -44,8 +50,10 @@ static const char *const allowed[] = {
     "PSM3_CUDA",
     "PYTORCH_ALLOC_CONF=",
     "PYTORCH_CUDA_ALLOC_CONF=",
+    "PYTORCH_HIP_ALLOC_CONF=",
     "PYTORCH_NO_CUDA_MEMORY_CACHING=",
     "RANK=",
+    "ROCR_VISIBLE_DEVICES=",
     "SLURM_PROCID=",
     "SLURM_STEP_NUM_NODES=",
     "SLURM_STEP_NUM_TASKS=",
@@ -53,8 +61,11 @@ static const char *const allowed[] = {
     "UCX_IB_REG_METHODS=",
     "UCX_MEMTYPE_CACHE=",
     "UCX_RCACHE_",
+    "UCX_ROCM_",
     "UCX_TLS=",
     "WORLD_SIZE=",
+    "ZE_AFFINITY_MASK=",
+    "ZE_FLAT_DEVICE_HIERARCHY=",
 };
 
 void define_settings(void) {

@@ -47,6 +47,17 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* For a handle of whole words whose layout is undocumented, so that all of it counts. */
+static inline uint64_t key_of_bytes(const void *bytes, size_t count) {
+    uint64_t key = 0;
+    for (size_t index = 0; index < count / sizeof key; index++) {
+        uint64_t part;
+        __builtin_memcpy(&part, (const char *)bytes + (index * sizeof part), sizeof part);
+        key = mix(mix(key, part), index);
+    }
+    return key;
+}
+
 /* A lock that a forked child can reset by zeroing it. */
 typedef int lock;
 

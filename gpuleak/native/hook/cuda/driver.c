@@ -92,15 +92,7 @@ void note_pitched_size(const struct invocation *invocation, struct record *recor
     note_free_memory(invocation, record);
 }
 
-/* The handle's layout is undocumented, so all of it goes into the key. */
-word handle_key(const void *handle) {
-    word parts[sizeof(CUipcMemHandle) / sizeof(word)];
-    memcpy(parts, handle, sizeof parts);
-    word key = 0;
-    for (size_t index = 0; index < COUNT_OF(parts); index++)
-        key = mix(mix(key, parts[index]), index);
-    return key;
-}
+word handle_key(const void *handle) { return key_of_bytes(handle, sizeof(CUipcMemHandle)); }
 
 HOT_CODE void note_exported_handle(const struct invocation *invocation, struct record *record) {
     if (!record->result)
@@ -116,7 +108,7 @@ void note_mapped_size(const struct invocation *invocation, struct record *record
 }
 
 HOT_CODE void note_opened_handle(const struct invocation *invocation, struct record *record) {
-    record->related = handle_key(IPC_HANDLE_ARGUMENT(invocation));
+    record->related = handle_key(IPC_HANDLE_ARGUMENT(invocation, 1));
     note_mapped_size(invocation, record);
 }
 

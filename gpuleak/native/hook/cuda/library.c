@@ -43,4 +43,5 @@ const struct library library_cuda = {
     .graph_chunk_bytes = 32 << 20,
     .note_call = note_call,
     .guard = retry_when_full,
+    .runtime = &runtime_cuda,
 };

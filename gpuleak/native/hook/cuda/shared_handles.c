@@ -1,8 +1,6 @@
 #include "cuda/shared_handles.h"
 
-#include "core/lookup.h"
-#include "core/resets.h"
-#include "core/symbols.h"
+#include "core/descriptors.h"
 #include "core/system.h"
 #include "cuda/driver.h"
 
@@ -10,21 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_DESCRIPTORS (1 << 20)
 #define KEY_MARK ((word)1 << 61) /* far beyond any offset that a program would lock */
-
-static bool is_watched[MOST_DESCRIPTORS];
-static int highest_watched, watching_pid;
-
-static void watch(int descriptor, struct record *record) {
-    if (descriptor < 0 || descriptor >= MOST_DESCRIPTORS)
-        return;
-    record->flags |= FLAG_DESCRIPTOR;
-    STORE(watching_pid, getpid());
-    STORE(is_watched[descriptor], true);
-    if (descriptor > LOAD(highest_watched))
-        STORE(highest_watched, descriptor);
-}
 
 /* Exported descriptors all look alike. A lock on the open file travels with every copy of it,
  * and shows in the receiver's fdinfo; a read lock on one far byte stands in nobody's way. */
@@ -60,7 +44,7 @@ void note_shared_handle(const struct invocation *invocation, struct record *reco
         int descriptor = *(const int *)shared;
         record->handle = descriptor;
         record->share_key = label(descriptor, record);
-        watch(descriptor, record);
+        watch_descriptor(descriptor, record);
     }
 }
 
@@ -73,47 +57,14 @@ void note_imported_handle(const struct invocation *invocation, struct record *re
     } else if (!record->result && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
         record->related = (unsigned)shared;
         record->share_key = read_label((int)shared);
-        watch((int)shared, record);
+        watch_descriptor((int)shared, record);
     }
 }
 
 void note_range_descriptor(const struct invocation *invocation, struct record *record) {
     if (!record->result) {
         record->handle = *(const int *)argument(invocation, 0);
-        watch((int)record->handle, record);
+        watch_descriptor((int)record->handle, record);
     }
 }
 
-void note_closed_descriptor(const struct invocation *invocation, struct record *record) {
-    record->handle = (unsigned)argument(invocation, 0);
-    /* Linux gives up the descriptor even when close reports an error. */
-    record->result = 0;
-}
-
-static void forget_descriptors(void) {
-    memset(is_watched, 0, highest_watched + 1);
-    highest_watched = 0;
-}
-RESET_FOR_NEW_JOURNAL(forget_descriptors);
-
-static int close_through(int (*next)(int), int descriptor) {
-    /* A vfork child shares this memory, and closes only its own copies. */
-    if (descriptor >= 0 && descriptor < MOST_DESCRIPTORS && LOAD(is_watched[descriptor]) &&
-        getpid() == LOAD(watching_pid)) {
-        STORE(is_watched[descriptor], false);
-        next = wrap_function(ROW_close, next);
-    }
-    return next(descriptor);
-}
-
-__attribute__((visibility("default"))) int close(int descriptor) {
-    static void *cache;
-    return close_through(following(&cache, "close"), descriptor);
-}
-
-int close_while_attached(int descriptor) {
-    static void *cache;
-    if (!LOAD(cache))
-        STORE(cache, libc_symbol("close"));
-    return close_through(LOAD(cache), descriptor);
-}

@@ -2,7 +2,6 @@
 
 #include "core/resets.h"
 #include "core/system.h"
-#include "reclaim/own_calls.h"
 #include "reclaim/trees.h"
 
 #include <stdlib.h>
@@ -46,7 +45,7 @@ static int order(const void *sought, const void *other) {
 static void reserve(struct debt *debt) {
     debt->is_reserved = debts.reserved_count < MOST_RESERVED &&
                         debts.reserved_bytes < MOST_RESERVED_BYTES &&
-                        reserve_range(debt->terms.block_start, debt->terms.block_bytes);
+                        debt->terms.runtime->reserve_range(debt->terms.block_start, debt->terms.block_bytes);
     if (debt->is_reserved) {
         debts.reserved_count++;
         debts.reserved_bytes += debt->terms.block_bytes;
@@ -55,7 +54,7 @@ static void reserve(struct debt *debt) {
 
 static void remove_debt(struct debt *debt) {
     if (debt->is_reserved) {
-        free_range(debt->terms.block_start, debt->terms.block_bytes);
+        debt->terms.runtime->free_range(debt->terms.block_start, debt->terms.block_bytes);
         debts.reserved_count--;
         debts.reserved_bytes -= debt->terms.block_bytes;
     }

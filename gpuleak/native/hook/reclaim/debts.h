@@ -1,13 +1,12 @@
 /* Closes that gpuleak made ahead of their holders, and still owes them an answer for. */
 #pragma once
 
-#include "core/entry.h"
-
-#include <stdbool.h>
+#include "reclaim/runtime.h"
 
 struct debt_terms {
     word address, holder, context, key;
     word block_start, block_bytes;
+    const struct runtime *runtime;
 };
 
 /* Made before the close, so that no close goes without one for want of memory. */

@@ -4,15 +4,12 @@
 #include "core/resets.h"
 #include "core/system.h"
 #include "reclaim/board.h"
-#include "reclaim/contexts.h"
-#include "reclaim/own_calls.h"
 #include "reclaim/trees.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 
-#define GRANULE_BYTES ((word)2 << 20)
 /* A lasting block could otherwise fill the board with its ever different small allocations. */
 #define MOST_HANDLES_A_BLOCK 1024
 
@@ -64,8 +61,12 @@ static struct block *block_for(struct exported_block place, word context) {
         remove_block(block, unlist_own_handle);
         block = find_in(&blocks.by_address, &place, order);
     }
+    /* A runtime without ids may name ranges that overlap in part. The later one is not listed. */
     if (block)
-        return block;
+        return block->place.start <= place.start &&
+                       place.start + place.size <= block->place.start + block->place.size
+                   ? block
+                   : NULL;
     block = malloc(sizeof *block);
     if (block)
         *block = (struct block){.place = place, .context = context};
@@ -91,13 +92,13 @@ static bool add_handle(struct block *block, word key) {
     return true;
 }
 
-void note_export(word key, word address) {
+void note_export(const struct runtime *runtime, word key, word address) {
     struct pointer pointer;
-    if (find_listing(key) || !describe_pointer(address, &pointer))
+    if (find_listing(key) || !runtime->describe(address, &pointer))
         return;
-    word context = follow_context(pointer.context);
+    word context = pointer.context_id;
     struct exported_block place = {pointer.block_start, pointer.block_bytes, pointer.block_id,
-                                   .is_shared = pointer.size < GRANULE_BYTES};
+                                   .is_shared = pointer.may_share_block};
     take_lock(&blocks.busy);
     if (blocks.is_on && context && !find_listing(key) &&
         !add_handle(block_for(place, context), key))
@@ -115,11 +116,11 @@ bool find_exported_block(word address, struct exported_block *found) {
     return block;
 }
 
-void note_free_in(const struct exported_block *freed) {
+void note_free_in(const struct runtime *runtime, const struct exported_block *freed) {
     if (freed->is_shared) {
-        if (!reserve_range(freed->start, freed->size))
+        if (!runtime->reserve_range(freed->start, freed->size))
             return;
-        free_range(freed->start, freed->size);
+        runtime->free_range(freed->start, freed->size);
     }
     take_lock(&blocks.busy);
     struct block *block = find_in(&blocks.by_address, freed, order);

@@ -2,11 +2,9 @@
  * A block outlives a small allocation that shares it, and the same handle can then come back. */
 #pragma once
 
-#include "core/entry.h"
+#include "reclaim/runtime.h"
 
-#include <stdbool.h>
-
-void note_export(word key, word address);
+void note_export(const struct runtime *runtime, word key, word address);
 
 /* What a free of this address may end. It is looked up first: afterwards the address is anyone's.
  */
@@ -15,7 +13,7 @@ struct exported_block {
     bool is_shared;
 };
 bool find_exported_block(word address, struct exported_block *found);
-void note_free_in(const struct exported_block *freed);
+void note_free_in(const struct runtime *runtime, const struct exported_block *freed);
 
 void end_exports_of(word context);
 

@@ -2,7 +2,6 @@
 
 #include "core/process.h"
 #include "core/system.h"
-#include "cuda/driver.h"
 #include "reclaim/closer.h"
 #include "reclaim/contexts.h"
 #include "reclaim/debts.h"
@@ -13,20 +12,23 @@
 #include "reclaim/reclaiming.h"
 
 #define ARGUMENT(index) argument(pending->invocation, index)
+#define RUNTIME (pending->call->library->runtime)
+/* The address that a call which succeeded is about. */
+#define ADDRESS read_source(pending->call->handle, pending->invocation, true)
 
 /* Only the low half of the register holds the result. */
-static bool is_success(word returned) { return !(CUresult)returned; }
+static bool is_success(word returned) { return !(int)returned; }
 
 static word with_retry(const struct pending_call *pending, call_guard *attempt) {
     if (!is_reclaiming())
         return attempt(pending);
     word closes_before = closed_count();
     word returned = attempt(pending);
-    if ((CUresult)returned != CUDA_ERROR_OUT_OF_MEMORY || !ask_holders(closes_before) ||
+    if ((int)returned != RUNTIME->out_of_memory || !ask_holders(closes_before) ||
         !is_success(attempt(pending)))
         return returned;
     pending->record->flags |= FLAG_RETRIED;
-    return CUDA_SUCCESS;
+    return 0;
 }
 
 word retry_when_full(const struct pending_call *pending) {
@@ -36,7 +38,7 @@ word retry_when_full(const struct pending_call *pending) {
 word guard_export(const struct pending_call *pending) {
     word returned = invoke(pending);
     if (is_success(returned) && is_reclaiming())
-        note_export(handle_key((const void *)ARGUMENT(0)), ARGUMENT(1));
+        note_export(RUNTIME, RUNTIME->exported_key(pending->invocation), ADDRESS);
     return returned;
 }
 
@@ -46,13 +48,12 @@ word guard_free(const struct pending_call *pending) {
     struct exported_block block;
     struct pointer pointer;
     bool was_exported = find_exported_block(ARGUMENT(0), &block);
-    /* A plain allocation's free waits for its context. That of a pool's block does not. */
-    bool waits = has_mappings() && describe_pointer(ARGUMENT(0), &pointer) &&
-                 pointer.is_exportable && follow_context(pointer.context);
+    bool waits = has_mappings() && RUNTIME->describe(ARGUMENT(0), &pointer) &&
+                 pointer.free_waits && pointer.context_id;
     word mark = queue_mark();
     word returned = invoke(pending);
     if (is_success(returned) && was_exported)
-        note_free_in(&block);
+        note_free_in(RUNTIME, &block);
     if (is_success(returned) && waits) {
         note_wait(pointer.context, mark, false);
         try_reclaiming(0);
@@ -61,13 +62,13 @@ word guard_free(const struct pending_call *pending) {
 }
 
 static word open_once(const struct pending_call *pending) {
-    word key = handle_key(IPC_HANDLE_ARGUMENT(pending->invocation));
+    word key = RUNTIME->opened_key(pending->invocation);
     struct holder holder = find_holder(pending->invocation->caller, holder_patterns());
     struct listing *listing = find_listing(key);
     enter_gate(false);
     word returned = invoke(pending);
     bool can_reclaim =
-        is_success(returned) && note_open(*(const word *)ARGUMENT(0), key, listing, holder);
+        is_success(returned) && note_open(RUNTIME, ADDRESS, key, listing, holder);
     leave_gate();
     if (can_reclaim)
         start_closer();
@@ -88,7 +89,7 @@ word guard_close(const struct pending_call *pending) {
     /* It comes after whatever was reclaimed while it waited at the gate. */
     pending->record->enter_ns = now_ns();
     bool is_owed = note_close(ARGUMENT(0), caller, &key);
-    word returned = is_owed ? CUDA_SUCCESS : invoke(pending);
+    word returned = is_owed ? 0 : invoke(pending);
     leave_gate();
     if (is_owed) {
         pending->record->flags |= FLAG_OWED;
@@ -178,11 +179,21 @@ word guard_reset(const struct pending_call *pending) {
     return returned;
 }
 
+word guard_shutdown(const struct pending_call *pending) {
+    enter_gate(false);
+    word returned = invoke(pending);
+    word context = RUNTIME->find_ended_context();
+    if (context)
+        end_context(context);
+    leave_gate();
+    return returned;
+}
+
 /* The program may read through it whatever becomes of the owner. */
 word guard_handed_out_pointer(const struct pending_call *pending) {
     word returned = invoke(pending);
     if (!(int8_t)returned) /* UCX's status is one byte */
-        keep_mapping(read_source(pending->call->handle, pending->invocation, true));
+        keep_mapping(ADDRESS);
     return returned;
 }
 

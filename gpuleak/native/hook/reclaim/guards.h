@@ -2,10 +2,11 @@
 #pragma once
 
 #include "core/calls.h"
+#include "reclaim/runtime.h"
 
 call_guard guard_export, guard_free, guard_open, guard_close;
 call_guard guard_queueing, guard_wait, guard_wait_for_named, guard_capture_start, guard_capture_end;
-call_guard guard_new_context, guard_destroy, guard_reset;
+call_guard guard_new_context, guard_destroy, guard_reset, guard_shutdown;
 call_guard guard_handed_out_pointer, guard_pointers_for_kernels;
 /* For any other call of the driver. */
 call_guard retry_when_full;

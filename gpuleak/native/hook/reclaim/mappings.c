@@ -1,11 +1,10 @@
 #include "reclaim/mappings.h"
 
 #include "core/log.h"
+#include "core/passing.h"
 #include "core/resets.h"
 #include "core/system.h"
-#include "reclaim/contexts.h"
 #include "reclaim/debts.h"
-#include "reclaim/own_calls.h"
 #include "reclaim/trees.h"
 
 #include <stdlib.h>
@@ -19,7 +18,7 @@
 struct mapping {
     struct debt_terms terms;
     word size;
-    CUcontext context;
+    void *context;
     struct listing *listing; /* NULL if it is never reclaimed */
     unsigned opens;
     uint64_t orphaned_ns;
@@ -67,11 +66,11 @@ static bool is_stale(const struct mapping *mapping) {
     return mapping->listing && LOAD(mapping->listing->key) != mapping->terms.key;
 }
 
-bool note_open(word address, word key, struct listing *listing, struct holder holder) {
+bool note_open(const struct runtime *runtime, word address, word key, struct listing *listing, struct holder holder) {
     struct pointer pointer;
-    word context = describe_pointer(address, &pointer) ? follow_context(pointer.context) : 0;
+    word context = runtime->describe(address, &pointer) ? pointer.context_id : 0;
     struct mapping opened = {
-        .terms = {address, holder.id, context, key, pointer.block_start, pointer.block_bytes},
+        .terms = {address, holder.id, context, key, pointer.block_start, pointer.block_bytes, runtime},
         .size = pointer.size ? pointer.size : 1,
         .context = pointer.context,
         .listing = holder.is_allowed && context ? listing : NULL,
@@ -177,23 +176,19 @@ bool notice_deaths(void) {
     return is_in_grace;
 }
 
-static word close_once(word address, word size, word key) {
-    (void)size, (void)key; /* they are for the record */
-    return OWN_CALL(cuIpcCloseMemHandle, address);
-}
-
 static void close_mapping(struct mapping *mapping) {
     const struct debt_terms *terms = &mapping->terms;
     struct debt *debt = begin_debt(*terms);
     if (!debt)
         return;
     unsigned closes = 0;
-    CUcontext context = mapping->context;
-    if (!OWN_CALL(cuCtxPushCurrent_v2, context)) {
-        while (closes < mapping->opens && !call_as_row(ROW_reclaim_mapping, close_once,
+    const struct runtime *runtime = terms->runtime;
+    if (!runtime->enter_context || runtime->enter_context(mapping->context)) {
+        while (closes < mapping->opens && !call_as_row(runtime->reclaim_row, runtime->close,
                                                        terms->address, mapping->size, terms->key))
             closes++;
-        (void)OWN_CALL(cuCtxPopCurrent_v2, &context);
+        if (runtime->leave_context)
+            runtime->leave_context();
     }
     finish_debt(debt, closes);
     if (closes)
