@@ -7,6 +7,7 @@ import pluggy
 import pytest
 
 from gpuleak.errors import GpuleakError
+from gpuleak.system.vendors import VENDORS, Simulation, caveats
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -15,10 +16,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--gpuleak-simulate", action="store_true", help="the same, on the stand-in driver"
     )
+    group.addoption(
+        "--gpuleak-simulate-vendor", choices=list(VENDORS), help="the same, on that vendor's"
+    )
+
+
+def _simulation(config: pytest.Config) -> Simulation:
+    simulation: Simulation = config.option.gpuleak_simulate_vendor or config.option.gpuleak_simulate
+    return simulation
 
 
 def _is_asked_for(config: pytest.Config) -> bool:
-    return bool(config.option.gpuleak or config.option.gpuleak_simulate)
+    return bool(config.option.gpuleak or _simulation(config))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,7 +44,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if capture := config.pluginmanager.get_plugin("capturemanager"):
         capture.stop_global_capturing()
     try:
-        return run_pytest_traced(config.invocation_params.args, config.option.gpuleak_simulate)
+        return run_pytest_traced(config.invocation_params.args, _simulation(config))
     except GpuleakError as error:
         raise pytest.UsageError(str(error)) from None
 
@@ -96,6 +105,8 @@ class _Checker:
         terminalreporter.write_line(
             f"gpuleak: {self._session.tests_with_calls} test(s) made traced calls{simulated}"
         )
+        for caveat in caveats(self._session.vendors):
+            terminalreporter.write_line(caveat)
         if self._lines:
             terminalreporter.section("gpuleak: the tests together", red=True)
             terminalreporter.write_line("\n".join(self._lines))

@@ -91,6 +91,8 @@ class Injection:
         self._cleanup.close()
 
     def _require_possible(self) -> None:
+        if (vendor := self.target.vendor) and not vendor.can_inject:
+            raise NotInjected(f"that is not supported for {vendor.runtime}. {_UNDER_RUN}")
         if platform.machine() != "x86_64":
             raise NotInjected(f"that is not supported on {platform.machine()}. {_UNDER_RUN}")
         if "shstk" in procfs.read_status(self.target.pid).get("x86_Thread_features", ""):

@@ -1,4 +1,4 @@
-"""A journal without calls, for a process that is watched through NVML and /proc alone."""
+"""A journal without calls, for a process that is watched through the device's figures alone."""
 
 import fcntl
 import os

@@ -32,13 +32,13 @@ class TargetSearch:
         pids = [each.pid for each in self.named if each.is_running]
         if self._choice.with_children:
             pids = procfs.family(*pids)
-        listed = self._listed_by_nvml()
+        listed = self._listed_by_devices()
         if self._choice.gpus:
             pids += sorted(listed)
         skipped = {os.getpid(), *(each.pid for each in known if each.is_running)}
         return list(gpu_users((e for e in dict.fromkeys(pids) if e not in skipped), listed))
 
-    def _listed_by_nvml(self) -> frozenset[int]:
+    def _listed_by_devices(self) -> frozenset[int]:
         # Needed only for what /proc does not tell.
         if not self._choice.gpus and all(each.maps for each in self.named):
             return frozenset()
@@ -47,7 +47,7 @@ class TargetSearch:
         except SourceUnavailable as error:
             if self._choice.gpus:
                 raise GpuleakError(
-                    f"NVML cannot list the GPUs' processes ({error}). Name their pids instead."
+                    f"The GPUs' processes cannot be listed ({error}). Name their pids instead."
                 ) from None
             return frozenset()
 
@@ -62,17 +62,18 @@ class TargetSearch:
             return found
         if not self.named:
             raise GpuleakError(
-                "No process that can be seen from here uses that GPU. In a container NVML gives "
-                "the host's pids, so name the pids instead."
+                "No process that can be seen from here uses that GPU. In a container the driver "
+                "gives the host's pids, so name the pids instead."
             )
         first = self.named[0]
         if not first.maps:
             raise GpuleakError(
-                f"{first.name} cannot be read by this user, and NVML does not list it. "
+                f"{first.name} cannot be read by this user, and no GPU lists it. "
                 f"If it does use a GPU, run gpuleak as its owner (user {first.uid}) or as root."
             )
         whom = "it or its children" if self._choice.with_children else "it"
         raise GpuleakError(
-            f"{first.name} uses no GPU: CUDA has not been started in {whom}. "
+            f"{first.name} uses no GPU: CUDA has not been started in {whom}, nor ROCm or Level "
+            "Zero. "
             "Wait until it has, or use --gpu all for every process that does."
         )

@@ -9,8 +9,8 @@ from pathlib import Path
 from gpuleak.errors import GpuleakError
 from gpuleak.system import procfs
 from gpuleak.system.installation import HOOK_NAME, MACHINE_VARIABLE
+from gpuleak.system.vendors import VENDORS, Vendor
 
-_DEVICE = re.compile(r"/dev/nvidia(\d|-uvm)")
 _STANDIN_MACHINE = re.compile(r" (/.*)/process\d+$", re.M)
 _CAP_SYS_PTRACE = 19
 
@@ -43,10 +43,12 @@ class Target:
         return folder if folder.is_dir() else Path(f"/proc/{self.pid}/root{folder}")
 
     @property
-    def has_started_cuda(self) -> bool:
-        return "/libcuda.so" in self.maps and bool(
-            _DEVICE.search(self.maps) or self.simulated_machine
-        )
+    def vendor(self) -> Vendor | None:
+        """Whose GPU it has begun to use."""
+        loaded = (each for each in VENDORS.values() if each.mapped_name in self.maps)
+        is_simulated = self.simulated_machine is not None
+        started = (e for e in loaded if is_simulated or re.search(e.device_files, self.maps))
+        return next(started, None)
 
     @property
     def has_hook(self) -> bool:
@@ -89,16 +91,17 @@ def require_process(pid: int) -> Target:
     if target is None:
         raise GpuleakError(
             f"No process has pid {pid} here. It may have ended, or be on another node or in "
-            "another container. `nvidia-smi` lists those on this node's GPUs."
+            "another container. `nvidia-smi`, `amd-smi process` or `xpu-smi ps` lists those on "
+            "this node's GPUs."
         )
     return target
 
 
-def gpu_users(pids: Iterable[int], listed_by_nvml: frozenset[int]) -> Iterator[Target]:
-    """Those of the processes that use a GPU, by their maps or, failing those, by NVML."""
+def gpu_users(pids: Iterable[int], listed: frozenset[int]) -> Iterator[Target]:
+    """The processes that use a GPU, by their maps or, failing those, by the GPUs' own lists."""
     for pid in pids:
         target = read_target(pid)
-        if target and (target.has_started_cuda or (pid in listed_by_nvml and not target.maps)):
+        if target and (target.vendor or (pid in listed and not target.maps)):
             yield target
 
 

@@ -22,7 +22,7 @@ from gpuleak.errors import GpuleakError
     help="Every process on it: a number, UUID or all.",
 )
 @click.option("--no-children", is_flag=True, help="Leave out the processes' descendants.")
-@click.option("--no-inject", is_flag=True, help="Load nothing: use NVML and /proc alone.")
+@click.option("--no-inject", is_flag=True, help="Load nothing: use the GPU's figures alone.")
 @common.reclaim_option
 @common.reclaim_from_option
 @common.journal_option

@@ -9,6 +9,7 @@ import click
 
 from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
+from gpuleak.system.vendors import Simulation
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.gate.policy import GateResult
@@ -67,7 +68,7 @@ def check(
     config: Path | None,
     junit: Path | None,
     github: bool,
-    simulate: bool,
+    simulate: Simulation,
     journal_dir: Path | None,
     verbose: bool,
     **settings: object,

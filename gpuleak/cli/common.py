@@ -3,9 +3,9 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
@@ -13,11 +13,14 @@ from gpuleak.errors import GpuleakError
 from gpuleak.system.log import logger
 from gpuleak.system.reclaim_board import require_patterns
 from gpuleak.system.units import log_safe, parse_seconds
+from gpuleak.system.vendors import VENDORS
 
 if TYPE_CHECKING:
     from gpuleak.diagnosis.model import Diagnosis
     from gpuleak.diagnosis.selection import Selection
     from gpuleak.trace.model import Trace
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -29,9 +32,6 @@ trace_output_option = click.option(
     default="trace.json",
     show_default=True,
     help="Where to write the trace. An earlier one is kept under a numbered name.",
-)
-simulate_option = click.option(
-    "--simulate", is_flag=True, help="Use the stand-in driver in place of a GPU."
 )
 journal_option = click.option(
     "--journal-dir",
@@ -61,6 +61,25 @@ to_option = click.option("--to", "end", metavar="WHEN", help="Likewise.")
 verbose_option = click.option(
     "-v", "--verbose", is_flag=True, help="Show every finding, with whole stacks."
 )
+
+
+def simulate_option(command: _Command) -> _Command:
+    """--simulate and --simulate-vendor, which reach the command as one Simulation."""
+    vendor = click.option(
+        "--simulate-vendor",
+        type=click.Choice(list(VENDORS), case_sensitive=False),
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, _, name: context.meta.update(simulated_vendor=name),
+        help="Use that vendor's stand-in.",
+    )
+    flag = click.option(
+        "--simulate",
+        is_flag=True,
+        callback=lambda context, _, is_given: context.meta.get("simulated_vendor") or is_given,
+        help="Use the stand-in driver in place of a GPU.",
+    )
+    return flag(vendor(command))
 
 
 def reclaim_patterns(reclaim: bool, holders: Sequence[str]) -> Sequence[str] | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from gpuleak.cli import common
+from gpuleak.system.vendors import Simulation
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -35,7 +36,7 @@ def fix(
     max_remedies: int,
     reclaim: bool,
     holders: tuple[str, ...],
-    simulate: bool,
+    simulate: Simulation,
     journal_dir: Path | None,
     command: tuple[str, ...],
 ) -> int:

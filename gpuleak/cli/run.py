@@ -10,6 +10,7 @@ import click
 from gpuleak.cli import common
 from gpuleak.cli.foreign_exit import guarding_exit_status
 from gpuleak.system.log import describe_failure
+from gpuleak.system.vendors import Simulation
 
 
 def _status_of_job() -> int:
@@ -33,7 +34,7 @@ def run(
     output: Path,
     reclaim: bool,
     holders: tuple[str, ...],
-    simulate: bool,
+    simulate: Simulation,
     journal_dir: Path | None,
     source: bool,
     alone: bool,

@@ -78,7 +78,7 @@ class JudgedCause(NamedTuple):
     cause: Cause
     judgement: Judgement
     summary: str
-    """The finding's title, with {bytes} and {count} to fill in, and {s} for a plural."""
+    """The finding's title, with {bytes}, {count} and {source} to fill in, and {s} for a plural."""
     advice: tuple[str, ...] = ()
     measure: str = "size"
     """Where its bytes come from: its references' "size", their measured "overhead", or "none"."""

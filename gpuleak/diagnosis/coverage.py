@@ -6,6 +6,7 @@ from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES, pool_of
 from gpuleak.system.units import format_ranges
+from gpuleak.system.vendors import NVIDIA, first_vendor
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 
@@ -33,9 +34,10 @@ def find_gaps(trace: Trace) -> Iterator[str]:
         if has_hook and not count_launches(trace):
             yield "No GPU memory call was made while gpuleak was attached. Attach for longer."
     elif not count_gpu_calls(trace):
+        vendor = first_vendor(each.vendor for node in trace.nodes for each in node.devices)
         yield (
             "No GPU memory call was seen, so nothing can be said about leaks. If the program does "
-            "use CUDA, run `gpuleak doctor`."
+            f"use {vendor.runtime}, run `gpuleak doctor`."
         )
     for node in trace.nodes:
         prefix = f"{node.host}: " if len(trace.nodes) > 1 else ""
@@ -44,14 +46,25 @@ def find_gaps(trace: Trace) -> Iterator[str]:
             for device in node.devices:
                 if device.total_bytes is None:
                     yield (
-                        f"{prefix}NVML gives no figure for {device.uuid}, so its memory was not "
-                        "sampled. Run `gpuleak doctor`."
+                        f"{prefix}{first_vendor([device.vendor]).source} gives no figure for "
+                        f"{device.uuid}, so its memory was not sampled. Run `gpuleak doctor`."
                     )
     if not trace.attached and (missing := _missing_ranks(trace)):
         yield (
             f"Nothing was recorded for rank(s) {missing}, which may have run on other nodes. "
             "See that gpuleak and the trace's folder have the same paths on every node."
         )
+
+
+def find_hidden_devices(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+    """A sentence for each device whose figure did not follow its memory."""
+    yield from dict.fromkeys(
+        f"{each.vendor.source}'s figure for {each.device.uuid} did not follow the job's "
+        "allocations, so the device's growth is unknown. The system may hide it from this user: "
+        "run as root, or with CAP_PERFMON."
+        for each in accounts
+        if each.is_hidden
+    )
 
 
 def _missing_ranks(trace: Trace) -> str:
@@ -95,14 +108,19 @@ def find_attach_notes(trace: Trace) -> Iterator[str]:
 
 
 def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
-    """A sentence for each limit of NVML's figures in this run."""
+    """A sentence for each limit of the devices' figures in this run."""
     sampled = [each for each in accounts if each.device.samples and each.users]
+    sampled = [each for each in sampled if not each.is_hidden]
+    source = first_vendor(each.device.vendor for each in sampled).source
     if any(len(each.samples) < 2 for each in sampled):
-        yield "The work ended too soon for NVML to be sampled twice, so its growth is not known."
+        yield (
+            f"The work ended too soon for {source} to be sampled twice, so its growth is not known."
+        )
     if any(each.samples and not each.knows_our_pids for each in sampled):
         yield (
-            "NVML does not give figures for this job's own pids, as in a container or under MPS, "
-            "so other processes on the GPU count as unexplained."
+            f"{source} does not give figures for this job's own pids, as in a container"
+            f"{' or under MPS' * (source == NVIDIA.source)}, so other processes on the GPU count "
+            "as unexplained."
         )
     if any(each.device.is_unified for each in sampled):
         yield (
@@ -110,7 +128,10 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
             "Memory that only a descriptor or a registration keeps alive is not in it."
         )
     if any(not sample.is_settled for each in sampled for sample in each.samples):
-        yield "NVML was always sampled during a call, so the terms of the growth are approximate."
+        yield (
+            f"{source} was always sampled during a call, so the terms of the growth are "
+            "approximate."
+        )
 
 
 def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:

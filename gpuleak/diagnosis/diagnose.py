@@ -22,6 +22,7 @@ from gpuleak.diagnosis.reclaiming import reclaim_notes, was_reclaiming
 from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
 from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.system.vendors import caveats
 from gpuleak.trace.model import Trace
 
 
@@ -59,8 +60,9 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
         duration_s=max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9,
         process_count=sum(len(node.processes) for node in trace.nodes),
         call_count=coverage.count_gpu_calls(trace),
-        gaps=tuple(coverage.find_gaps(trace)),
+        gaps=(*coverage.find_gaps(trace), *coverage.find_hidden_devices(accounts)),
         notes=(
+            *caveats(each.vendor for each in devices),
             *coverage.find_attach_notes(trace),
             *coverage.find_notes(accounts),
             *reclaim_notes(trace, [e for e in findings if e.verdict == LEAK]),

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from gpuleak.system.vendors import caveats, first_vendor
+
 LEAK, MISUSE, UNDECIDED, BOUNDED = "leak", "misuse", "undecided", "bounded"
 SEVERITY = (LEAK, MISUSE, UNDECIDED, BOUNDED)
 INCOMPLETE, CLEAN = "incomplete", "clean"
@@ -107,6 +109,8 @@ class Remedy(Record, frozen=True):
     value: str
     versions: str
     danger: str | None
+    evidence: str = ""
+    """Without a real GPU to try on: "stand-in" if this release worked on one, or else "read"."""
 
 
 class FailedAllocation(Record, frozen=True):
@@ -214,6 +218,7 @@ class DeviceReport(Record, frozen=True):
     """The time from the peak until it is full, at the rate of all that still grows on it."""
     job_growth_bytes: int | None = None
     """The growth of the job's own memory, from the end of start-up to its own peak."""
+    vendor: str = "nvidia"
 
 
 class Balance(Record, frozen=True):
@@ -274,6 +279,16 @@ class Diagnosis(Record, frozen=True):
     def complete(self) -> bool:
         """Whether nothing is known to be missing from the trace."""
         return not self.gaps
+
+    @property
+    def source(self) -> str:
+        """What the devices' memory was read from."""
+        return first_vendor(each.vendor for each in self.devices).source
+
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that every format must have."""
+        return caveats(each.vendor for each in self.devices)
 
     @property
     def failing(self) -> list[Finding]:

@@ -10,6 +10,7 @@ from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
 from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
 from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.system.vendors import Vendor, first_vendor
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
@@ -32,6 +33,7 @@ class NodeView:
         self.trace = trace
         self.node = node
         self.stacks = stacks
+        self.vendor = first_vendor(each.vendor for each in node.devices)
         self.times_ns = np.array(node.moments_ns, dtype=np.int64)
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
@@ -50,6 +52,11 @@ class NodeView:
                 self._by_state[holding.kind, holding.state].append(holding)
             if holding.state in _STATES_ON_ARRIVAL and holding.kind != "mark":
                 self._arrivals[holding.holder.process].append(holding)
+
+    def vendor_of(self, holding: Holding) -> Vendor:
+        if holding.device is None:
+            return self.vendor
+        return first_vendor([self.node.devices[holding.device].vendor])
 
     def holdings_of(self, kind: str, state: str) -> list[Holding]:
         """The selected holdings of one kind and state."""

@@ -1,6 +1,7 @@
 """The part of a trace that is asked about."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ EVERYTHING = Selection()
 def _is_name_of_device(name: str, node: Node, index: int) -> bool:
     uuid = node.devices[index].uuid
     return name == str(index) or (
-        len(name) > 3 and (uuid.startswith(name) or uuid.startswith(name, 4))
+        len(name) > 3 and (uuid.startswith(name) or re.sub(r"^\w+[-:]", "", uuid).startswith(name))
     )
 
 

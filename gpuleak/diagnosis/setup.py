@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from gpuleak.diagnosis.stacks.libraries import library_of_module, real_name_and_version
+from gpuleak.system.vendors import first_vendor
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import RANK_VARIABLES
 
@@ -22,7 +23,8 @@ def find_versions(trace: Trace) -> dict[str, str]:
     versions["gpuleak"].add(trace.gpuleak_version)
     for node in trace.nodes:
         if node.driver_version:
-            versions["NVIDIA driver"].add(node.driver_version)
+            title = first_vendor(each.vendor for each in node.devices).title
+            versions[f"{title} driver"].add(node.driver_version)
     for module in trace.modules:
         library = library_of_module(module.path)
         # A package may bundle a system library, which then carries the package's version.

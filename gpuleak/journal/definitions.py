@@ -103,6 +103,8 @@ class Definitions:
                 self.settings[name] = value
             case ["library", name, vendor, granule, chunk]:
                 self.libraries[name] = Library(vendor, _size(granule), _size(chunk))
+            case ["may-keep-exports", name]:
+                self._library(name).may_keep_exports = True
             case ["error", name, result, error_class, action]:
                 self._library(name).error_classes[int(result), action] = error_class
             case ["call", number, name, library_name, kind, action]:
@@ -114,6 +116,7 @@ class Definitions:
                     action.replace("_", "-"),
                     library.granule_bytes,
                     library.graph_chunk_bytes,
+                    library.may_keep_exports,
                 )
             case ["mark", number, name]:
                 self.marks[int(number)] = CallType(name, "gpuleak", "mark", "set")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED, OWED, RETRIED = 1, 2, 4, 8, 16, 32, 64
 # Classes of error, as in hook/core/calls.h.
 OUT_OF_MEMORY, OTHER_ERROR = "out-of-memory", "other"
+_UNKNOWN_FREE_BYTES = 2**64 - 1
 
 
 class CallType(NamedTuple):
@@ -19,6 +20,8 @@ class CallType(NamedTuple):
     """Allocations round up to this, and smaller ones share a block of this size."""
     graph_chunk_bytes: int = 1
     """What outlives a graph's launch rounds up to this."""
+    may_keep_exports: bool = False
+    """Whether the runtime itself may keep a block that was exported, after everyone let go."""
 
 
 class Call(NamedTuple):
@@ -75,6 +78,12 @@ class Call(NamedTuple):
     @property
     def ran_out_of_memory(self) -> bool:
         return self.error_class == OUT_OF_MEMORY
+
+    @property
+    def free_bytes(self) -> int | None:
+        """After running out of memory: what was free, if the runtime could say."""
+        is_known = self.ran_out_of_memory and self.related != _UNKNOWN_FREE_BYTES
+        return self.related if is_known else None
 
 
 class ProcessEnd(NamedTuple):

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.process import ProcessJournal
 from gpuleak.system.journal_status import STOPPED_BY_BACKLOG
+from gpuleak.system.vendors import first_vendor
 
 _HOOK_GAPS = {
-    "foreign-runtime": "uses {}, which gpuleak does not trace, so that GPU memory was not seen.",
+    "foreign-runtime": "uses {}, which gpuleak could not trace, so that GPU memory was not seen.",
     "call-not-wrapped": "made {} calls that the hook could not intercept.",
     "driver-not-understood": "has a driver that is not built the way that gpuleak expects, so "
     "none of its calls were seen{}. Start the job under `gpuleak run`.",
@@ -35,10 +36,11 @@ def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, st
     if has_ended and journals.unpublished and not journals.failed:
         count = len(journals.unpublished)
         yield "journal-damaged", f"{count} journal(s) have no valid status page and were skipped."
+    source = first_vendor(journals.vendors).source
     for journal in journals.processes.values():
         pid = journals.outer_pid(journal.name) or journal.identity.pid
         name = f"{os.path.basename(journal.definitions.program)} (pid {pid})"
-        for code, text in _process_gaps(journal, journals.run.start_ns, has_ended):
+        for code, text in _process_gaps(journal, journals.run.start_ns, has_ended, source):
             yield code, f"{name} {text}"
         is_hooked = journal.definitions.program and not journal.definitions.observed
         if (
@@ -52,7 +54,7 @@ def find_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, st
 
 
 def _process_gaps(
-    journal: ProcessJournal, start_ns: int, has_ended: bool
+    journal: ProcessJournal, start_ns: int, has_ended: bool, source: str
 ) -> Iterator[tuple[str, str]]:
     status = journal.status
     details: dict[str, list[str]] = {}
@@ -64,8 +66,8 @@ def _process_gaps(
     if journal.definitions.observed:
         yield (
             "not-injected",
-            "was watched through NVML alone, which shows growth, and not which call or library "
-            f"holds the memory. That is because {journal.definitions.observed[1]}.",
+            f"was watched through {source} alone, which shows growth, and not which call or "
+            f"library holds the memory. That is because {journal.definitions.observed[1]}.",
         )
     if status.stop_reason and not status.has_detached:
         cause = "its journal grew faster than it was reduced."
@@ -89,13 +91,14 @@ def _process_gaps(
 
 
 def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str, str]]:
-    sampler = journals.sampler
+    sampler, vendor = journals.sampler, first_vendor(journals.vendors)
+    source = vendor.source
     if sampler.outages:
         first = sampler.outages[0]
         lost_s = sum(each.until_ns - each.from_ns for each in sampler.outages) / 1e9
         yield (
             "sampler-interrupted",
-            f"{lost_s:.1f} s of NVML's readings are missing, from "
+            f"{lost_s:.1f} s of {source}'s readings are missing, from "
             f"{(first.from_ns - journals.run.start_ns) / 1e9:.1f} s on: {first.reason}. "
             + _USE_ANOTHER_DISK,
         )
@@ -105,13 +108,17 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     elif sampler.source_failure and not sampler.latest_ns:
         yield (
             "no-nvml",
-            "Device memory was not sampled, because NVML is unavailable "
-            f"({sampler.source_failure}). Run `gpuleak doctor`.",
+            f"Device memory was not sampled, because {source} is unavailable "
+            f"({sampler.source_failures.get(vendor.name, sampler.source_failure)}). "
+            "Run `gpuleak doctor`.",
         )
     elif sampler.source_failure:
-        yield "nvml-failed", f"NVML failed during the run ({sampler.source_failure})."
+        yield "nvml-failed", f"{source} failed during the run ({sampler.source_failure})."
     elif has_ended and not sampler.latest_ns:
-        yield "no-nvml", "Device memory was not sampled: NVML gave no reading before the job ended."
+        yield (
+            "no-nvml",
+            (f"Device memory was not sampled: {source} gave no reading before the job ended."),
+        )
     elif has_ended and not sampler.has_finished:
         seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9
         yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s, before the job did."

@@ -16,6 +16,7 @@ class Library:
     error_classes: dict[tuple[int, str], str] = field(default_factory=dict)
     """By result and action. An empty action stands for all."""
     unlisted_class: str = OTHER_ERROR
+    may_keep_exports: bool = False
 
     def class_of(self, result: int, action: str) -> str:
         classes = self.error_classes

@@ -123,6 +123,13 @@ class NodeJournals:
             self.early_events += journal.last_work()
         return horizon_ns
 
+    @property
+    def vendors(self) -> list[str]:
+        """Those of the devices that the job used, or else of the node's."""
+        used = [name for e in self.processes.values() for name in e.definitions.vendors.values()]
+        present = self.sampler.inventory.gpus if self.sampler.inventory else []
+        return used or [each.vendor for each in present]
+
     def outer_pid(self, name: str) -> int | None:
         """What gpuleak and NVML call the process that has this journal."""
         journal = self.processes.get(name)

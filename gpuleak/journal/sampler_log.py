@@ -32,6 +32,7 @@ class SamplerLog:
     outer_pids: dict[str, int] = field(default_factory=dict)
     gpu_users: list[GpuUser] = field(default_factory=list)
     source_failure: str | None = None
+    source_failures: dict[str, str] = field(default_factory=dict)
     outages: list[Outage] = field(default_factory=list)
     failure: str | None = None
     has_finished: bool = False
@@ -78,7 +79,7 @@ class SamplerLog:
             case GpuUser() if entry not in self.gpu_users:
                 self.gpu_users.append(entry)
             case SourceFailure():
-                self.source_failure = entry.reason
+                self.source_failure, self.source_failures = entry.reason, entry.reasons
             case Finished():
                 self.has_finished = True
         return []

@@ -18,6 +18,7 @@ from gpuleak.system.installation import (
     hook_path,
     standin_folder,
 )
+from gpuleak.system.vendors import AMD, Simulation, simulated_vendor
 
 if TYPE_CHECKING:
     from gpuleak.launch.job_ticket import JobTicket
@@ -68,14 +69,15 @@ def _prepend(environment: dict[str, str], name: str, value: str) -> None:
     environment[name] = f"{value}:{environment[name]}" if environment.get(name) else value
 
 
-def sampler_environment(folder: JournalFolder, simulated: bool) -> dict[str, str]:
+def sampler_environment(folder: JournalFolder, simulated: Simulation) -> dict[str, str]:
     """The environment without the hook, and with the stand-in driver if the run is simulated."""
     environment = untraced_environment()
     if simulated:
-        _prepend(environment, "LD_LIBRARY_PATH", _loadable(standin_folder(), folder))
+        vendor = simulated_vendor(simulated)
+        _prepend(environment, "LD_LIBRARY_PATH", _loadable(standin_folder(vendor), folder))
         # The real machine's choice of GPUs, often none, says nothing about the simulated ones.
-        if environment.get("CUDA_VISIBLE_DEVICES", "0") not in ("0", "1", "0,1", "1,0"):
-            del environment["CUDA_VISIBLE_DEVICES"]
+        if environment.get(vendor.chooser, "0") not in ("0", "1", "0,1", "1,0"):
+            del environment[vendor.chooser]
         environment[MACHINE_VARIABLE] = str(folder.simulated_machine)
     return environment
 
@@ -86,7 +88,7 @@ def _is_under_scheduler() -> bool:
 
 def job_environment(
     folder: JournalFolder,
-    simulated: bool,
+    simulated: Simulation,
     command: Sequence[str] = (),
     ticket: JobTicket | None = None,
 ) -> dict[str, str]:
@@ -95,6 +97,9 @@ def job_environment(
     With a ticket, the hook follows the command to other nodes.
     """
     environment = sampler_environment(folder, simulated)
+    # HIP's own search path would find the real runtime first.
+    if simulated == AMD.name:
+        _prepend(environment, "LD_PRELOAD", _loadable(standin_folder(AMD) / AMD.library, folder))
     if ticket:
         _reach_other_nodes(environment, folder, command, ticket)
     _prepend(environment, "LD_PRELOAD", _loadable(hook_path(), folder))
@@ -122,7 +127,7 @@ def _reach_other_nodes(
     )
     # Open MPI splits the agent at spaces, and passes it through a shell.
     if not stays_here and _PLAIN_PATH.fullmatch(str(hook)) and os.access(fork_agent, os.X_OK):
-        libraries = standin_folder() if ticket.simulated else "-"
+        libraries = standin_folder(simulated_vendor(ticket.simulated)) if ticket.simulated else "-"
         agent = f"{fork_agent} {ticket.encode()} {hook}:{restart} {libraries}"
         for name in _OPEN_MPI_AGENTS:
             environment[name] = f"{agent} {environment.get(name, '')}".rstrip()

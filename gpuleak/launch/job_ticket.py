@@ -10,6 +10,7 @@ import msgspec
 
 from gpuleak.system.log import log_path
 from gpuleak.system.procfs import boot_id
+from gpuleak.system.vendors import Simulation
 
 
 class JobTicket(msgspec.Struct, frozen=True, array_like=True):
@@ -18,7 +19,7 @@ class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     job: str
     parts: Path
     """The folder on the shared file system in which each node leaves its part of the trace."""
-    simulated: bool = False
+    simulated: Simulation = False
     journal_parent: Path | None = None
     with_source: bool = False
     output: Path | None = None

@@ -33,6 +33,8 @@ class Block:
     pinned: dict["Reference", None] = field(default_factory=dict)
     charged_to: "Reference | None" = None
     """The one reference that is charged for it: the oldest of the strongest kind."""
+    may_be_kept: bool = False
+    """It was exported through a runtime that may then never free it."""
 
 
 @dataclass(slots=True, eq=False)

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.graph import Allocation, Block, Graph, Reference, Role
-from gpuleak.ledger.holdings import Ending, Holding, Site
+from gpuleak.ledger.holdings import Ending, Holding, HoldingKey, Site
 from gpuleak.ledger.process import Pool, ProcessState, table_of
 from gpuleak.ledger.samples import OVERHEAD_WEIGHTS
 
+FREED_EXPORT = "freed-export"
 _MOST_RETIRED_EXPORTS = 16384
+_MOST_KEYS = 1024
+"""Of one allocation. Each export of it may have a new one."""
 
 
 def reference_for(
@@ -92,6 +95,16 @@ class LedgerState:
             del process.shared_blocks[block.granule]
         if not allocation.owned and not allocation.held and allocation in self.export_keys:
             self._retire(allocation)
+        if block.may_be_kept and not block.owned and not block.held and allocation.freed:
+            self._count_freed_export(allocation)
+
+    def _count_freed_export(self, allocation: Allocation) -> None:
+        """Adds to a holding that only grows. Only the device can tell whether it is memory."""
+        block, holdings = allocation.block, self.graph.holdings
+        sites = (allocation.exported or allocation.made, allocation.freed, "free")
+        key = HoldingKey(FREED_EXPORT, "gone", block.memory, block.device, False, *sites)
+        holdings.adjust(holdings.find(key), 1, block.size_bytes)
+        block.may_be_kept = False
 
     def _release_children(self, reference: Reference, stack: int) -> None:
         for child, table in self.children.pop(reference, {}).items():
@@ -138,10 +151,17 @@ class LedgerState:
             balance.closes += more * (not in_shutdown)
             balance.closes_in_shutdown += more * in_shutdown
 
-    def export(self, allocation: Allocation, key: int, site: Site) -> None:
-        if self.exports.get(key) is not allocation:
+    def name_export(self, allocation: Allocation, key: int) -> None:
+        """From now on an open with that key is of this allocation. 0 is no key."""
+        if key and self.exports.get(key) is not allocation:
             self.exports[key] = allocation
-            self.export_keys.setdefault(allocation, []).append(key)
+            keys = self.export_keys.setdefault(allocation, [])
+            keys.append(key)
+            if len(keys) > _MOST_KEYS and self.exports.get(oldest := keys.pop(0)) is allocation:
+                del self.exports[oldest]
+
+    def export(self, allocation: Allocation, key: int, site: Site) -> None:
+        self.name_export(allocation, key)
         if allocation.exported is None:
             allocation.exported = site
             self.graph.reclassify_owners(allocation)

@@ -24,6 +24,7 @@ def change_lines(old: Diagnosis, new: Diagnosis, changes: Sequence[Change]) -> I
             else "The new run"
         )
         yield f"SIMULATED  {which} used a stand-in driver, and no real GPU."
+    yield from dict.fromkeys((*old.caveats, *new.caveats))
     if not changes:
         yield "Neither run has a finding."
     for change in changes:

@@ -1,9 +1,10 @@
-"""A chart in characters: NVML's growth as dots over bars of what is held open."""
+"""A chart in characters: a device's growth as dots over bars of what is held open."""
 
 import bisect
 
 from gpuleak.diagnosis.model import ChartPoint, DeviceReport
 from gpuleak.system.units import format_bytes
+from gpuleak.system.vendors import first_vendor
 
 _LABEL_WIDTH = 9
 _HEIGHT = 5
@@ -33,7 +34,7 @@ def draw_chart(device: DeviceReport, width: int, ascii_only: bool) -> list[str]:
     lines.append(
         f"{'0':>{_LABEL_WIDTH}} {corner}{start}{end.rjust(len(columns) - len(start), rule)}"
     )
-    legend = f"{dot} NVML   {bar} held open"
+    legend = f"{dot} {first_vendor([device.vendor]).source}   {bar} held open"
     if device.correlation is not None:
         legend += f"   correlation {device.correlation:.2f}"
     return [*lines, f"{'':{_LABEL_WIDTH + 2}}{legend}"]

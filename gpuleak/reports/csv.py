@@ -1,4 +1,7 @@
-"""A row for each finding, failed allocation and gap, so that an empty table means a clean run."""
+"""A row for each finding, failed allocation and gap, so that a clean run has none.
+
+A vendor that has never met a real GPU adds a note.
+"""
 
 import csv
 from typing import TextIO
@@ -55,6 +58,7 @@ def write_csv(diagnosis: Diagnosis, file: TextIO) -> None:
     rows = [dict(zip(_COLUMNS, _row(finding), strict=False)) for finding in diagnosis.findings]
     rows += ({"verdict": "out-of-memory", "summary": e.text} for e in failures_of(diagnosis))
     rows += ({"verdict": "not-seen", "summary": gap} for gap in diagnosis.gaps)
+    rows += ({"verdict": "note", "summary": each} for each in diagnosis.caveats)
     writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     run = {"simulated": diagnosis.simulated, "run_verdict": diagnosis.verdict}

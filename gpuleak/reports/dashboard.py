@@ -45,3 +45,4 @@ def dashboard_lines(
     if devices:
         yield from draw_chart(devices[0], width, ascii_only)
     yield from (f"Not seen: {gap}" for gap in shown.gaps[:_MOST_ROWS] if gap != UNFINISHED)
+    yield from (f"Note: {each}" for each in diagnosis.caveats)

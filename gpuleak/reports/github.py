@@ -38,3 +38,5 @@ def annotations(diagnosis: Diagnosis, gate_result: GateResult, workspace: str) -
         yield _annotation("error", [problem], title=title)
     if failures := [each.text for each in failures_of(diagnosis)]:
         yield _annotation("warning", failures, title=f"{title} out of memory")
+    for caveat in diagnosis.caveats:
+        yield _annotation("notice", [caveat], title=title)

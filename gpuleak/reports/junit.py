@@ -45,6 +45,7 @@ def junit_xml(diagnosis: Diagnosis, gate_result: GateResult) -> bytes:
     headline = run_headline(diagnosis)
     lines = [f"{headline.tag}  {headline.in_one_line}"]
     lines += (f"Failed: {each.text}" for each in failures_of(diagnosis))
+    lines += diagnosis.caveats
     ElementTree.SubElement(suite, "system-out").text = "\n".join(map(escape_controls, lines))
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(name, str(len(suite.findall(f"testcase/{tag}"))))

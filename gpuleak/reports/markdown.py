@@ -73,7 +73,7 @@ def _paragraphs(shown: Presentation) -> Iterator[str]:
     yield _list(
         ([("Bounded", shown.stranded)] if shown.stranded else [])
         + [("Not seen", gap) for gap in shown.gaps]
-        + [("NVML", each) for each in shown.process_growth]
+        + [(shown.source, each) for each in shown.process_growth]
         + list(shown.notes)
         + ([("Growth", shown.growth)] if shown.growth else [])
     )

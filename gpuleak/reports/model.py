@@ -112,3 +112,5 @@ class Presentation(Record, frozen=True):
     command: str
     versions: tuple[Row, ...]
     settings: tuple[Row, ...]
+    source: str = "NVML"
+    """What the devices' memory was read from."""

@@ -9,6 +9,7 @@ from gpuleak.diagnosis.model import DeviceReport, Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.headline import run_headline
 from gpuleak.reports.presentation import failures_of
+from gpuleak.system.vendors import first_vendor
 
 Event = dict[str, object]
 _FINDINGS_PID = 1
@@ -21,7 +22,9 @@ def _named(pid: int, name: str, diagnosis: Diagnosis) -> Event:
 
 def _counters(pid: int, device: DeviceReport, names: dict[str, str]) -> Iterator[Event]:
     tracks = {
-        "NVML used": [point.used_bytes for point in device.timeline],
+        f"{first_vendor([device.vendor]).source} used": [
+            point.used_bytes for point in device.timeline
+        ],
         "Held open": [point.held_bytes for point in device.timeline],
         **{
             names[key]: list(sizes)
@@ -44,6 +47,7 @@ def _instants(diagnosis: Diagnosis) -> Iterator[Event]:
     headline = run_headline(diagnosis)
     moments = [(0.0, f"{headline.tag}: {headline.in_one_line}")]
     moments += ((e.time_s, f"out of memory: {e.text}") for e in failures_of(diagnosis))
+    moments += ((0.0, each) for each in diagnosis.caveats)
     for time_s, name in moments:
         when = {"ts": round(time_s * 1e6)}
         yield {"ph": "i", "s": "p", "name": name, "pid": _FINDINGS_PID, **when, "args": {}}

@@ -1,4 +1,4 @@
-"""One device's timeline as the page draws it: NVML's growth over a stack of its causes."""
+"""One device's timeline as the page draws it: its growth over a stack of its causes."""
 
 from collections.abc import Sequence
 
@@ -80,7 +80,7 @@ def _areas(shown: Presentation, device: ShownDevice) -> list[Area]:
 def make_plot(shown: Presentation, device: ShownDevice) -> Plot:
     """The plot of a device, which must have a timeline."""
     report, areas = device.report, _areas(shown, device)
-    times_s = (each.first_times_s.get(report.uuid) for each in shown.failures)
+    times_s = (each.first_times_s.get(f"{report.host} {report.uuid}") for each in shown.failures)
     failures_s = tuple(each for each in times_s if each is not None)[:_MOST_MARKS]
     capacity = report.total_bytes if failures_s else None
     return Plot(

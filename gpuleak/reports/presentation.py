@@ -73,6 +73,7 @@ def present(diagnosis: Diagnosis) -> Presentation:
         command=shlex.join(diagnosis.command),
         versions=tuple(diagnosis.versions.items()),
         settings=tuple(diagnosis.settings.items()),
+        source=diagnosis.source,
     )
 
 
@@ -138,7 +139,8 @@ def failures_of(diagnosis: Diagnosis) -> Iterator[Failure]:
         first, text = group[0], wording.failed_allocation(group[0])
         if others := dict.fromkeys(e.process for e in group if e.process != first.process):
             text += f"; also in {wording.processes(list(others))}"
-        times_s = {each.device: each.time_s for each in reversed(group) if each.device}
+        # A PCI address is the same on each node.
+        times_s = {f"{e.process.host} {e.device}": e.time_s for e in reversed(group) if e.device}
         stack = _stack("Failed allocation's stack", first.stack, first.site)
         yield Failure(text, stack, times_s, min(times_s.values(), default=first.time_s))
 

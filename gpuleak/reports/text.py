@@ -50,7 +50,7 @@ class _TextReport:
         if shown.stranded and not self._verbose:
             self._row("Bounded", shown.stranded, indent=0)
         self._rows("Not seen", shown.gaps, indent=0, style="yellow")
-        self._rows("NVML", shown.process_growth, indent=0)
+        self._rows(shown.source, shown.process_growth, indent=0)
         if shown.growth:
             self._row("Growth", shown.growth, indent=0)
             if shown.needs_chart or self._verbose:

@@ -26,6 +26,7 @@ def trial_lines(trials: Sequence[Trial]) -> Iterator[str]:
     first = trials[0].diagnosis
     if first and first.simulated:
         yield f"SIMULATED  {wording.SIMULATED}"
+    yield from first.caveats if first else ()
     for finding in trials[0].suspects[:3]:
         yield f"{finding.verdict.upper()}  {finding.summary}: {wording.holding(finding.holder)}"
     rows = [["Setting", "Growth", "Leaked", "Time", "Exit", "Result"], *map(_cells, trials)]

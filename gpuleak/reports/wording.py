@@ -155,6 +155,11 @@ def failed_allocation(failed: FailedAllocation) -> str:
 def remedy(each: Remedy) -> str:
     """The note under a remedy: its cost, whether it was tried, and any danger."""
     tried = "tried on a GPU" if each.tried else f"not tried on this release; for {each.versions}"
+    if each.evidence:
+        basis = (
+            "tried on a stand-in only" if each.evidence == "stand-in" else "only read, not tried"
+        )
+        tried = f"{basis}; for {each.versions}"
     return f"{each.cost}; {tried}" + (f". {each.danger}" if each.danger else "")
 
 

@@ -29,6 +29,7 @@ from gpuleak.system.installation import HOOK_NAME
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.journal_status import Identity, read_status
 from gpuleak.system.log import describe_failure, join_log, logger
+from gpuleak.system.vendors import VENDORS
 
 _FAMILY_INTERVAL_S = 1.0
 _SHARE_FOR_FAMILY = 1 / 300
@@ -124,7 +125,8 @@ class Sampler:
                 continue
             maps = procfs.read_text(f"/proc/{pid}/maps")
             has_hook = HOOK_NAME in maps
-            if pid in gpu_pids or ("/libcuda.so" in maps and not has_hook):
+            has_runtime = any(each.mapped_name in maps for each in VENDORS.values())
+            if pid in gpu_pids or (has_runtime and not has_hook):
                 self._reported_pids.add(pid)
                 self._log.write(GpuUser(pid, procfs.read_text(f"/proc/{pid}/comm"), has_hook))
 

@@ -43,7 +43,7 @@ class MemorySampler:
             self._pids_by_gpu = {each.uuid: set() for each in devices.inventory.gpus}
             self._read_round(devices)
         except SourceUnavailable as error:
-            self._log.write(SourceFailure(str(error)))
+            self._log.write(SourceFailure(str(error), error.reasons))
             return
         finally:
             self._asked_at = None

@@ -30,6 +30,8 @@ class Gpu(msgspec.Struct, frozen=True):
     vendor: str = "nvidia"
     number: int = 0
     """As the vendor's own tool shows it. MIG instances have their GPU's."""
+    driver_version: str = ""
+    """Where it is not the inventory's."""
 
 
 class Inventory(msgspec.Struct, frozen=True, tag=True):
@@ -84,6 +86,8 @@ class SourceFailure(msgspec.Struct, frozen=True, tag="NvmlFailure"):
     """The devices could not be read. The tag is the one that earlier releases wrote."""
 
     reason: str
+    reasons: dict[str, str] = {}
+    """By vendor, if no source could be opened."""
 
 
 class Outage(msgspec.Struct, frozen=True, tag=True):

@@ -7,7 +7,7 @@ from typing import Any
 import pynvml
 
 from gpuleak.sampler.node_log import Gpu, Reading
-from gpuleak.sampler.source import SourceUnavailable
+from gpuleak.sampler.source import SourceUnavailable, take_reading
 from gpuleak.system import clock, procfs
 from gpuleak.system.log import ignoring
 
@@ -78,14 +78,16 @@ def _describe(handle: Any, number: int) -> Gpu:
 
 
 def _read_device(uuid: str, handle: Any, with_processes: bool) -> Reading:
-    begin_ns = clock.now_ns()
-    used_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).used
-    bytes_by_pid, is_steady = None, True
-    if with_processes:
+    def read_charges() -> dict[int, int] | None:
         with ignoring(pynvml.NVMLError):
-            bytes_by_pid = _read_charges(handle)
-        is_steady = used_bytes == pynvml.nvmlDeviceGetMemoryInfo(handle).used
-    return Reading(uuid, begin_ns, clock.now_ns(), used_bytes, bytes_by_pid, is_steady)
+            return _read_charges(handle)
+        return None
+
+    return take_reading(
+        uuid,
+        lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used,
+        read_charges if with_processes else None,
+    )
 
 
 def _read_unified(uuid: str, handle: Any) -> Reading:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from gpuleak.errors import GpuleakError
+from gpuleak.system.vendors import NVIDIA, Vendor
 
 HOOK_NAME = "libgpuleak_hook.so"
 RESTART_NAME = "libgpuleak_restart.so"
@@ -20,8 +21,9 @@ def hook_path() -> Path:
     raise GpuleakError(f"{HOOK_NAME} is not built. Run `pip install .` in gpuleak's folder.")
 
 
-def standin_folder() -> Path:
-    return hook_path().parent / "standin"
+def standin_folder(vendor: Vendor = NVIDIA) -> Path:
+    folder = hook_path().parent / "standin"
+    return folder if vendor is NVIDIA else folder / vendor.name
 
 
 def python_running(module: str, is_urgent: bool = False) -> list[str]:

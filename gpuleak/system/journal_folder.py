@@ -17,6 +17,7 @@ from gpuleak.system.digest import digest
 from gpuleak.system.files import printable, write_atomically
 from gpuleak.system.procfs import boot_id, pid_namespace, read_stat
 from gpuleak.system.reclaim_board import create_board
+from gpuleak.system.vendors import Simulation, simulated_vendor
 
 PREFIX = "gpuleak-"
 
@@ -41,6 +42,11 @@ class Run(msgspec.Struct, frozen=True):
     attached: bool = False
     reclaim_from: list[str] | None = None
     """The user's patterns of holders, beside the transports. None unless gpuleak reclaims."""
+    simulated_vendor: str = "nvidia"
+
+    @property
+    def simulation(self) -> Simulation:
+        return self.simulated and self.simulated_vendor
 
 
 class JournalFolder(msgspec.Struct, frozen=True):
@@ -52,7 +58,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
     def create(
         cls,
         command: list[str],
-        simulated: bool,
+        simulated: Simulation,
         parent: Path | None,
         attached: bool = False,
         reclaim_from: Sequence[str] | None = None,
@@ -70,7 +76,7 @@ class JournalFolder(msgspec.Struct, frozen=True):
     def populate(
         self,
         command: list[str],
-        simulated: bool,
+        simulated: Simulation,
         attached: bool = False,
         reclaim_from: Sequence[str] | None = None,
     ) -> None:
@@ -84,7 +90,8 @@ class JournalFolder(msgspec.Struct, frozen=True):
             Run(
                 gpuleak_version=__version__,
                 command=[printable(word) for word in command],
-                simulated=simulated,
+                simulated=bool(simulated),
+                simulated_vendor=simulated_vendor(simulated).name,
                 host=printable(socket.gethostname()),
                 boot_id=boot_id(),
                 pid_namespace=pid_namespace(),

@@ -17,10 +17,12 @@ TRANSPORTS = (
     "mca_accelerator_cuda.so",
     "libopen-pal.so*",
     "libuct_cuda.so*",
+    "libuct_rocm.so*",
     # MPICH and Cray MPICH
     "libmpi.so.12*",
     "libmpich*.so*",
     "libmpi_gtl_cuda.so*",
+    "libmpi_gtl_hsa.so*",
     "libfabric.so*",
     "libpsm2.so*",
     "libpsm3-fi.so*",

@@ -40,6 +40,7 @@ _NUMBER_OR_SWITCH = re.compile(
 )
 _CHOOSES_A_COMPONENT = re.compile(
     r"OMPI_MCA_(btl|pml|mtl|osc|coll|accelerator)|UCX_TLS|FI_PROVIDER|PYTORCH_(CUDA_)?ALLOC_CONF"
+    r"|PYTORCH_HIP_ALLOC_CONF|I_MPI_FABRICS"
     r"|--?(mpi|gres|distribution|(cpu-|gpu-)bind|(bind-to|map-by|rank-by))"
 )
 _SETTING_VALUE = re.compile(r"(?!.*(GPU|MIG)-)[\w,;:^.*+ \[\]-]{,200}")

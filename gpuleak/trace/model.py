@@ -12,6 +12,8 @@ FORMAT = "gpuleak-trace"
 VERSION = 1
 ACCOUNTED = "accounted"
 """The state of holdings that a single test has answered for, in a trace of its session."""
+FREED_EXPORT = "freed-export"
+"""The kind of holding that adds up the exported blocks which everyone has let go of."""
 RECLAIMED_STATES = ("reclaimed", "reclaimed-orphaned")
 """The states of stranded and of orphaned mappings, from gpuleak's close until their holder's."""
 STRANDED_STATES = ("stranded", "reclaimed")

@@ -28,6 +28,7 @@ from gpuleak.system.installation import MACHINE_VARIABLE
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.journal_status import read_status, wait_for_writers
 from gpuleak.system.log import ignoring
+from gpuleak.system.vendors import first_vendor
 from gpuleak.trace.model import Module, Trace
 from gpuleak.trace.ranks import RANK_VARIABLES, SIZE_VARIABLES
 from gpuleak.trace.sources import with_source_lines
@@ -138,16 +139,17 @@ def attach_and_record(
     # Another user's variables cannot be read.
     if not any(each.environment for each in targets):
         machine = os.environ.get(MACHINE_VARIABLE)
+    simulation = bool(machine) and first_vendor(e.vendor.name for e in targets if e.vendor).name
     command = procfs.read_command((search.named or targets)[0].pid)
     with Supervisor() as supervisor, contextlib.ExitStack() as stack:
-        folder = JournalFolder.create(command, bool(machine), journal_parent, True, reclaim_from)
+        folder = JournalFolder.create(command, simulation, journal_parent, True, reclaim_from)
         run = folder.read_run()
         if machine:
             folder.simulated_machine.rmdir()
             folder.simulated_machine.symlink_to(machine)
         stack.enter_context(journal_link(output, folder))
         attached = stack.enter_context(contextlib.closing(_AttachedProcesses(folder, inject, say)))
-        sampler = SamplerProcess(folder, sampler_environment(folder, bool(machine)))
+        sampler = SamplerProcess(folder, sampler_environment(folder, simulation))
         with sampler:
             sampler.wait_until_ready(10)
             attached.add(targets)

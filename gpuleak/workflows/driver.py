@@ -1,4 +1,4 @@
-"""Whether this machine has a CUDA driver that works."""
+"""Whether this machine has a GPU driver that works."""
 
 import subprocess
 
@@ -8,11 +8,12 @@ from gpuleak.workflows.programs import command_for
 
 
 class Driver(msgspec.Struct, frozen=True):
-    """The driver's CUDA version and its number of GPUs, or why it cannot be used."""
+    """The driver's number of GPUs and, if it is CUDA's, its version, or why it cannot be used."""
 
     version: int = 0
     count: int = 0
     problem: str | None = None
+    vendor: str = "nvidia"
 
 
 def find_driver() -> Driver:

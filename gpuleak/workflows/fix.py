@@ -16,6 +16,7 @@ from gpuleak.diagnosis.remedies.trials import OVERRIDDEN, Trial, judge_trial, un
 from gpuleak.errors import GpuleakError
 from gpuleak.launch.launchers import is_mpi_launcher
 from gpuleak.system.units import format_duration
+from gpuleak.system.vendors import Simulation
 from gpuleak.trace.model import Trace
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.run import run_job
@@ -47,7 +48,7 @@ class Fixer:
     """Runs one job again and again, each time under another setting."""
 
     command: Sequence[str]
-    simulate: bool
+    simulate: Simulation
     limit_s: float | None
     journal_parent: Path | None
     say: Callable[[str], None]
@@ -114,7 +115,9 @@ class Fixer:
         command, variables, line = list(self.command), {}, shlex.join(self.command)
         if reclaim_from is not None:
             setting = reclaim_options(reclaim_from)
-            line = f"gpuleak run {setting}{' --simulate' * self.simulate} -- {line}"
+            simulation = " --simulate" * bool(self.simulate)
+            simulation += f"-vendor {self.simulate}" * isinstance(self.simulate, str)
+            line = f"gpuleak run {setting}{simulation} -- {line}"
         elif setting.startswith("-"):
             after = 1 + next(at for at, word in enumerate(command) if is_mpi_launcher(word))
             command[after:after] = shlex.split(setting)

@@ -22,6 +22,7 @@ from gpuleak.system import clock
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import join_log
 from gpuleak.system.units import escape_controls, format_bytes
+from gpuleak.system.vendors import Simulation
 from gpuleak.trace.model import ACCOUNTED, Trace
 from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
@@ -29,7 +30,7 @@ from gpuleak.workflows.run import captured_job
 FOLDER_VARIABLE = "GPULEAK_PYTEST_FOLDER"
 
 
-def run_pytest_traced(arguments: Sequence[str], simulate: bool) -> int:
+def run_pytest_traced(arguments: Sequence[str], simulate: Simulation) -> int:
     """Runs pytest under the hook, and returns its exit status.
 
     The hook must be in a process from its start, so pytest starts again.
@@ -136,6 +137,10 @@ class TracedSession:
         return list(
             map(escape_controls, [wording.SIMULATED] * bool(lines and self.run.simulated) + lines)
         )
+
+    @property
+    def vendors(self) -> list[str]:
+        return self._reducer.journals.vendors
 
     def gaps(self) -> list[str]:
         return [

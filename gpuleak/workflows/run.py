@@ -20,6 +20,7 @@ from gpuleak.system.files import is_stream
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.journal_status import wait_for_writers
 from gpuleak.system.log import describe_failure, ignoring
+from gpuleak.system.vendors import Simulation
 from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
@@ -54,7 +55,7 @@ def captured_job(
     sampler: SamplerProcess | None = None,
 ) -> "Iterator[subprocess.Popen[bytes]]":
     """Starts a job with the hook in it and the sampler beside it, which may be waiting already."""
-    simulated = folder.read_run().simulated
+    simulated = folder.read_run().simulation
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as unless_started:
         unless_started.callback(folder.remove)
         environment = job_environment(folder, simulated, command, ticket) | dict(variables)
@@ -74,7 +75,7 @@ def run_job(
     command: Sequence[str],
     output: Path | None,
     *,
-    simulate: bool = False,
+    simulate: Simulation = False,
     journal_parent: Path | None = None,
     say: Callable[[str], None] = lambda _: None,
     with_source: bool = False,

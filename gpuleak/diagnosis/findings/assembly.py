@@ -55,6 +55,7 @@ def make_finding(
     example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
     holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
     owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
+    vendor = view.vendor_of(example)
     path, callers = path_of(view, example), lead.cause.callers
     holders_caller = callers.holder
     seen = view.owner_site(example)
@@ -89,7 +90,7 @@ def make_finding(
     settings = [each.node.processes[site.process].settings for each, site in holders]
     remedies: tuple[Remedy, ...] = ()
     if lead.offers_remedies:
-        remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command))
+        remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command, vendor))
     return Finding(
         id=own_id,
         legacy_ids=(legacy_id,) if legacy_id != own_id else (),
@@ -101,7 +102,10 @@ def make_finding(
         peak_bytes=peak_bytes,
         count=count,
         summary=lead.summary.format(
-            bytes=format_bytes(nominal_bytes), count=f"{count:,}", s="" if count == 1 else "s"
+            bytes=format_bytes(nominal_bytes),
+            count=f"{count:,}",
+            s="" if count == 1 else "s",
+            source=vendor.source,
         )
         + ", from many lines" * (key.place == MANY_PLACES),
         reason=lead.judgement.reason,
@@ -123,7 +127,9 @@ def make_finding(
         remedies=remedies,
         reclaimed_bytes=reclaimed_bytes,
         kept_bytes=kept,
-        reclaim_option=option_for(lead.kind or key.kind, holder, view),
+        reclaim_option=option_for(lead.kind or key.kind, holder, view)
+        if vendor.can_reclaim
+        else None,
         advice=(
             *(() if remedies and not lead.labels else lead.advice),
             *how_to_get_lines(view, owner or holder),

@@ -10,10 +10,13 @@ from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures, Series
+from gpuleak.system.vendors import first_vendor
 from gpuleak.trace.model import Holding, Sample
 
 _CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
 _LATEST_START_SHARE = 1 / 4
+_SEEN_BYTES = 16 << 20
+"""A true figure shows a change of more than this."""
 
 
 def is_claimable(holding: Holding) -> bool:
@@ -44,6 +47,7 @@ class DeviceAccount:
     def __post_init__(self) -> None:
         node = self.view.node
         self.device = node.devices[self.index]
+        self.vendor = first_vendor([self.device.vendor])
         self.users = [
             at for at, each in enumerate(node.processes) if self.index in each.first_context_ns
         ]
@@ -52,7 +56,8 @@ class DeviceAccount:
         self.traced_bytes, self._traced_high_bytes = traced.size_bytes, traced.high_bytes
         self.claimable_bytes = self.bytes_of([each for each in node.holdings if is_claimable(each)])
         self._bytes_per_s = 0.0
-        self.samples = self._working_samples()
+        self.is_hidden = self.vendor.may_hide_memory and self._is_hidden()
+        self.samples = [] if self.is_hidden else self._working_samples()
         self.baseline = self.samples[0] if self.samples else None
         # Of equals, the one before shutdown began to move memory from one state to another.
         piling = self.bytes_of(_growing_holdings(self.judged_causes))
@@ -95,6 +100,17 @@ class DeviceAccount:
     def _series_of(self, holdings: Sequence[Holding]) -> Series:
         here = (each for each in holdings if each.device == self.index and each.memory == "device")
         return self.view.series(here)
+
+    def _is_hidden(self) -> bool:
+        """Whether the device's figure plainly does not follow what is on the device."""
+        if not (self.users and self.device.samples):
+            return False
+        used = {each.used_bytes for each in self.device.samples}
+        settled = [each for each in self.device.samples if each.is_settled]
+        traced = self.traced_bytes[[each.moment for each in settled]].tolist() or [0]
+        has_moved = max(traced) - min(traced) > _SEEN_BYTES
+        is_flat = len(used) == 1 and (has_moved or not max(used))
+        return is_flat or 2 * max(used) + _SEEN_BYTES < max(traced)
 
     def _start_up_end_ns(self) -> int:
         """When start-up ends, which is when the contexts exist.
@@ -301,6 +317,7 @@ class DeviceAccount:
             others_bytes=tuple(map(self.others_bytes, self.samples)),
             seconds_until_full=self.seconds_until_full(self._bytes_per_s),
             job_growth_bytes=self.job_growth_bytes(),
+            vendor=self.device.vendor,
             bytes_by_finding={
                 ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
             },

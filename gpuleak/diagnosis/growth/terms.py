@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuleak.diagnosis.causes import CauseKey
 from gpuleak.diagnosis.findings.identity import finding_id
+from gpuleak.diagnosis.growth import kept_exports
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
@@ -16,17 +17,16 @@ from gpuleak.system.units import format_bytes
 
 _UNTRACED = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
 _WITHOUT_HOOK = (
-    "NVML charges stranded memory to its holder, so the process that grows may not be the one that "
+    "{} charges stranded memory to its holder, so the process that grows may not be the one that "
     "allocates. Trace the calls to find the cause."
 )
 _COPIED_DESCRIPTOR = (
-    "NVML charges it to no process, and the job exported memory as descriptors. Look for copies of "
+    "{} charges it to no process, and the job exported memory as descriptors. Look for copies of "
     "those that stay open: made by dup or fork, or received and never imported."
 )
-_UNKNOWN_PROCESS = Judgement(
-    UNDECIDED,
-    "The device keeps growing, and NVML does not say in which process. "
-    "A run alone on the GPU, or in the host's pid namespace, would decide.",
+_UNKNOWN_PROCESS = (
+    "The device keeps growing, and {} does not say in which process. "
+    "A run alone on the GPU, or in the host's pid namespace, would decide."
 )
 
 
@@ -42,17 +42,20 @@ class _Term(NamedTuple):
 def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
     if not (rise := judge_term(account, account.residual_bytes, is_mixed=False)):
         return None
-    processes = account.view.node.processes
-    advice = _UNTRACED if any(processes[user].calls for user in account.users) else _WITHOUT_HOOK
+    if kept_exports.match(account):
+        return rise, kept_exports.ADVICE
+    processes, source = account.view.node.processes, account.vendor.source
+    has_hook = any(processes[user].calls for user in account.users)
+    advice = _UNTRACED if has_hook else _WITHOUT_HOOK.format(source)
     if account.knows_our_pids:
         own = judge_term(account, account.own_residual_bytes, is_mixed=False)
         if own and own.judgement.verdict == LEAK:
             return rise, advice
         if _has_exported(account, rise.size_bytes):
-            return rise, _COPIED_DESCRIPTOR
-    return rise._replace(
-        judgement=_UNKNOWN_PROCESS
-    ) if rise.judgement.verdict == LEAK else rise, advice
+            return rise, _COPIED_DESCRIPTOR.format(source)
+    if rise.judgement.verdict == LEAK:
+        rise = rise._replace(judgement=Judgement(UNDECIDED, _UNKNOWN_PROCESS.format(source)))
+    return rise, advice
 
 
 def _has_exported(account: DeviceAccount, size_bytes: int) -> bool:
@@ -98,13 +101,15 @@ def find_growing_terms(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
         rises = [(account, *found) for account in accounts if (found := term.find(account))]
         if not rises:
             continue
-        _, lead, advice = min(rises, key=lambda each: SEVERITY.index(each[1].judgement.verdict))
+        leader, lead, advice = min(
+            rises, key=lambda each: SEVERITY.index(each[1].judgement.verdict)
+        )
         size_bytes = sum(rise.size_bytes for _, rise, _ in rises)
         observed = sum(account.observed_bytes for account in accounts)
         users = {account.view.name(user) for account, _, _ in rises for user in account.users}
         for account, rise, _ in rises:
             account.add_rate(rise.bytes_per_s)
-        yield Finding(
+        finding = Finding(
             id=finding_id(CauseKey(term.kind, "device", "", None, NOWHERE)),
             kind=term.kind,
             verdict=lead.judgement.verdict,
@@ -120,3 +125,4 @@ def find_growing_terms(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
             share_of_growth=round(min(size_bytes / observed, 1), 4) if observed > 0 else None,
             advice=(advice,),
         )
+        yield kept_exports.explain(finding, leader) if advice is kept_exports.ADVICE else finding

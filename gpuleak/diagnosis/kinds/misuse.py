@@ -12,6 +12,7 @@ from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.remedies.matching import find_dangers_in_force
 from gpuleak.system.log import logger
 from gpuleak.system.units import format_bytes
+from gpuleak.system.vendors import NVIDIA
 from gpuleak.trace.error_classes import had_wrong_argument
 from gpuleak.trace.model import Failure
 
@@ -35,7 +36,9 @@ _BY_SITUATION = {
         "First by",
         "free",
     ),
-    "not-exportable": _MisuseKind("wrong-export", "of memory that CUDA IPC cannot share", ""),
+    "not-exportable": _MisuseKind(
+        "wrong-export", "of memory that {0.runtime} IPC cannot share", ""
+    ),
     "owner-freed": _MisuseKind(
         "late-open",
         "of a handle whose owner had freed it",
@@ -72,7 +75,7 @@ _BY_SITUATION = {
 _UNKNOWN_TARGET = _MisuseKind(
     "failed-release", "that failed and released nothing", "No traced call had made what it named."
 )
-_WHY_NOT_EXPORTABLE = {
+_WHY_CUDA_CANNOT_EXPORT = {
     "managed-memory": "A managed pointer reports its memory type as DEVICE, but has no IPC handle. "
     "Test CU_POINTER_ATTRIBUTE_IS_MANAGED first, or use cuMemAlloc.",
     "pool-memory": "Pool memory is shared with cuMemPoolExportPointer, and has no IPC handle.",
@@ -134,12 +137,15 @@ def _describe(
     owner, reason = None, wrong.reason
     if example.evidence:
         owner = make_attribution(view, example.evidence.site, earlier, wrong.role)
-        reason = reason or _WHY_NOT_EXPORTABLE.get(
-            example.evidence.kind, "Only memory from cuMemAlloc has an IPC handle."
+        reasons = _WHY_CUDA_CANNOT_EXPORT if view.vendor is NVIDIA else {}
+        reason = reason or reasons.get(
+            example.evidence.kind, f"Only memory from {view.vendor.allocate} has an IPC handle."
         )
     count = sum(failure.count for _, failure in failures)
     size_bytes = _bytes_left(failures) if wrong.leaves_target else 0
-    summary = f"{count:,} call{'s' * (count > 1)} to {example.name} {wrong.summary}"
+    summary = (
+        f"{count:,} call{'s' * (count > 1)} to {example.name} {wrong.summary.format(view.vendor)}"
+    )
     if size_bytes:
         summary += f", leaving {format_bytes(size_bytes)} of {key.memory} memory"
     settings = view.node.processes[example.site.process].settings
@@ -158,7 +164,10 @@ def _describe(
         holds=example.kind,
         labels=(wrong.label, "Called by"),
         variants=(Variant(1, caller.stack, owner.stack if owner else ()),),
-        advice=(*find_dangers_in_force(caller, settings), *how_to_get_lines(view, caller)),
+        advice=(
+            *find_dangers_in_force(caller, settings, view.vendor),
+            *how_to_get_lines(view, caller),
+        ),
     )
 
 

@@ -26,11 +26,12 @@ HOLDERS = {
     "import": (
         "memory-handle memory-mapping",
         "imported handle{s} and mapping{s}",
-        "Have the importer call both cuMemUnmap and cuMemRelease when it is done with a block.",
+        "Have the importer call both {0.unmap} and {0.release_handle} when it is done with a "
+        "block.",
     ),
     "descriptor": (
         "descriptor",
-        "open descriptor{s}, which NVML charges to no process",
+        "open descriptor{s}, which {source} charges to no process",
         "Close each descriptor once it has been sent, imported or registered.",
     ),
 }
@@ -45,7 +46,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         causes = find_causes(view, f"stranded-{name}", kinds, " ".join(STRANDED_STATES))
         for cause, judgement in judge_stranded(causes):
             summary = f"{{bytes}} {stranded_in(cause)} {{count}} {noun}"
-            yield JudgedCause(cause, judgement, summary, (advice,))
+            yield JudgedCause(cause, judgement, summary, (advice.format(view.vendor),))
 
 
 def stranded_in(cause: Cause) -> str:

@@ -11,7 +11,7 @@ from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 
-_RELEASE = "Call cuMemRelease once for cuMemCreate, and once more for each retain."
+_RELEASE = "Call {0.release_handle} once for {0.create_handle}, and once more for each retain."
 _UNDO = "When an allocation fails, undo what was reserved, created and mapped before it."
 _ERROR_PATH = Judgement(LEAK, "It was left behind when an allocation ran out of memory.")
 
@@ -56,7 +56,7 @@ _KINDS = (
         "address-range",
         "open",
         "{bytes} of address space in {count} reserved range{s}",
-        "Call cuMemAddressFree for each.",
+        "Call {0.free_range} for each.",
     ),
 )
 
@@ -64,7 +64,8 @@ _KINDS = (
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, state, summary, advice in _KINDS:
         is_sized = references != "address-range" and state != "retained"
-        for judged in _judge(find_causes(view, kind, references, state), summary, advice):
+        causes = find_causes(view, kind, references, state)
+        for judged in _judge(causes, summary, advice.format(view.vendor)):
             yield judged if is_sized else judged._replace(measure="none")
 
 

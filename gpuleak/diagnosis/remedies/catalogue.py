@@ -5,37 +5,9 @@ rcache_rgpusm_rcache_size_limit is absent on purpose: it is compared with one en
 it either does nothing or makes the leak worse.
 """
 
-from typing import NamedTuple
+from gpuleak.diagnosis.remedies.amd_and_intel import AMD_AND_INTEL
+from gpuleak.diagnosis.remedies.known_setting import ANY_RELEASE, OFF, KnownSetting
 
-Version = tuple[int, ...]
-
-
-class KnownSetting(NamedTuple):
-    """A remedy, and the library, releases and references that it is for."""
-
-    library: str
-    component: str | None
-    holds: str
-    """The kinds of reference that it acts on, with spaces between."""
-    variable: str
-    value: str
-    cost: str
-    since: Version = ()
-    before: Version | None = None
-    tried_on: tuple[Version, ...] = ()
-    danger: str | None = None
-    dangerous_before: Version = ()
-    also_in_force: tuple[str, ...] = ()
-    """Other spellings of the same value."""
-    new_name: str | None = None
-    """A variable that releases from `new_name_since` read when `variable` is unset."""
-    new_name_since: Version = ()
-    not_for: str | None = None
-    """A component that it does not reach."""
-
-
-_OFF = ("false", "f", "no", "n", "off", "disabled", "0")
-_ANY_RELEASE = (10**9,)
 _OPEN_MPI = ((4, 1), (5, 0))
 _UCX_IPC_CACHE = (
     KnownSetting(
@@ -48,6 +20,7 @@ _UCX_IPC_CACHE = (
         since=(1, 21),
         tried_on=((1, 22),),
         also_in_force=("0", "1", "2", "3"),
+        vendors="nvidia",
     ),
     KnownSetting(
         "UCX",
@@ -59,11 +32,13 @@ _UCX_IPC_CACHE = (
         tried_on=((1, 22),),
         danger="It crashed UCX releases of 2019 with a double unmap.",
         dangerous_before=(1, 8),
-        also_in_force=_OFF,
+        also_in_force=OFF,
+        vendors="nvidia",
     ),
 )
 
 CATALOGUE = (
+    *AMD_AND_INTEL,
     KnownSetting(
         "Open MPI",
         "smcuda",
@@ -73,7 +48,8 @@ CATALOGUE = (
         "reopens for each transfer",
         since=(2,),
         tried_on=_OPEN_MPI,
-        also_in_force=_OFF,
+        also_in_force=OFF,
+        vendors="nvidia amd",
     ),
     KnownSetting(
         "Open MPI",
@@ -83,7 +59,8 @@ CATALOGUE = (
         "0",
         "copies through the host",
         tried_on=_OPEN_MPI,
-        also_in_force=_OFF,
+        also_in_force=OFF,
+        vendors="nvidia amd",
     ),
     *_UCX_IPC_CACHE,
     # Imports of virtual and pool memory share that cache. UCX's own buffers are not in it.
@@ -113,7 +90,7 @@ CATALOGUE = (
         "n",
         "registers for each transfer",
         since=(1, 13),
-        also_in_force=_OFF,
+        also_in_force=OFF,
     ),
     # Until 1.16 the InfiniBand transport has a cache of its own, which UCX_RCACHE_ENABLE leaves on.
     KnownSetting(
@@ -133,7 +110,7 @@ CATALOGUE = (
         "OMPI_MCA_mpi_leave_pinned",
         "0",
         "registers for each transfer",
-        also_in_force=_OFF,
+        also_in_force=OFF,
     ),
     KnownSetting(
         "libfabric",
@@ -143,8 +120,9 @@ CATALOGUE = (
         "0",
         "registers GPU buffers for each use",
         since=(1, 11),
-        also_in_force=_OFF,
+        also_in_force=OFF,
         not_for="psm3",
+        vendors="nvidia",
     ),
     KnownSetting(
         "libfabric",
@@ -156,6 +134,7 @@ CATALOGUE = (
         since=(1, 8),
         also_in_force=tuple(map(str, range(16))),
         not_for="psm3",
+        vendors="nvidia",
     ),
     KnownSetting(
         "libfabric",
@@ -177,6 +156,7 @@ CATALOGUE = (
         "keeps at most 4 mappings",
         since=(1, 12),
         also_in_force=("1", "2"),  # it must be a power of two
+        vendors="nvidia",
     ),
     KnownSetting(
         "libfabric",
@@ -186,6 +166,7 @@ CATALOGUE = (
         "0",
         "reopens for each transfer",
         since=(1, 12),
+        vendors="nvidia",
     ),
     KnownSetting(
         "MPICH",
@@ -244,6 +225,7 @@ CATALOGUE = (
         "0",
         "reopens for each transfer",
         before=(3,),
+        vendors="nvidia",
     ),
     KnownSetting(
         "Cray MPICH",
@@ -261,7 +243,7 @@ CATALOGUE = (
         "8",
         "keeps 8 mappings",
         danger="Users report crashes with a small cache.",
-        dangerous_before=_ANY_RELEASE,
+        dangerous_before=ANY_RELEASE,
     ),
     KnownSetting(
         "PSM2",
@@ -271,6 +253,7 @@ CATALOGUE = (
         "4",
         "keeps 4 mappings",
         also_in_force=("1", "2"),  # it must be a power of two
+        vendors="nvidia",
     ),
     KnownSetting(
         "PSM2",
@@ -279,6 +262,7 @@ CATALOGUE = (
         "PSM2_CUDA_MEMCACHE_ENABLED",
         "0",
         "reopens for each transfer",
+        vendors="nvidia",
     ),
     KnownSetting(
         "NCCL",
@@ -299,8 +283,9 @@ CATALOGUE = (
         since=(2, 1),
         tried_on=((2, 11),),
         danger="Its memory has no CUDA IPC handle, so an MPI library cannot share it that way.",
-        dangerous_before=_ANY_RELEASE,
+        dangerous_before=ANY_RELEASE,
         new_name="PYTORCH_ALLOC_CONF",
         new_name_since=(2, 10),  # 2.9 knows the name, but not for this option
+        vendors="nvidia amd",
     ),
 )

@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpuleak.diagnosis.model import Attribution, Remedy
-from gpuleak.diagnosis.remedies.catalogue import CATALOGUE, KnownSetting, Version
+from gpuleak.diagnosis.remedies.catalogue import CATALOGUE
+from gpuleak.diagnosis.remedies.known_setting import KnownSetting, Version
 from gpuleak.launch.launchers import is_mpi_launcher
+from gpuleak.system.vendors import NVIDIA, Vendor
 
 MCA_PREFIX = "OMPI_MCA_"
 # These only choose a remedy. As an attribution's component they would change its finding's id.
@@ -18,7 +20,11 @@ _INNER_COMPONENTS = {
 
 
 def find_remedies(
-    holder: Attribution, holds: str, settings: Sequence[Mapping[str, str]], command: Sequence[str]
+    holder: Attribution,
+    holds: str,
+    settings: Sequence[Mapping[str, str]],
+    command: Sequence[str],
+    vendor: Vendor = NVIDIA,
 ) -> Iterator[Remedy]:
     """The remedies for a holder of one kind of reference, but for those already in force.
 
@@ -28,6 +34,7 @@ def find_remedies(
     for entry in CATALOGUE:
         if (
             entry.library == holder.library
+            and vendor.name in entry.vendors.split()
             and holds in entry.holds.split()
             and entry.component in (None, component)
             and not (component and component == entry.not_for)
@@ -36,13 +43,22 @@ def find_remedies(
         ):
             yield Remedy(
                 setting=launcher_form(entry.variable, entry.value, command, settings[0]),
-                tried=any(version[: len(tried)] == tried for tried in entry.tried_on),
+                tried=vendor.has_met_hardware and _is_among(version, entry.tried_on),
                 cost=entry.cost,
                 variable=entry.variable,
                 value=entry.value,
                 versions=_describe_versions(entry),
                 danger=entry.danger if version < entry.dangerous_before else None,
+                evidence="" if vendor.has_met_hardware else _evidence_for(entry, version),
             )
+
+
+def _is_among(version: Version, releases: Sequence[Version]) -> bool:
+    return any(version[: len(each)] == each for each in releases)
+
+
+def _evidence_for(entry: KnownSetting, version: Version) -> str:
+    return "stand-in" if _is_among(version, entry.tried_on_standin) else "read"
 
 
 def is_any_remedy_in_force(holder: Attribution, holds: str, settings: Mapping[str, str]) -> bool:
@@ -54,7 +70,9 @@ def is_any_remedy_in_force(holder: Attribution, holds: str, settings: Mapping[st
     )
 
 
-def find_dangers_in_force(caller: Attribution, settings: Mapping[str, str]) -> Iterator[str]:
+def find_dangers_in_force(
+    caller: Attribution, settings: Mapping[str, str], vendor: Vendor = NVIDIA
+) -> Iterator[str]:
     """A warning for each setting in force that is dangerous in the calling library's release."""
     version = _version_of(caller)
     # A setting may have an entry for each kind of reference.
@@ -62,6 +80,7 @@ def find_dangers_in_force(caller: Attribution, settings: Mapping[str, str]) -> I
         f"{_variable_read(entry, version, settings)}={entry.value} is in force. {entry.danger}"
         for entry in CATALOGUE
         if entry.library == caller.library
+        and vendor.name in entry.vendors.split()
         and version < entry.dangerous_before
         and _is_in_force(entry, version, settings)
     )

@@ -23,6 +23,7 @@ _MODULES = [
     (re.compile(pattern), library)
     for pattern, library in (
         (r"libcuda\.so|libcudart|libucm", _PLUMBING),
+        (r"libhsa-runtime|libamdhip|libze_|libsycl|libur_|libumf|libpi_level_zero", _PLUMBING),
         (r"lib(c|dl|pthread|stdc\+\+|gcc_s|gomp|ffi|asan|tsan)[.-]|ld-linux", _PLUMBING),
         (r"(lib)?python[\d.]*t?(\.so|$)|_ctypes\.", _PLUMBING),
         (r"mca_(rcache_r?gpusm|btl_smcuda)", Library("Open MPI", "smcuda")),
@@ -36,6 +37,9 @@ _MODULES = [
         (r"libfabric|lib\w+-fi\.so", Library("libfabric")),
         (r"libpsm2", Library("PSM2")),
         (r"libnccl", Library("NCCL")),
+        (r"librccl", Library("RCCL")),
+        (r"libccl[._]", Library("oneCCL")),
+        (r"lib(roc|hip)(blas|fft|solver|sparse|rand)|libMIOpen", Library("ROCm libraries")),
         (r"libnvshmem", Library("NVSHMEM")),
         (r"libibverbs|libmlx[45]|libefa|libcxi|libgdrapi", _PLUMBING),
         (r"libcufile", Library("cuFile")),
@@ -59,14 +63,21 @@ _FOLDERS = {
     "/jaxlib/": Library("JAX"),
     "/jax_plugins/": Library("JAX"),
 }
-_COMPONENTS = {"uct_cuda_ipc_": "cuda_ipc", "mca_rcache_rgpusm_": "smcuda"}
+_COMPONENTS = {
+    "uct_cuda_ipc_": "cuda_ipc",
+    "uct_rocm_ipc_": "rocm_ipc",
+    "mca_rcache_rgpusm_": "smcuda",
+}
 
 # A static CUDA runtime lives inside the program's own module.
 _RUNTIME_FUNCTION = re.compile(
     r"cuda[A-Z]|__cudart|libcudart_static|cudart::|cudaError(_t)? cuda[A-Z]"
 )
+_DEMOS_BINDINGS = "/gpuleak/workflows/programs/runtimes.py"
 _STANDARD_LIBRARY = re.compile(r"<frozen |<eval_with_key>|.*/lib(64)?/python3\.\d+t?/")
-_SYSTEM_SOURCE = re.compile(r"/usr/include/|.*/include/(c\+\+/|cuda_runtime|cccl/|thrust/)")
+_SYSTEM_SOURCE = re.compile(
+    r"/usr/include/|.*/include/(c\+\+/|cuda_runtime|cccl/|thrust/|hip/|sycl/)"
+)
 
 
 def library_of(frame: StackFrame) -> Library | None:
@@ -76,7 +87,9 @@ def library_of(frame: StackFrame) -> Library | None:
     found = next((library for pattern, library in _MODULES if pattern.match(name)), None)
     if "/torchinductor_" in path:
         found = Library("PyTorch")
-    elif _STANDARD_LIBRARY.match(path) and "-packages/" not in path:
+    elif path.endswith(_DEMOS_BINDINGS) or (
+        _STANDARD_LIBRARY.match(path) and "-packages/" not in path
+    ):
         found = _PLUMBING
     if found is None and "-packages/" in path:
         inside = path[path.rindex("-packages/") + len("-packages") :]
@@ -94,7 +107,7 @@ def library_of_module(path: str) -> Library | None:
     return library_of(StackFrame(None, None, None, path, 0))
 
 
-DERIVED_FROM = {"MVAPICH": "MPICH"}
+DERIVED_FROM = {"MVAPICH": "MPICH", "Intel MPI": "MPICH"}
 """Libraries that have another's file names. Finding ids go by the file names."""
 
 
@@ -103,8 +116,10 @@ def real_name_and_version(name: str, version: str | None) -> tuple[str, str | No
 
     The hook puts a derived library's own name before its release.
     """
-    own_name, _, release = (version or "").partition(" ")
-    return (own_name, release or None) if DERIVED_FROM.get(own_name) == name else (name, version)
+    for own_name, origin in DERIVED_FROM.items():
+        if origin == name and version and f"{version} ".startswith(f"{own_name} "):
+            return own_name, version[len(own_name) + 1 :] or None
+    return name, version
 
 
 POOLING_LIBRARIES = {

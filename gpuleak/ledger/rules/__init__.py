@@ -63,6 +63,7 @@ RULES: dict[tuple[str, str], Callable[[LedgerState, Call], Evidence | None]] = {
     ("memory-mapping", "acquire"): virtual.map_range,
     ("memory-mapping", "release"): virtual.unmap,
     ("descriptor", "acquire"): virtual.describe_range,
+    ("descriptor", "export"): ipc.name_by_descriptor,
     ("multicast", "acquire"): virtual.create_multicast,
     ("multicast-binding", "acquire"): virtual.bind,
     ("multicast-binding", "release"): virtual.unbind,

@@ -11,6 +11,14 @@ def export(ledger: LedgerState, call: Call) -> None:
     reference = ledger.processes[call.process].containing(call.handle)
     if reference and reference.allocation:
         ledger.export(reference.allocation, call.related, Site(call.process, call.stack))
+        reference.allocation.block.may_be_kept |= call.type.may_keep_exports
+
+
+def name_by_descriptor(ledger: LedgerState, call: Call) -> None:
+    """Others can import it now, but the descriptor may as well be for a network adapter."""
+    reference = ledger.processes[call.process].containing(call.handle)
+    if reference and reference.allocation:
+        ledger.name_export(reference.allocation, call.related)
 
 
 def open_mapping(ledger: LedgerState, call: Call) -> None:

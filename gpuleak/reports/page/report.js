@@ -73,7 +73,7 @@ function drawTimeline() {
     lines.push({ name: label, mode: "lines", line: { color: colour, width: 1.5, dash }, hoverinfo: "skip", ...trace });
   };
   const nvml = scaled(plot.nvml_bytes);
-  addLine("NVML", themed("--text"), "solid", { x, y: nvml, customdata: nvml, hovertemplate, hoverinfo: "all" });
+  addLine(report.source, themed("--text"), "solid", { x, y: nvml, customdata: nvml, hovertemplate, hoverinfo: "all" });
   const top = plot.full_at_bytes === null ? Math.max(...nvml) : plot.full_at_bytes / unitBytes;
   if (plot.full_at_bytes !== null) {
     const ends = [Math.min(x[0], ...plot.failures_s), Math.max(x.at(-1), ...plot.failures_s)];
@@ -235,7 +235,7 @@ if (moreFailures.length) {
 byId("outlook").append(...pairs([...failureRows, ...labelled("GPU full", [report.until_full])]));
 
 const notices = [
-  ...labelled("Bounded", [report.stranded]), ...labelled("Not seen", report.gaps), ...labelled("NVML", report.process_growth),
+  ...labelled("Bounded", [report.stranded]), ...labelled("Not seen", report.gaps), ...labelled(report.source, report.process_growth),
   ...labelled("Growth", [plots.length !== 1 && report.growth]), ...report.notes, ["Run", report.run],
 ];
 byId(report.findings.length ? "notices" : "outlook").append(...pairs(notices));

@@ -44,7 +44,7 @@ class _Agent:
             signal.signal(number, lambda *_: self._writer.write_soon())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, PASSED_ON)
         sampler = SamplerProcess(
-            self._folder, sampler_environment(self._folder, self._run.simulated)
+            self._folder, sampler_environment(self._folder, self._run.simulation)
         )
         self._members = rendezvous.read_members(self._folder)
         say = partial(rendezvous.leave_message, self._folder)

@@ -22,6 +22,7 @@ from gpuleak.system.installation import python_running
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import describe_failure, join_log
 from gpuleak.system.units import log_safe
+from gpuleak.system.vendors import Simulation
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.parts import Parts
 
@@ -39,7 +40,7 @@ def run_member(
     output: Path,
     membership: Membership,
     *,
-    simulate: bool,
+    simulate: Simulation,
     journal_parent: Path | None,
     with_source: bool,
     say: Callable[[str], None],

@@ -62,7 +62,7 @@ class _NodeBuilder:
         self._device_index: dict[str, int] = {}
 
     def build(self, gaps: Iterable[tuple[str, str]]) -> model.Node:
-        run, inventory = self._journals.run, self._journals.sampler.inventory
+        run = self._journals.run
         work: dict[str, dict[int, int]] = defaultdict(dict)
         for index, moment in enumerate(self._ledger.timeline.moments):
             for name, total in moment.work.items():
@@ -79,9 +79,16 @@ class _NodeBuilder:
             holdings=node_holdings,
             failures=failures,
             gaps=[model.Gap(printable(code), printable(message)) for code, message in gaps],
-            driver_version=inventory.driver_version if inventory else None,
+            driver_version=self._driver_version(),
             reclaim_from=run.reclaim_from,
         )
+
+    def _driver_version(self) -> str | None:
+        """That of the first device which the job used."""
+        if (inventory := self._journals.sampler.inventory) is None:
+            return None
+        versions = {gpu.uuid: gpu.driver_version for gpu in inventory.gpus}
+        return versions.get(next(iter(self._device_index), "")) or inventory.driver_version
 
     def _time(self, time_ns: int) -> int:
         return min(max(time_ns - self._journals.run.start_ns, 0), 2**60)
@@ -218,7 +225,7 @@ class _NodeBuilder:
             self._time(call.time_ns),
             self._device(call.device),
             min(call.size_bytes, _LARGEST),
-            min(call.related, _LARGEST) if call.ran_out_of_memory else None,
+            None if call.free_bytes is None else min(call.free_bytes, _LARGEST),
         )
 
     def _devices(self) -> list[model.Device]:

@@ -70,6 +70,7 @@ ze_result_t zeCommandListAppendMemoryFill(void *list, void *to, const void *patt
     return ZE_RESULT_SUCCESS;
 }
 
+IGNORED(zeContextMakeMemoryResident)
 IGNORED(zeCommandListClose)
 IGNORED(zeCommandListReset)
 IGNORED(zeCommandListHostSynchronize)
