@@ -1,8 +1,10 @@
+import functools
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support.commands import Traced, gpuleak, report_of
+from support.ports import PortedPrograms
 from support.programs import Programs
 from support.recorded import keep_anonymous
 
@@ -19,6 +21,31 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "any_driver: runs on the real driver under --gpu")
     config.addinivalue_line("markers", "standin_only: needs what only the stand-in offers")
+    config.addinivalue_line("markers", "also_on(*vendors): runs on those stand-ins too")
+    config.addinivalue_line("markers", "vendors: AMD and Intel, which `-m vendors` runs")
+
+
+def pytest_generate_tests(metafunc):
+    if any(metafunc.definition.iter_markers("also_on")):
+        others = (pytest.param(each, marks=pytest.mark.vendors) for each in ("amd", "intel"))
+        metafunc.parametrize("vendor", ["nvidia", *others])
+
+
+def pytest_collection_modifyitems(items):
+    """Drops the pairs of a case and a vendor that has no counterpart of it."""
+
+    def has_counterpart(item):
+        marker = item.get_closest_marker("also_on")
+        # A parameter's own marker is the last of the item's.
+        marker = next((e for e in reversed(item.own_markers) if e.name == "also_on"), marker)
+        return not marker or item.callspec.params["vendor"] in ("nvidia", *marker.args)
+
+    items[:] = filter(has_counterpart, items)
+
+
+@pytest.fixture
+def vendor():
+    return "nvidia"
 
 
 @pytest.fixture(scope="session")
@@ -40,13 +67,14 @@ def programs(tmp_path_factory):
 
 
 @pytest.fixture
-def trace(request, on_gpu, tmp_path):
+def trace(request, on_gpu, tmp_path, vendor):
     """Runs a command under `gpuleak run`."""
     is_real = on_gpu and not request.node.get_closest_marker("standin_only")
 
     def run(*command, status=0, flags=(), **options):
         path = tmp_path / "trace.json"
         driver = [] if is_real else ["--simulate"]
+        driver = driver if vendor == "nvidia" else ["--simulate-vendor", vendor]
         done = gpuleak("run", "-o", path, *driver, *flags, "--", *command, **options)
         assert done.returncode == status, done.stderr
         return Traced(done, path, report_of(path))
@@ -54,10 +82,21 @@ def trace(request, on_gpu, tmp_path):
     return run
 
 
+@pytest.fixture(scope="session")
+def ported_programs(tmp_path_factory):
+    return functools.cache(lambda vendor: PortedPrograms(tmp_path_factory.mktemp(vendor), vendor))
+
+
 @pytest.fixture
-def case(programs, trace):
+def vendors_programs(programs, ported_programs, vendor):
+    """Builds for the test's vendor."""
+    return programs if vendor == "nvidia" else ported_programs(vendor)
+
+
+@pytest.fixture
+def case(vendors_programs, trace):
     """Traces a program from tests/programs/cases."""
-    return lambda name, *arguments: trace(programs.build(f"cases/{name}"), *arguments)
+    return lambda name, *arguments: trace(vendors_programs.build(f"cases/{name}"), *arguments)
 
 
 @pytest.fixture(autouse=True)

@@ -52,7 +52,7 @@ class Devices:
             each
             for each in self.inventory.gpus
             if name.lower() in ("all", str(each.number))
-            or (len(start) > 3 and _without_prefix(each.uuid).startswith(start))
+            or (len(start) > 3 and _without_prefix(each.uuid).startswith((start, f"0000:{start}")))
         ]:
             return chosen
         numbers = dict.fromkeys(str(each.number) for each in self.inventory.gpus)
@@ -60,4 +60,4 @@ class Devices:
 
 
 def _without_prefix(uuid: str) -> str:
-    return uuid.lower().removeprefix("gpu-").removeprefix("mig-").removeprefix("0000:")
+    return uuid.lower().removeprefix("gpu-").removeprefix("mig-")

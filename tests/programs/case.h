@@ -133,8 +133,13 @@ static inline void compute(long launches) {
         CHECK(cuMemsetD8Async(0, 0, 0, NULL));
 }
 
-/* libc's own dlsym gives the driver's own function, which the hook does not see. */
+/* libc's own dlsym gives the driver's own function, which the hook does not see. A port has its
+ * own way to that. */
 static inline void *untraced_function(const char *name) {
+    char ported[64];
+    snprintf(ported, sizeof ported, "unseen_%s", name);
+    if (dlsym(RTLD_DEFAULT, ported))
+        return dlsym(RTLD_DEFAULT, ported);
     void *(*look_up)(void *, const char *) =
         (void *(*)(void *, const char *))dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
     return look_up(dlopen("libcuda.so.1", RTLD_NOW), name);

@@ -45,3 +45,16 @@ def assert_passes(traced):
 def lines_of(finding):
     """The owner's line and the holder's."""
     return finding["owner"] and finding["owner"]["site"]["line"], finding["holder"]["site"]["line"]
+
+
+def also_on(*vendors):
+    """Marks a test or a parameter. Those that are not named have no counterpart of the case."""
+    return pytest.mark.also_on(*vendors)
+
+
+on_every_vendor = also_on("amd", "intel")
+
+
+def only_on(value, *vendors):
+    """A parameter that has a counterpart on NVIDIA and on these alone."""
+    return pytest.param(value, marks=also_on(*vendors))

@@ -35,6 +35,20 @@ def failed_allocations(view: NodeView) -> Iterator[FailedAllocation]:
             yield _describe(view, failure, call)
 
 
+def _free_bytes(view: NodeView, call: FailedCall) -> int:
+    """Where the runtime could not say: by the last sample, less what was allocated since."""
+    if call.free_bytes is not None or call.device is None:
+        return call.free_bytes or 0
+    device, moment = view.node.devices[call.device], view.moment_at(call.time_ns)
+    earlier = [each for each in device.samples if each.is_settled and each.moment <= moment]
+    if not (earlier and device.total_bytes):
+        return 0
+    here = (e for e in view.node.holdings if e.device == call.device and e.memory == "device")
+    traced = view.series(each for each in here if each.counted).size_bytes
+    since_bytes = int(traced[moment] - traced[earlier[-1].moment])
+    return max(device.total_bytes - earlier[-1].used_bytes - since_bytes, 0)
+
+
 def starved_by(cause: Cause) -> FailedAllocation | None:
     """The first failed allocation that the cause's bytes would have satisfied."""
     view = cause.view
@@ -44,7 +58,7 @@ def starved_by(cause: Cause) -> FailedAllocation | None:
         nearby = (each for each in cause.holdings if each.device == call.device and each.counted)
         held_bytes = int(view.series(nearby).size_bytes[view.moment_at(call.time_ns)])
         # A call that failed although enough was free lacked something else, such as one piece.
-        free_bytes = call.free_bytes or 0
+        free_bytes = _free_bytes(view, call)
         lacking_bytes = call.size_bytes - (free_bytes if free_bytes < call.size_bytes else 0)
         if held_bytes and lacking_bytes <= held_bytes:
             return _describe(view, failure, call)

@@ -1,9 +1,9 @@
 import pytest
-from support.cases import assert_matches_nvml, assert_passes, only_finding
+from support.cases import also_on, assert_matches_nvml, assert_passes, on_every_vendor, only_finding
 from support.commands import MIB
 from support.programs import line_of
 
-pytestmark = pytest.mark.any_driver
+pytestmark = [pytest.mark.any_driver, on_every_vendor]
 
 STRANDED = "stranded-ipc-mapping"
 
@@ -35,6 +35,7 @@ def test_cache_that_starves_an_allocation_is_a_leak(case):
     assert finding["failed_allocation"]["site"]["line"] == line_of("cases/starving_cache", "fail")
 
 
+@also_on("amd")
 def test_small_imports_strand_their_block_once(case):
     traced = case("small_pins_large")
     finding = only_finding(traced, STRANDED, "leak")

@@ -1,5 +1,5 @@
 import pytest
-from support.cases import assert_passes, lines_of, only_finding
+from support.cases import assert_passes, lines_of, on_every_vendor, only_finding, only_on
 from support.commands import MIB
 from support.programs import line_of
 
@@ -17,20 +17,31 @@ MISUSES = {
     "wrong-unregister": ("inner-release", "register", "unregister", "the block stayed"),
 }
 LEFT = {"inner-free": ("device", 160 * MIB), "wrong-unregister": ("host", 40 * MIB)}
+# Level Zero cannot tell what a failed open meant, since the descriptor went with the memory.
+ONLY_ON = {"late-open": ["amd"], "managed-export": ["intel"], "pool-export": []}
 
 
-@pytest.mark.parametrize("name", MISUSES)
-def test_misuse_shows_both_calls_and_why(case, name):
+def with_vendors(name):
+    return only_on(name, *ONLY_ON.get(name, ["amd", "intel"]))
+
+
+@on_every_vendor
+@pytest.mark.parametrize("name", [with_vendors(name) for name in MISUSES])
+def test_misuse_shows_both_calls_and_why(case, name, vendor):
     kind, earlier, wrong, reason = MISUSES[name]
     finding = only_finding(case("misuse", name), kind, "misuse")
     assert lines_of(finding) == (line_of("cases/misuse", earlier), line_of("cases/misuse", wrong))
+    if kind == "wrong-export" and vendor != "nvidia":
+        reason = "hipMalloc" if vendor == "amd" else "zeMemAllocDevice"
     assert reason in finding["reason"]
     if name in LEFT:
         assert (finding["memory"], finding["bytes"]) == LEFT[name]
 
 
+@on_every_vendor
 @pytest.mark.parametrize(
-    "name", [name for name in MISUSES if name not in ("pool-export", "virtual-export")]
+    "name",
+    [with_vendors(name) for name in MISUSES if name not in ("pool-export", "virtual-export")],
 )
 def test_healthy_twin_passes(case, name):
     assert_passes(case("misuse", name, "healthy"))

@@ -1,5 +1,5 @@
 import pytest
-from support.cases import assert_matches_nvml, assert_passes, only_finding
+from support.cases import assert_matches_nvml, assert_passes, on_every_vendor, only_finding, only_on
 from support.commands import MIB
 from support.programs import line_of
 
@@ -12,9 +12,17 @@ ALLOCATIONS = {
     "host": ("allocation-pile-up", "host", 1),
     "pool": ("pool-allocation-pile-up", "device", 8),
 }
+BOTH = ["amd", "intel"]
+ALSO_ON = {"stream": BOTH, "module": BOTH, "device": BOTH, "host": BOTH}
+ALSO_ON |= {"event": ["intel"], "managed": ["intel"]}
 
 
-@pytest.mark.parametrize("kind", OBJECTS)
+def with_vendors(names, form="{}"):
+    return [only_on(form.format(name), *ALSO_ON.get(name, [])) for name in names]
+
+
+@pytest.mark.parametrize("kind", with_vendors(OBJECTS))
+@on_every_vendor
 def test_objects_leak_by_count_and_site_and_are_not_driver_overhead(case, kind):
     traced = case("objects_kept", kind)
     finding = only_finding(traced, f"{kind}-pile-up", "leak")
@@ -23,7 +31,8 @@ def test_objects_leak_by_count_and_site_and_are_not_driver_overhead(case, kind):
     assert_matches_nvml(traced, finding)
 
 
-@pytest.mark.parametrize("name", ALLOCATIONS)
+@pytest.mark.parametrize("name", with_vendors(ALLOCATIONS))
+@on_every_vendor
 def test_allocations_pile_up_and_only_device_bytes_enter_the_sum(case, name):
     kind, memory, megabytes = ALLOCATIONS[name]
     traced = case("objects_kept", name)
@@ -88,6 +97,7 @@ def test_pools_reserve_is_told_from_its_use(case):
     assert case("pool_reserve", "healthy").report["findings"] == []
 
 
+@on_every_vendor
 def test_cache_of_work_areas_is_bounded(case):
     assert only_finding(case("plan_cache"), "allocation-pile-up", "bounded")["bytes"] == 96 * MIB
 
@@ -101,6 +111,7 @@ def test_stray_context_names_the_rank_the_line_and_the_bytes(case):
     assert case("stray_context", "healthy").report["findings"] == []
 
 
+@on_every_vendor
 def test_growth_behind_balanced_calls_accuses_no_one(case):
     traced = case("hidden_growth")
     finding = only_finding(traced, "unexplained-growth", "leak")
@@ -112,6 +123,7 @@ def test_growth_behind_balanced_calls_accuses_no_one(case):
     assert_matches_nvml(traced, finding)
 
 
+@on_every_vendor
 def test_noisy_neighbour_is_shown_as_other_processes(case):
     traced = case("hidden_growth", "neighbour")
     assert traced.report["findings"] == []
@@ -127,6 +139,7 @@ def test_noisy_neighbour_is_shown_as_other_processes(case):
         ("closed", "export-never-freed"),
     ],
 )
+@on_every_vendor
 def test_exports_that_are_never_freed_say_what_the_peer_did(case, peer, kind):
     traced = case("exports_kept", peer)
     finding = only_finding(traced, kind, "leak")
@@ -137,13 +150,14 @@ def test_exports_that_are_never_freed_say_what_the_peer_did(case, peer, kind):
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"objects_kept {name}" for name in (*OBJECTS, *ALLOCATIONS)),
-        "ipc_events",
-        "graph_allocation",
+        *with_vendors((*OBJECTS, *ALLOCATIONS), "objects_kept {}"),
+        only_on("ipc_events"),
+        only_on("graph_allocation"),
         "plan_cache",
         "hidden_growth",
         "exports_kept closed",
     ],
 )
+@on_every_vendor
 def test_healthy_twin_passes(case, command):
     assert_passes(case(*command.split(), "healthy"))

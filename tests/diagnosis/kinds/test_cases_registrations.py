@@ -4,7 +4,14 @@ import os
 from pathlib import Path
 
 import pytest
-from support.cases import assert_matches_nvml, assert_passes, only_finding
+from support.cases import (
+    also_on,
+    assert_matches_nvml,
+    assert_passes,
+    on_every_vendor,
+    only_finding,
+    only_on,
+)
 from support.commands import MIB
 from support.programs import SOURCES, line_of
 
@@ -18,20 +25,23 @@ needs_headers = pytest.mark.skipif(
 
 
 @pytest.fixture
-def mock_verbs(programs):
+def mock_verbs(vendors_programs):
     script = f"-Wl,--version-script={SOURCES}/mocks/verbs.map,-soname,libibverbs.so.1"
-    return programs.library("mocks/verbs", script, output="libibverbs.so.1")
+    return vendors_programs.library("mocks/verbs", script, output="libibverbs.so.1")
 
 
 @pytest.fixture
-def verbs(programs, trace, mock_verbs):
-    program = programs.build("cases/verbs", str(mock_verbs), f"-Wl,-rpath,{mock_verbs.parent}")
+def verbs(vendors_programs, trace, mock_verbs):
+    program = vendors_programs.build(
+        "cases/verbs", str(mock_verbs), f"-Wl,-rpath,{mock_verbs.parent}"
+    )
     return lambda *arguments: trace(program, *arguments)
 
 
 @pytest.fixture
-def cached_fabric(programs, trace):
+def cached_fabric(vendors_programs, trace):
     """The real libfabric links the real libibverbs, so the mock is preloaded over it."""
+    programs = vendors_programs
     mock = programs.library("mocks/verbs", output="libibverbs-mock.so")
     provider = programs.library("mocks/provider", "-lfabric", output="libmock-fi.so")
     program = programs.build("cases/fabric", "-lfabric")
@@ -50,6 +60,7 @@ def cached_fabric(programs, trace):
 
 
 @pytest.mark.any_driver
+@on_every_vendor
 def test_host_registrations_pile_up_outside_the_device_sum(case):
     traced = case("host_registrations")
     finding = only_finding(traced, "registration-pile-up", "leak")
@@ -59,6 +70,7 @@ def test_host_registrations_pile_up_outside_the_device_sum(case):
 
 
 @pytest.mark.any_driver
+@also_on("amd")
 def test_descriptors_leak_although_memory_is_flat(case):
     finding = only_finding(case("descriptor_per_registration"), "descriptor-pile-up", "leak")
     assert (finding["count"], finding["bytes"]) == (40, 0)
@@ -67,7 +79,10 @@ def test_descriptors_leak_although_memory_is_flat(case):
 
 
 @needs_headers
-@pytest.mark.parametrize("form", ["macro", "versioned", "again", "dmabuf"])
+@pytest.mark.parametrize(
+    "form", ["macro", only_on("versioned"), only_on("again"), only_on("dmabuf", "amd")]
+)
+@on_every_vendor
 def test_registration_that_outlives_its_memory_counts_once(verbs, form):
     traced = verbs(form)
     finding = only_finding(traced, "stranded-registration", "leak")
@@ -85,6 +100,7 @@ def test_verbs_registrations_of_host_memory_are_host_bytes(verbs):
 
 
 @needs_headers
+@on_every_vendor
 def test_cache_below_balanced_calls_is_the_holder(cached_fabric):
     traced = cached_fabric("1000")
     finding = only_finding(traced, "stranded-registration", "leak")
@@ -101,12 +117,14 @@ def test_cache_below_balanced_calls_is_the_holder(cached_fabric):
 
 
 @needs_headers
+@on_every_vendor
 def test_limited_cache_below_is_bounded(cached_fabric):
     assert only_finding(cached_fabric("8"), "stranded-registration", "bounded")["bytes"] == 32 * MIB
 
 
 @needs_headers
 @pytest.mark.parametrize("cache", ["0", "reuse"])
+@on_every_vendor
 def test_no_cache_and_address_reuse_are_no_finding(cached_fabric, cache):
     assert cached_fabric(cache).report["findings"] == []
 

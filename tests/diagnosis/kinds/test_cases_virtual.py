@@ -1,5 +1,13 @@
 import pytest
-from support.cases import assert_matches_nvml, assert_passes, lines_of, only_finding
+from support.cases import (
+    also_on,
+    assert_matches_nvml,
+    assert_passes,
+    lines_of,
+    on_every_vendor,
+    only_finding,
+    only_on,
+)
 from support.commands import MIB
 from support.programs import line_of
 
@@ -8,7 +16,8 @@ from gpuleak.trace.reader import read_trace
 pytestmark = pytest.mark.any_driver
 
 
-@pytest.mark.parametrize("call", ["create", "retain"])
+@pytest.mark.parametrize("call", ["create", only_on("retain", "amd")])
+@on_every_vendor
 def test_unmapped_block_with_a_reference_left_is_a_leak_of_that_call(case, call):
     traced = case("handle_kept", call)
     finding = only_finding(traced, "unmapped-handle", "leak")
@@ -17,6 +26,7 @@ def test_unmapped_block_with_a_reference_left_is_a_leak_of_that_call(case, call)
     assert_matches_nvml(traced, finding)
 
 
+@on_every_vendor
 def test_what_an_error_path_leaves_is_tied_to_the_failed_call(case):
     traced = case("error_path")
     blocks, ranges = traced.report["findings"]
@@ -28,17 +38,21 @@ def test_what_an_error_path_leaves_is_tied_to_the_failed_call(case):
     assert_matches_nvml(traced, blocks)
 
 
+@on_every_vendor
 def test_mappings_unmapped_singly_or_together_leave_nothing(case):
     traced = case("freed_in_parts")
     assert traced.report["findings"] == []
     holdings = [
-        each for each in read_trace(traced.path).nodes[0].holdings if each.kind != "context"
+        each
+        for each in read_trace(traced.path).nodes[0].holdings
+        if each.kind not in ("context", "stream")
     ]
     assert {ending.how for each in holdings for ending in each.endings} == {"call"}
     assert max(each.peak_bytes for each in holdings if each.counted) == 16 * MIB
     assert {each.levels[-1].size_bytes for each in holdings} == {0}
 
 
+@also_on("amd")
 def test_descriptor_keeps_memory_that_nvml_charges_to_no_process(case):
     traced = case("descriptor_kept")
     finding = only_finding(traced, "stranded-descriptor", "leak")
@@ -47,6 +61,7 @@ def test_descriptor_keeps_memory_that_nvml_charges_to_no_process(case):
     assert_matches_nvml(traced, finding)
 
 
+@on_every_vendor
 def test_import_by_descriptor_is_matched_to_the_right_block(case):
     traced = case("import_kept")
     finding = only_finding(traced, "stranded-import", "leak")
@@ -75,12 +90,13 @@ def test_memory_that_stays_bound_to_a_multicast_object_is_stranded(case):
     "command",
     [
         "handle_kept create",
-        "handle_kept retain",
+        only_on("handle_kept retain", "amd"),
         "error_path",
-        "descriptor_kept",
+        only_on("descriptor_kept", "amd"),
         "import_kept",
-        pytest.param("multicast_kept", marks=pytest.mark.standin_only),
+        pytest.param("multicast_kept", marks=[pytest.mark.standin_only, also_on()]),
     ],
 )
+@on_every_vendor
 def test_healthy_twin_passes(case, command):
     assert_passes(case(*command.split(), "healthy"))

@@ -3,16 +3,14 @@
  * hook's sight. */
 #include "case.h"
 
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #undef ibv_reg_mr
 
 static void pin(struct ibv_mr *region, void *address, size_t length) {
-    void *(*look_up)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
     __typeof__(cuMemGetHandleForAddressRange) *describe =
-        look_up(dlopen("libcuda.so.1", RTLD_NOW), "cuMemGetHandleForAddressRange");
+        untraced_function("cuMemGetHandleForAddressRange");
     int descriptor = -1;
     if (describe(&descriptor, (CUdeviceptr)address, length, 1, 0))
         descriptor = -1;
