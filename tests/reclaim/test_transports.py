@@ -65,7 +65,8 @@ def test_solver_stays_level_and_its_leak_is_named(run, on_gpu, transport):
     # UCX's cache levels off on the stand-in's addresses.
     assert finding["verdict"] == "leak" or (transport == "ucx" and not on_gpu)
     assert finding["owner"]["site"]["function"] == "rebalance"
-    assert finding["reclaimed_bytes"] > 4096 * MIB
+    # Where one rank's cache levels off and the other's does not, they are two findings.
+    assert sum(each["reclaimed_bytes"] for each in traced.report["findings"]) > 4096 * MIB
 
 
 def test_messages_arrive_through_many_reclaims(run, on_gpu):

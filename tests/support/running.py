@@ -6,12 +6,15 @@ import subprocess
 from pathlib import Path
 
 from gpuleak.system.installation import standin_folder
+from gpuleak.system.vendors import VENDORS
 
 
-def standin_environment(environment=os.environ):
+def standin_environment(environment=os.environ, vendor="nvidia"):
     machine = Path("machine").absolute()
     machine.mkdir(exist_ok=True)
-    libraries = filter(None, (str(standin_folder()), environment.get("LD_LIBRARY_PATH")))
+    libraries = filter(
+        None, (str(standin_folder(VENDORS[vendor])), environment.get("LD_LIBRARY_PATH"))
+    )
     return {
         **environment,
         "LD_LIBRARY_PATH": ":".join(libraries),

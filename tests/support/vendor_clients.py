@@ -47,8 +47,8 @@ def ucx(ported, folder):
     return Client("amd", "clients/ucx", [program], {"UCX_LOG_LEVEL": "error"})
 
 
-def hip(programs):
-    flags = (f"-isystem{FOLDER}/hip/include", "-D__HIP_PLATFORM_AMD__")
+def hip(programs, folder):
+    flags = (_only(folder / "include", "hip"), "-D__HIP_PLATFORM_AMD__")
     runtime = (f"{FOLDER}/hip/lib/libamdhip64.so", f"-Wl,-rpath,{FOLDER}/hip/lib")
     pool = programs.library("mocks/hip_pool", output="libc10_hip.so", link_driver=False)
     program = programs.build("clients/hip", *flags, str(pool), *runtime, link_driver=False)

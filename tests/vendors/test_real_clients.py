@@ -22,7 +22,7 @@ TRANSPORTS = {
     "fabric-intel": ("libfabric", "2.1", ["FI_MR_CACHE_MAX_COUNT=4", "FI_HMEM_DISABLE_P2P=1"]),
     "intel-mpi": (
         "Intel MPI",
-        "2021.19",
+        "2021.19.2",
         ["I_MPI_OFFLOAD_CACHE_MAX_SIZE=1", "I_MPI_OFFLOAD_IPC=0"],
     ),
 }
@@ -36,8 +36,8 @@ def client(request, ported_programs, tmp_path):
 
 
 @pytest.fixture
-def hip(programs):
-    return vendor_clients.hip(programs)
+def hip(programs, tmp_path):
+    return vendor_clients.hip(programs, tmp_path)
 
 
 def run(client, *arguments, flags=(), verb="run"):

@@ -8,6 +8,7 @@ from gpuleak.diagnosis.judge.histories import processes_of
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.node_view import NodeView
 
+_NEGLIGIBLE_SHARE = 0.02
 _NOUNS = {
     "array": "array",
     "context": "context",
@@ -42,7 +43,8 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
     """Leaves out objects that pile up only in step with leaking buffers.
 
-    A library may keep an event with each buffer that leaks. That is the buffers' leak.
+    A library may keep an event or a command list with each buffer that leaks. That is the
+    buffers' leak.
     """
     leaks = [e for e in judged_causes if e.measure == "size" and e.judgement.verdict != BOUNDED]
     for judged in judged_causes:
@@ -54,10 +56,11 @@ def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[
 
 def _goes_with(objects: Cause, buffers: Cause) -> bool:
     count, buffer_count = (int(each.series.counts.max()) for each in (objects, buffers))
+    cost_bytes = sum(each.overhead_bytes for each in objects.holdings)
     return (
         objects.stack.is_known_library
         and objects.key.library == buffers.key.library
         and processes_of(buffers.holdings).issuperset(objects.by_holder)
-        and not any(each.overhead_bytes for each in objects.holdings)
+        and cost_bytes <= _NEGLIGIBLE_SHARE * int(buffers.series.size_bytes.max())
         and abs(count - buffer_count) <= 1 + buffer_count / 10
     )

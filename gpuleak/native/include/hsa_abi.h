@@ -81,6 +81,8 @@ enum {
     HSA_DEVICE_TYPE_GPU = 1,
     HSA_ISA_INFO_NAME_LENGTH = 0,
     HSA_ISA_INFO_NAME = 1,
+    HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK = 15,
+    HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT = 22,
 
     HSA_AMD_MEMORY_POOL_INFO_SEGMENT = 0,
     HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS = 1,
@@ -184,6 +186,7 @@ hsa_status_t hsa_queue_destroy(hsa_queue_t *queue);
 hsa_status_t hsa_executable_create_alt(int profile, int rounding, const char *options,
                                        hsa_executable_t *executable);
 hsa_status_t hsa_executable_destroy(hsa_executable_t executable);
+hsa_status_t hsa_executable_symbol_get_info(uint64_t symbol, int attribute, void *value);
 hsa_status_t hsa_memory_copy(void *to, const void *from, size_t size);
 hsa_status_t hsa_amd_memory_fill(void *to, uint32_t value, size_t count);
 hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t to_agent, const void *from,

@@ -14,7 +14,7 @@ static void import(int link, bool closes) {
     CHECK(hipSetDevice(0));
     tell(link);
     for (int round = 0; RECEIVE(link, handle); round++) {
-        CHECK(hipIpcOpenMemHandle(&mapping, handle, hipIpcMemLazyEnablePeerAccess)); /* open */
+        CHECK(hipIpcOpenMemHandle(&mapping, handle, 1)); /* open */
         EXPECT(*(int *)mapping == round);
         if (closes)
             CHECK(hipIpcCloseMemHandle(mapping));

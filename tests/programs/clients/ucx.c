@@ -8,6 +8,14 @@ static ucp_worker_h worker;
 static ucp_ep_h other;
 static const ucp_request_param_t plain;
 
+static void complete(ucs_status_ptr_t request) {
+    EXPECT(!UCS_PTR_IS_ERR(request));
+    while (request && ucp_request_check_status(request) == UCS_INPROGRESS)
+        ucp_worker_progress(worker);
+    if (request)
+        ucp_request_free(request);
+}
+
 static void connect_over(int link) {
     ucp_params_t features = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
     ucp_address_t *own;
@@ -20,14 +28,10 @@ static void connect_over(int link) {
     ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                             .address = (void *)address};
     CHECK(ucp_ep_create(worker, &peer, &other));
-}
-
-static void complete(ucs_status_ptr_t request) {
-    EXPECT(!UCS_PTR_IS_ERR(request));
-    while (request && ucp_request_check_status(request) == UCS_INPROGRESS)
-        ucp_worker_progress(worker);
-    if (request)
-        ucp_request_free(request);
+    /* UCX learns of allocations only from its first transfer on. */
+    ucs_status_ptr_t greeting = ucp_tag_recv_nbx(worker, address, 1, 0, 1, &plain);
+    complete(ucp_tag_send_nbx(other, own, 1, 0, &plain));
+    complete(greeting);
 }
 
 /* It goes on answering until the other is done too. */
@@ -41,8 +45,8 @@ static void leave(int link) {
 }
 
 static void receive_all(int link) {
-    void *message = new_message(NULL, -1);
     connect_over(link);
+    void *message = new_message(NULL, -1);
     for (int round = 0; round < ROUNDS; round++) {
         complete(ucp_tag_recv_nbx(worker, message, MESSAGE_BYTES, 1, 1, &plain)); /* receive */
         check_message(message, round);

@@ -2,6 +2,10 @@
  * were looked up once. Arguments: how many mappings the holder keeps, and the pause in ms. */
 #include "case.h"
 
+/* As a port has renamed it. */
+#define NAME_OF(function) TEXT(function)
+#define TEXT(word) #word
+
 static __typeof__(cuMemAlloc_v2) *allocate;
 static __typeof__(cuMemFree_v2) *release;
 static int capacity;
@@ -11,8 +15,8 @@ static void hold(int link) { cache_mappings(link, capacity); }
 int main(int argc, char **argv) {
     EXPECT(argc == 3);
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    allocate = dlsym(driver, "cuMemAlloc_v2");
-    release = dlsym(driver, "cuMemFree_v2");
+    allocate = dlsym(driver, NAME_OF(cuMemAlloc_v2));
+    release = dlsym(driver, NAME_OF(cuMemFree_v2));
     capacity = (int)strtol(argv[1], NULL, 10);
     struct peer holder = start_peer(hold);
     CUdeviceptr lasting = share_new_buffer(holder.link, 30 * MIB);

@@ -276,6 +276,11 @@ static union rule pack(const struct state *state) {
     return rule;
 }
 
+word find_function_start(const struct module *module, word pc) {
+    word start = 0;
+    return find_function_entry(module, pc, &start) ? start : 0;
+}
+
 union rule find_rule_in(const struct module *module, word pc) {
     const union rule none = {{.base = BASE_NONE}};
     struct common_entry common = {0};

@@ -26,6 +26,8 @@ union rule {
 static inline word slot_address(word sp, int slot) { return sp + (slot * (int64_t)sizeof(word)); }
 
 union rule find_rule_in(const struct module *module, word pc);
+/* Of the function that this address is in, or 0. */
+word find_function_start(const struct module *module, word pc);
 
 typedef bool word_reader(const void *memory, word address, word *value);
 

@@ -3,6 +3,7 @@
 #include "core/definitions.h"
 #include "core/resets.h"
 #include "core/word_map.h"
+#include "stacks/hip_calls.h"
 #include "stacks/module_identity.h"
 #include "stacks/python.h"
 #include "stacks/unwind.h"
@@ -41,10 +42,10 @@ static word intern_python_frame(const struct python_frame *frame) {
 
 /* A Python frame is written like a native one, with a place of its own and no offset. It goes
  * just inside the interpreter's frame that runs it. */
-static uint32_t define_stack(word *pcs, const word *sps, unsigned count) {
+static uint32_t define_stack(const word *pcs, const word *sps, unsigned count) {
     static struct {
         word place, offset;
-    } frames[2 * MOST_FRAMES];
+    } frames[3 * MOST_FRAMES];
     unsigned total = 0;
     unsigned python_count = 0;
     struct python_frame python;
@@ -61,8 +62,15 @@ static uint32_t define_stack(word *pcs, const word *sps, unsigned count) {
             anchor = has_python ? python_frame_anchor(&python) : 0;
         }
         if (!is_past_native) {
-            frames[total].place = intern_module(&pcs[index]);
-            frames[total++].offset = pcs[index];
+            frames[total].offset = pcs[index];
+            frames[total].place = intern_module(&frames[total].offset);
+            total++;
+        }
+        word missing = index + 1 < count ? find_missing_hip_call(pcs[index], pcs[index + 1]) : 0;
+        if (missing) {
+            frames[total].offset = missing + 1; /* as a return address in it would be */
+            frames[total].place = intern_module(&frames[total].offset);
+            total++;
         }
     }
     begin_definitions();

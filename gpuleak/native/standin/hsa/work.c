@@ -78,6 +78,17 @@ hsa_status_t hsa_executable_destroy(hsa_executable_t executable) {
     return hsa_signal_destroy(executable);
 }
 
+/* HIP loads kernels of its own before it uses a stream. All are this one. */
+hsa_status_t hsa_executable_symbol_get_info(uint64_t symbol, int attribute, void *value) {
+    static const char kernel[256];
+    (void)symbol;
+    if (attribute == HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT)
+        *(const void **)value = kernel;
+    else
+        memset(value, 0, attribute == HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK ? 1 : 4);
+    return HSA_STATUS_SUCCESS;
+}
+
 hsa_status_t hsa_memory_copy(void *to, const void *from, size_t size) {
     memmove(to, from, size);
     return HSA_STATUS_SUCCESS;
