@@ -101,7 +101,8 @@ def test_documented_calls_are_the_tables():
         if line.startswith("| ")
     ]
     documented = [name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[-2])]
-    assert sorted(documented) == sorted(row[0] for row in ROWS if row[3] != "look_up")
+    names = (row[0].partition("__")[0] for row in ROWS if row[3] != "look_up")
+    assert sorted(documented) == sorted(names)
 
 
 def test_links_between_the_docs_lead_somewhere():

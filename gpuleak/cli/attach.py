@@ -19,7 +19,7 @@ from gpuleak.errors import GpuleakError
     "gpus",
     multiple=True,
     metavar="GPU",
-    help="Every process on it: a number, UUID or all.",
+    help="Every process on it: a number, UUID, PCI address or all.",
 )
 @click.option("--no-children", is_flag=True, help="Leave out the processes' descendants.")
 @click.option("--no-inject", is_flag=True, help="Load nothing: use the GPU's figures alone.")

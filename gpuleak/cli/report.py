@@ -32,7 +32,9 @@ _ENDINGS = {
 @common.from_option
 @common.to_option
 @click.option("--rank", "ranks", multiple=True, metavar="RANKS", help="Such as 0-3,7.")
-@click.option("--device", "devices", multiple=True, metavar="DEVICE", help="A position or a UUID.")
+@click.option(
+    "--device", "devices", multiple=True, metavar="DEVICE", help="A position, UUID or PCI address."
+)
 @click.option("--redact", is_flag=True, help="Leave out names, paths and arguments' values.")
 @common.verbose_option
 def report(

@@ -1,10 +1,16 @@
-"""The hook's own cost, beside a simulated driver whose calls take no time and no lock."""
+"""The hook's own cost, beside a simulated driver whose calls take no time and no lock.
+
+GPULEAK_EARLIER_HOOK may name another build of the hook, to compare this one with.
+"""
 
 import os
+from functools import partial
 
 from benchmarks import call_cost
-from benchmarks.measuring import programs
+from benchmarks.measuring import alternate, heading, programs, row, spread
 from support.commands import GPULEAK
+
+from gpuleak.system.installation import hook_path
 
 
 def instant_driver():
@@ -14,8 +20,23 @@ def instant_driver():
     return traced, {**os.environ, "LD_LIBRARY_PATH": str(folder)}
 
 
+def compare_hooks(earlier, rounds, traced, environment):
+    program = programs().build("benchmarks/call_loop", link_driver=False)
+    heading("Call", "Earlier hook, ns", "This hook, ns")
+    for kind, pairs in (("event", 200_000), ("launch", 20_000_000)):
+        commands = {
+            hook: [*traced, f"LD_PRELOAD={hook}", program, kind, 1, pairs, 20]
+            for hook in (earlier, hook_path())
+        }
+        variants = {k: partial(call_cost.nanoseconds, v, environment) for k, v in commands.items()}
+        row(kind, *map(spread, alternate(variants, rounds).values()))
+
+
 def main(rounds):
     traced, environment = instant_driver()
+    if earlier := os.environ.get("GPULEAK_EARLIER_HOOK"):
+        compare_hooks(earlier, rounds, traced, environment)
+        return
     threads = min(len(os.sched_getaffinity(0)), 8)
     # Processes share nothing of the hook's, so what they lose is the machine's doing.
     shapes = [

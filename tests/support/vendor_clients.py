@@ -75,10 +75,8 @@ def level_zero_driver(folder):
     text = "".join(
         (HEADERS / f"level_zero/{api}_ddi.h").read_text() for api in ("ze", "zet", "zes")
     )
-    tables = dict(
-        (name, members)
-        for members, name in re.findall(r"typedef struct \w+\s*{([^}]*)} (\w+_dditable_t);", text)
-    )
+    structs = re.findall(r"typedef struct \w+\s*{([^}]*)} (\w+_dditable_t);", text)
+    tables = {name: members for members, name in structs}
     lines = [
         "#include <dlfcn.h>",
         *(f"#include <level_zero/{e}_ddi.h>" for e in ("ze", "zet", "zes")),
@@ -86,7 +84,7 @@ def level_zero_driver(folder):
     # The C library's own dlsym, since the hook has no part in what a driver does inside.
     lines += [
         "static void *find(const char *name) {",
-        '  void *(*look_up)(void *, const char *) = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");',
+        '  __typeof__(dlsym) *look_up = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");',
         f'  return look_up(dlopen("{standin}", RTLD_NOW), name);',
         "}",
     ]

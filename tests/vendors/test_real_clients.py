@@ -1,6 +1,6 @@
 """Real UCX, HIP, libfabric and Intel MPI on the stand-ins. No GPU is involved."""
 
-import os
+from pathlib import Path
 
 import pytest
 from support import vendor_clients
@@ -107,7 +107,7 @@ def test_intel_mpi_goes_through_the_real_loader(client):
         env=client.environment | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": "loaded"},
     )
     assert done.returncode == 0
-    logs = [open(name).read() for name in os.listdir() if name.startswith("loaded.")]
+    logs = [each.read_text() for each in Path().glob("loaded.*")]
     ranks = [each for each in logs if "libmpi.so.12" in each]
     real = f"calling init: {vendor_clients.FOLDER}/ze/lib/libze_loader.so.1"
     assert len(ranks) == 2 and all(real in each and "libze_driver.so" in each for each in ranks)

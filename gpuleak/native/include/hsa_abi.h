@@ -1,5 +1,6 @@
-/* The part of the binary interface of AMD's HSA runtime that gpuleak uses, so that no SDK is needed.
- * A handle that the real headers wrap in a struct is a plain word here, which travels alike. */
+/* The part of the binary interface of AMD's HSA runtime that gpuleak uses, so that no SDK is
+ * needed. A handle that the real headers wrap in a struct is a plain word here, which travels
+ * alike. */
 #pragma once
 
 #include <stdbool.h>

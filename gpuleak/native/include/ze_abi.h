@@ -189,7 +189,8 @@ ze_result_t zeCommandListCreateImmediate(void *context, void *device, const void
                                          void **list);
 ze_result_t zeCommandListDestroy(void *list);
 ze_result_t zeCommandListReset(void *list);
-ze_result_t zeCommandQueueExecuteCommandLists(void *queue, uint32_t count, void **lists, void *fence);
+ze_result_t zeCommandQueueExecuteCommandLists(void *queue, uint32_t count, void **lists,
+                                              void *fence);
 ze_result_t zeCommandListAppendMemoryCopy(void *list, void *to, const void *from, size_t size,
                                           void *event, uint32_t wait_count, void **waits);
 ze_result_t zeCommandListAppendMemoryFill(void *list, void *to, const void *pattern,

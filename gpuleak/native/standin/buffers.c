@@ -34,8 +34,8 @@ static struct buffer *add_buffer(enum buffer_kind kind, int device, char *addres
                                  uint64_t size_bytes, struct span *span) {
     static uint64_t serial;
     struct buffer *buffer = allocate_zeroed(sizeof *buffer);
-    *buffer = (struct buffer){buffers,  kind, device,          address, size_bytes,
-                              ++serial, span, .descriptor = -1};
+    *buffer = (struct buffer){buffers,    kind,     device, address,
+                              size_bytes, ++serial, span,   .descriptor = -1};
     if (span)
         span->users++;
     return buffers = buffer;

@@ -9,8 +9,14 @@
 
 #define ON_HOST (-1)
 
-enum buffer_kind { BUFFER_DEVICE, BUFFER_HOST, BUFFER_MANAGED, BUFFER_IMPORT, BUFFER_MAPPED,
-                   BUFFER_REGISTERED };
+enum buffer_kind {
+    BUFFER_DEVICE,
+    BUFFER_HOST,
+    BUFFER_MANAGED,
+    BUFFER_IMPORT,
+    BUFFER_MAPPED,
+    BUFFER_REGISTERED
+};
 
 /* Addresses with one block behind them. Small buffers may share one. */
 struct span {

@@ -204,7 +204,8 @@ block_id create_block(int device, uint64_t size_bytes) {
         index++;
     if (fits && index < MOST_BLOCKS) {
         id = ++machine->serial << BLOCK_INDEX_BITS | index;
-        machine->blocks[index] = (struct block){id, size_bytes, device, self, .holders = {{self, 1}}};
+        machine->blocks[index] =
+            (struct block){id, size_bytes, device, self, .holders = {{self, 1}}};
         machine->used_bytes[device] += size_bytes;
         machine->first_unused = index + 1;
         machine->block_count += index == machine->block_count;
@@ -301,7 +302,8 @@ static unsigned list(int device, bool charges_all, struct charge charges[MOST_PR
         if (!block->id || block->device != device)
             continue;
         for (int slot = 0; slot < MOST_HOLDERS; slot++)
-            if (block->holders[slot].count && (charges_all || block->holders[slot].process == payer))
+            if (block->holders[slot].count &&
+                (charges_all || block->holders[slot].process == payer))
                 bytes[block->holders[slot].process] += block->size_bytes;
     }
     for (int process = 0; process < MOST_PROCESSES; process++)

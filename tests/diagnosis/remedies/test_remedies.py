@@ -157,10 +157,10 @@ def test_mvapich_is_told_from_mpich_by_its_own_words_and_keeps_mpichs_ids(progra
 
 
 def test_docs_list_every_setting():
-    docs = (ROOT / "docs/diagnosis.md").read_text()
+    docs = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("diagnosis", "vendors"))
     for entry in CATALOGUE:
         name = entry.variable.removeprefix(MCA_PREFIX)
-        assert re.search(f"`{name}[= ]{entry.value}`", docs), entry
+        assert re.search(f"`{name}[= ]{re.escape(entry.value)}`", docs), entry
 
 
 def test_hook_records_every_variable():

@@ -24,6 +24,7 @@ static inline void check_message(const void *message, int round) {
 
 /* So that no later buffer gets a freed one's address, as in a job whose sizes vary. */
 static inline void *take_addresses(void *freed) {
-    (void)!mmap(freed, MESSAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    (void)!mmap(freed, MESSAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+                0);
     return NULL;
 }

@@ -77,7 +77,9 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
     DO(hsa_amd_ipc_memory_attach(&given.hsa, given.size, 1, &agent, (void **)address));
 }
 
-CUresult cuIpcCloseMemHandle(CUdeviceptr address) { DO(hsa_amd_ipc_memory_detach((void *)address)); }
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+    DO(hsa_amd_ipc_memory_detach((void *)address));
+}
 
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned flags) {
     DO(hsa_amd_memory_lock_to_pool(address, size, NULL, 0, host_pool, 0, &(void *){0}));

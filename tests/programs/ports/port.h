@@ -1,5 +1,5 @@
-/* The cases are written in CUDA's calls. A port makes another vendor's calls for them, as HIP or SYCL
- * would. The build renames each cuName to port_cuName, so that the hook sees only those. */
+/* The cases are written in CUDA's calls. A port makes another vendor's calls for them, as HIP or
+ * SYCL would. The build renames each cuName to port_cuName, so that the hook sees only those. */
 #pragma once
 
 #include "cuda_abi.h"

@@ -8,13 +8,13 @@
 
 #define NO_DEVICE 0xff
 #define UNKNOWN_FREE_BYTES UINT64_MAX /* in `related`, after running out of memory */
-#define FLAG_NO_EFFECT 1  /* the call succeeded and ended or began nothing */
-#define FLAG_IN_GRAPH 2   /* it acts when the graph in `related` is launched */
-#define FLAG_ON_HOST 4    /* its memory is the host's */
-#define FLAG_DESCRIPTOR 8 /* it names its memory by a file descriptor */
-#define FLAG_MANAGED 16   /* its memory moves between the host and the device */
-#define FLAG_OWED 32      /* it ends what gpuleak had reclaimed, and never reached the driver */
-#define FLAG_RETRIED 64   /* it succeeded at the second try, after reclaiming */
+#define FLAG_NO_EFFECT 1              /* the call succeeded and ended or began nothing */
+#define FLAG_IN_GRAPH 2               /* it acts when the graph in `related` is launched */
+#define FLAG_ON_HOST 4                /* its memory is the host's */
+#define FLAG_DESCRIPTOR 8             /* it names its memory by a file descriptor */
+#define FLAG_MANAGED 16               /* its memory moves between the host and the device */
+#define FLAG_OWED 32    /* it ends what gpuleak had reclaimed, and never reached the driver */
+#define FLAG_RETRIED 64 /* it succeeded at the second try, after reclaiming */
 
 struct record {
     uint16_t call; /* row + 1, written last: 0 marks the end of a segment's records */

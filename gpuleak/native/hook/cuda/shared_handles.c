@@ -67,4 +67,3 @@ void note_range_descriptor(const struct invocation *invocation, struct record *r
         watch_descriptor((int)record->handle, record);
     }
 }
-

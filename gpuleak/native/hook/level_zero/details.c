@@ -116,9 +116,10 @@ void note_zex_export(const struct invocation *invocation, struct record *record)
 /* Most of these calls only ask what a pointer is, and are not recorded. The descriptor that the
  * others get stays the driver's, and goes with the memory. */
 static word key_asked_for(word properties, struct record *record) {
-    int descriptor = record->result ? -1
-                                    : find_chained_descriptor(
-                                          properties, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
+    int descriptor =
+        record->result
+            ? -1
+            : find_chained_descriptor(properties, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
     word key = descriptor < 0 ? 0 : descriptor_ze_key(descriptor);
     record->call = key ? record->call : 0;
     return key;

@@ -43,9 +43,9 @@ static int order(const void *sought, const void *other) {
 }
 
 static void reserve(struct debt *debt) {
-    debt->is_reserved = debts.reserved_count < MOST_RESERVED &&
-                        debts.reserved_bytes < MOST_RESERVED_BYTES &&
-                        debt->terms.runtime->reserve_range(debt->terms.block_start, debt->terms.block_bytes);
+    debt->is_reserved =
+        debts.reserved_count < MOST_RESERVED && debts.reserved_bytes < MOST_RESERVED_BYTES &&
+        debt->terms.runtime->reserve_range(debt->terms.block_start, debt->terms.block_bytes);
     if (debt->is_reserved) {
         debts.reserved_count++;
         debts.reserved_bytes += debt->terms.block_bytes;

@@ -48,8 +48,8 @@ word guard_free(const struct pending_call *pending) {
     struct exported_block block;
     struct pointer pointer;
     bool was_exported = find_exported_block(ARGUMENT(0), &block);
-    bool waits = has_mappings() && RUNTIME->describe(ARGUMENT(0), &pointer) &&
-                 pointer.free_waits && pointer.context_id;
+    bool waits = has_mappings() && RUNTIME->describe(ARGUMENT(0), &pointer) && pointer.free_waits &&
+                 pointer.context_id;
     word mark = queue_mark();
     word returned = invoke(pending);
     if (is_success(returned) && was_exported)
@@ -67,8 +67,7 @@ static word open_once(const struct pending_call *pending) {
     struct listing *listing = find_listing(key);
     enter_gate(false);
     word returned = invoke(pending);
-    bool can_reclaim =
-        is_success(returned) && note_open(RUNTIME, ADDRESS, key, listing, holder);
+    bool can_reclaim = is_success(returned) && note_open(RUNTIME, ADDRESS, key, listing, holder);
     leave_gate();
     if (can_reclaim)
         start_closer();

@@ -66,11 +66,13 @@ static bool is_stale(const struct mapping *mapping) {
     return mapping->listing && LOAD(mapping->listing->key) != mapping->terms.key;
 }
 
-bool note_open(const struct runtime *runtime, word address, word key, struct listing *listing, struct holder holder) {
+bool note_open(const struct runtime *runtime, word address, word key, struct listing *listing,
+               struct holder holder) {
     struct pointer pointer;
     word context = runtime->describe(address, &pointer) ? pointer.context_id : 0;
     struct mapping opened = {
-        .terms = {address, holder.id, context, key, pointer.block_start, pointer.block_bytes, runtime},
+        .terms = {address, holder.id, context, key, pointer.block_start, pointer.block_bytes,
+                  runtime},
         .size = pointer.size ? pointer.size : 1,
         .context = pointer.context,
         .listing = holder.is_allowed && context ? listing : NULL,

@@ -7,7 +7,8 @@
 
 /* Inside the gate. `listing` is from before the open, since it may be gone by now. Returns whether
  * the mapping can ever be reclaimed. */
-bool note_open(const struct runtime *runtime, word address, word key, struct listing *listing, struct holder holder);
+bool note_open(const struct runtime *runtime, word address, word key, struct listing *listing,
+               struct holder holder);
 /* Inside the gate, and before the close. Returns whether it is an owed one, with that one's key. */
 bool note_close(word address, word caller, word *key);
 /* The mapping that this address lies in is never reclaimed. */

@@ -1,4 +1,5 @@
-/* What reclaiming asks of the CUDA driver, and does with it, unseen by the program and the journal. */
+/* What reclaiming asks of the CUDA driver, and does with it, unseen by the program and the journal.
+ */
 #pragma once
 
 #include "core/passing.h"

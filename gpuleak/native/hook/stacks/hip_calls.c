@@ -44,8 +44,8 @@ word find_missing_hip_call(word inner_pc, word outer_pc) {
         return 0;
     word import = find_import(&caller, outer_pc);
     word function = import && is_readable(&caller, import, sizeof function) ? *(word *)import : 0;
-    bool is_missing = segment_flags(&hip, function) & PF_X &&
-                      function != find_function_start(&hip, inner_pc - 1);
+    bool is_missing =
+        segment_flags(&hip, function) & PF_X && function != find_function_start(&hip, inner_pc - 1);
     return is_missing ? function : 0;
 }
 #else

@@ -55,8 +55,8 @@ static void add_identity(const struct module *module, const char *path) {
     add_fingerprint(path);
 }
 
-/* From 4.1 MPICH hides its constant, and MVAPICH and Intel MPI have MPICH's file names, so their releases are given
- * with their names. The standard allows this call at any time, in any thread. */
+/* From 4.1 MPICH hides its constant, and MVAPICH and Intel MPI have MPICH's file names, so their
+ * releases are given with their names. The standard allows this call at any time, in any thread. */
 static bool read_mpich_version(const struct module *module, char *into, size_t size) {
     static char text[8192];
     int (*describe)(char *, int *) = symbol_in(module, "PMPI_Get_library_version");

@@ -78,12 +78,9 @@ ze_result_t zeDeviceGetSubDevices(void *device, uint32_t *count, void **found) {
 }
 
 void describe_device(int device, ze_device_properties_t *properties) {
-    *properties = (ze_device_properties_t){properties->stype,
-                                           properties->pNext,
-                                           ZE_DEVICE_TYPE_GPU,
-                                           INTEL,
-                                           MAX_1100,
-                                           .maxMemAllocSize = DEVICE_BYTES};
+    *properties = (ze_device_properties_t){properties->stype,  properties->pNext,
+                                           ZE_DEVICE_TYPE_GPU, INTEL,
+                                           MAX_1100,           .maxMemAllocSize = DEVICE_BYTES};
     device_uuid(device, properties->uuid);
     snprintf(properties->name, sizeof properties->name, DEVICE_NAME);
 }

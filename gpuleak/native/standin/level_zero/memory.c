@@ -120,7 +120,8 @@ ze_result_t zeMemGetAllocProperties(void *context, const void *address,
     properties->pageSize = PAGE_BYTES;
     if (device)
         *device = buffer && buffer->device != ON_HOST ? &devices[buffer->device] : NULL;
-    int *wanted = chained_descriptor(properties->pNext, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
+    int *wanted =
+        chained_descriptor(properties->pNext, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
     REQUIRE(wanted, ZE_RESULT_SUCCESS);
     REQUIRE(buffer && block_of(buffer), ZE_RESULT_ERROR_UNSUPPORTED_FEATURE);
     *wanted = own_descriptor(&buffer->descriptor, block_of(buffer));
@@ -135,8 +136,8 @@ ze_result_t zeMemGetIpcHandle(void *context, const void *address, ze_ipc_mem_han
     int descriptor = own_descriptor(&buffer->descriptor, block_of(buffer));
     REQUIRE(descriptor >= 0, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
     buffer->exports++;
-    struct handle made = {descriptor, 0, buffer->address - buffer->span->base, getpid(), {0},
-                          descriptor};
+    struct handle made = {descriptor, 0,   buffer->address - buffer->span->base,
+                          getpid(),   {0}, descriptor};
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &made, sizeof made);
     return ZE_RESULT_SUCCESS;
@@ -232,7 +233,8 @@ ze_result_t zePhysicalMemGetProperties(void *context, void *handle, ze_base_desc
     (void)context;
     ENTER();
     struct physical *physical = handle;
-    int *wanted = chained_descriptor(properties->pNext, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
+    int *wanted =
+        chained_descriptor(properties->pNext, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
     if (wanted)
         *wanted = own_descriptor(&physical->descriptor, physical->block);
     return ZE_RESULT_SUCCESS;

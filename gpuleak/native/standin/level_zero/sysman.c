@@ -36,8 +36,8 @@ ze_result_t zesMemoryGetState(void *module, zes_mem_state_t *state) {
     REQUIRE_DEVICE(module);
     const char *kind = getenv("GPULEAK_SIMULATED_DEVICES");
     state->size = DEVICE_BYTES + RESERVED_BYTES;
-    state->free =
-        kind && !strcmp(kind, "hidden") ? state->size : DEVICE_BYTES - used_bytes(number_of(module));
+    state->free = kind && !strcmp(kind, "hidden") ? state->size
+                                                  : DEVICE_BYTES - used_bytes(number_of(module));
     return ZE_RESULT_SUCCESS;
 }
 
