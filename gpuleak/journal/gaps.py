@@ -10,6 +10,8 @@ from gpuleak.system.vendors import first_vendor
 
 _HOOK_GAPS = {
     "foreign-runtime": "uses {}, which gpuleak could not trace, so that GPU memory was not seen.",
+    "unknown-device": "allocated on a device whose PCI address {} did not give, so that memory "
+    "could not be set against the device's. Run `gpuleak doctor`.",
     "call-not-wrapped": "made {} calls that the hook could not intercept.",
     "driver-not-understood": "has a driver that is not built the way that gpuleak expects, so "
     "none of its calls were seen{}. Start the job under `gpuleak run`.",

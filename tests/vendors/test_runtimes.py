@@ -115,3 +115,13 @@ def test_reclaiming_says_that_it_does_not_cover_level_zero(vendors_programs, tra
     report = trace(program, flags=["--reclaim"]).report
     assert (report["reclaimed_bytes"], report["findings"][0]["reclaim_option"]) == (0, None)
     assert "Reclaiming does not cover Level Zero" in str(report["notes"])
+
+
+@on_intel
+def test_device_without_an_address_is_a_gap(vendors_programs, trace):
+    program = vendors_programs.build("cases/stale_import")
+    traced = trace(
+        "sh", "-c", f'touch "$GPULEAK_SIMULATED_MACHINE/no-pci-address"; {program} healthy'
+    )
+    assert check_status(traced) == 3
+    assert "whose PCI address libze_loader did not give" in traced.report["gaps"][0]

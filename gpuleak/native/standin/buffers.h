@@ -61,9 +61,11 @@ static inline void unlock_runtime(pthread_mutex_t **mutex) { pthread_mutex_unloc
     pthread_mutex_lock(held)
 
 /* For calls that need no body of their own. */
+/* NOLINTBEGIN(misc-use-internal-linkage) */
 #define RETURNS(status, name)                                                                      \
     __attribute__((visibility("default"))) uint64_t name(void);                                    \
     uint64_t name(void) { return status; }
+/* NOLINTEND(misc-use-internal-linkage) */
 #define IGNORED(name) RETURNS(0, name)
 #define ALSO_CALLED(name, original)                                                                \
     __attribute__((visibility("default"), alias(#original))) __typeof__(original) name

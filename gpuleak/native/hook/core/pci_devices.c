@@ -1,6 +1,7 @@
 #include "core/pci_devices.h"
 
 #include "core/definitions.h"
+#include "core/process.h"
 #include "core/resets.h"
 
 #include <stdio.h>
@@ -19,9 +20,12 @@ static struct {
         uint8_t number;
     } handles[MOST_HANDLES];
     unsigned address_count, handle_count;
+    bool has_reported;
 } known;
 
-static void forget_pci_devices(void) { known.busy = known.address_count = known.handle_count = 0; }
+static void forget_pci_devices(void) {
+    known.busy = known.address_count = known.handle_count = known.has_reported = 0;
+}
 RESET_FOR_NEW_JOURNAL(forget_pci_devices);
 
 void forget_pci_handles(void) { STORE(known.handle_count, 0); }
@@ -29,7 +33,8 @@ RESET_AFTER_UNLOAD(forget_pci_handles);
 
 static uint8_t number_for(const struct library *library, struct pci_address address) {
     unsigned index = 0;
-    while (index < known.address_count && memcmp(&known.addresses[index], &address, sizeof address))
+    while (index < known.address_count &&
+           memcmp(&known.addresses[index], &address, sizeof address) != 0)
         index++;
     if (index == MOST_DEVICES)
         return NO_DEVICE;
@@ -68,4 +73,10 @@ void note_pci_device(const struct library *library, word device, pci_query *ask,
         STORE(known.handle_count, count + 1);
     }
     drop_lock(&known.busy);
+}
+
+void require_device(const struct library *library, const struct record *record) {
+    if (!record->result && record->device == NO_DEVICE && !(record->flags & FLAG_ON_HOST) &&
+        !__atomic_exchange_n(&known.has_reported, true, __ATOMIC_RELAXED))
+        report_gap("unknown-device", library->file_prefix);
 }

@@ -14,5 +14,8 @@ typedef bool pci_query(word device, struct pci_address *found);
 void note_pci_device(const struct library *library, word device, pci_query *ask,
                      struct record *record);
 
+/* Reports a gap if memory was allocated on a device that the library would not name. */
+void require_device(const struct library *library, const struct record *record);
+
 /* For when a library may give its handles out anew. */
 void forget_pci_handles(void);

@@ -8,7 +8,7 @@ bool has_used_hsa;
 
 /* A GPU is function 0. Its partitions show their numbers in that place, and share its figures. */
 static bool find_address(word agent, struct pci_address *found) {
-    uint32_t place;
+    uint32_t place = 0;
     uint32_t domain = 0;
     if (!is_gpu_agent(agent) ||
         !QUERY_HSA(hsa_agent_get_info, agent, HSA_AMD_AGENT_INFO_BDFID, &place))
@@ -39,7 +39,7 @@ void note_hsa_pool(const struct invocation *invocation, struct record *record) {
         return;
     }
     note_pci_device(&library_hsa, owner.agent, find_address, record);
-    uint64_t free_bytes;
+    uint64_t free_bytes = 0;
     if (record->result == HSA_STATUS_ERROR_OUT_OF_RESOURCES &&
         QUERY_HSA(hsa_agent_get_info, owner.agent, HSA_AMD_AGENT_INFO_MEMORY_AVAIL, &free_bytes))
         record->related = free_bytes;
@@ -48,6 +48,7 @@ void note_hsa_pool(const struct invocation *invocation, struct record *record) {
 /* The row for the host's memory comes right after the call's own. */
 void note_hsa_allocation(const struct invocation *invocation, struct record *record) {
     note_hsa_pool(invocation, record);
+    require_device(&library_hsa, record);
     record->call += !!(record->flags & FLAG_ON_HOST);
 }
 

@@ -22,7 +22,7 @@ bool is_hsa_running(void) {
 }
 
 bool is_gpu_agent(hsa_agent_t agent) {
-    int type;
+    int type = 0;
     return QUERY_HSA(hsa_agent_get_info, agent, HSA_AGENT_INFO_DEVICE, &type) &&
            type == HSA_DEVICE_TYPE_GPU;
 }

@@ -82,6 +82,7 @@ static int imported_descriptor(word description, const struct record *record) {
 void note_ze_allocation(const struct invocation *invocation, struct record *record) {
     int descriptor = imported_descriptor(argument(invocation, 1), record);
     note_device_at(argument(invocation, 4), record);
+    require_device(&library_ze, record);
     if (descriptor >= 0) {
         record->call = ROW_zeMemAllocDevice__import + 1;
         record->related = descriptor_ze_key(descriptor);

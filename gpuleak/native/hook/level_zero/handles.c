@@ -35,8 +35,8 @@ word opened_ze_key(const void *handle) {
 
 int find_chained_descriptor(word chain, int type) {
     const ze_base_desc_t *link = (const void *)chain;
-    for (unsigned count = 0; link && count < LONGEST_CHAIN; count++)
-        if ((link = link->pNext) && link->stype == type)
+    for (unsigned count = 0; link && count < LONGEST_CHAIN; count++, link = link->pNext)
+        if (count && link->stype == type)
             return ((const ze_external_memory_import_fd_t *)link)->fd;
     return -1;
 }

@@ -8,7 +8,8 @@
 #define HAS_AT(module, address, bytes) has_at(module, address, bytes, sizeof(bytes) - 1)
 
 static bool is_readable(const struct module *module, word address, size_t count) {
-    return segment_flags(module, address) & segment_flags(module, address + count - 1) & PF_R;
+    return address &&
+           segment_flags(module, address) & segment_flags(module, address + count - 1) & PF_R;
 }
 
 static bool has_at(const struct module *module, word address, const char *bytes, size_t count) {

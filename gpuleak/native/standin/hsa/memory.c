@@ -79,10 +79,11 @@ hsa_status_t hsa_amd_pointer_info(const void *address, hsa_amd_pointer_info_t *i
     info->agentOwner = AGENT_OF(buffer->device);
     if (info->size >= sizeof *info)
         info->global_flags = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
-    if (allocate && agent_count && agents && (*agents = allocate(sizeof **agents))) {
-        *agent_count = 1;
-        **agents = info->agentOwner;
-    }
+    REQUIRE(allocate && agent_count && agents, HSA_STATUS_SUCCESS);
+    *agents = allocate(sizeof **agents);
+    REQUIRE(*agents, HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+    **agents = info->agentOwner;
+    *agent_count = 1;
     return HSA_STATUS_SUCCESS;
 }
 

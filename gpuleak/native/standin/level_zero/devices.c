@@ -93,6 +93,7 @@ ze_result_t zeDeviceGetProperties(void *device, ze_device_properties_t *properti
 
 ze_result_t zeDevicePciGetPropertiesExt(void *device, ze_pci_ext_properties_t *properties) {
     REQUIRE_DEVICE(device);
+    REQUIRE(!has_fault("no-pci-address"), ZE_RESULT_ERROR_UNSUPPORTED_FEATURE);
     properties->address = (ze_pci_address_ext_t){.bus = PCI_BUS(number_of(device))};
     return ZE_RESULT_SUCCESS;
 }

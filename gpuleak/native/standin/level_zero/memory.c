@@ -147,8 +147,9 @@ ze_result_t zeMemPutIpcHandle(void *context, ze_ipc_mem_handle_t handle) {
     (void)context;
     ENTER();
     for (struct buffer *each = buffers; each; each = each->next) {
-        if (each->exports && each->descriptor == ((const struct handle *)&handle)->descriptor &&
-            !--each->exports) {
+        if (!each->exports || each->descriptor != ((const struct handle *)&handle)->descriptor)
+            continue;
+        if (!--each->exports) {
             close(each->descriptor);
             each->descriptor = -1;
         }
