@@ -178,12 +178,19 @@ hsa_status_t hsa_amd_signal_create(int64_t value, uint32_t consumer_count,
 hsa_status_t hsa_signal_destroy(hsa_signal_t signal);
 int64_t hsa_signal_load_relaxed(hsa_signal_t signal);
 void hsa_signal_store_relaxed(hsa_signal_t signal, int64_t value);
+void hsa_signal_add_relaxed(hsa_signal_t signal, int64_t value);
+void hsa_signal_subtract_relaxed(hsa_signal_t signal, int64_t value);
+hsa_status_t hsa_amd_signal_async_handler(hsa_signal_t signal, int condition, int64_t value,
+                                          bool (*function)(int64_t, void *), void *data);
 int64_t hsa_signal_wait_scacquire(hsa_signal_t signal, int condition, int64_t value,
                                   uint64_t timeout, int wait_state);
 hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, uint32_t type,
                               void (*on_error)(hsa_status_t, hsa_queue_t *, void *), void *data,
                               uint32_t private_bytes, uint32_t group_bytes, hsa_queue_t **queue);
 hsa_status_t hsa_queue_destroy(hsa_queue_t *queue);
+uint64_t hsa_queue_add_write_index_screlease(const hsa_queue_t *queue, uint64_t count);
+uint64_t hsa_queue_load_write_index_relaxed(const hsa_queue_t *queue);
+uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t *queue);
 hsa_status_t hsa_executable_create_alt(int profile, int rounding, const char *options,
                                        hsa_executable_t *executable);
 hsa_status_t hsa_executable_destroy(hsa_executable_t executable);

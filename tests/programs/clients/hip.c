@@ -22,6 +22,17 @@ static void import(int link, bool closes) {
     }
 }
 
+/* What a job does beside sharing, all of it balanced. */
+static void do_a_step(void *buffer, hipStream_t stream) {
+    static char pages[MIB];
+    void *scratch;
+    CHECK(hipHostRegister(pages, sizeof pages, 0));
+    CHECK(hipMemcpy(buffer, pages, sizeof pages, hipMemcpyHostToDevice));
+    CHECK(hipHostUnregister(pages));
+    CHECK(hipMallocAsync(&scratch, MIB, stream));
+    CHECK(hipFreeAsync(scratch, stream));
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     int links[2];
@@ -31,6 +42,8 @@ int main(int argc, char **argv) {
     if (!peer.pid)
         return import(links[1], *mode), 0;
     CHECK(hipSetDevice(0));
+    hipStream_t stream;
+    CHECK(hipStreamCreate(&stream));
     await(peer.link);
     pause_ms(60);
     EACH_ROUND {
@@ -39,6 +52,7 @@ int main(int argc, char **argv) {
         if (!strcmp(mode, "pool"))
             EXPECT(pool_allocate(20 * MIB)); /* pool */
         CHECK(hipMalloc(&buffer, BUFFER_BYTES));
+        do_a_step(buffer, stream);
         *(int *)buffer = round;
         CHECK(hipIpcGetMemHandle(&handle, buffer));
         SEND(peer.link, handle);
