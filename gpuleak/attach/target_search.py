@@ -34,7 +34,8 @@ class TargetSearch:
             pids = procfs.family(*pids)
         listed = self._listed_by_devices()
         if self._choice.gpus:
-            pids += sorted(listed)
+            # Sysman may list gpuleak's own sampler.
+            pids += sorted(listed.difference(procfs.family(os.getpid())))
         skipped = {os.getpid(), *(each.pid for each in known if each.is_running)}
         return list(gpu_users((e for e in dict.fromkeys(pids) if e not in skipped), listed))
 

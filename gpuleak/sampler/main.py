@@ -119,7 +119,8 @@ class Sampler:
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
-        traced = {self._pids.get(name) for name in self._watcher.living}
+        # On other nodes this process descends from a rank, and it may have loaded a runtime too.
+        traced = {os.getpid(), *(self._pids.get(name) for name in self._watcher.living)}
         for pid in set(procfs.family(*roots)) - self._reported_pids:
             if pid in traced:
                 continue

@@ -1,5 +1,6 @@
 """Reads the devices' memory, and logs it."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -19,7 +20,8 @@ class MemorySampler:
         self._log, self._is_attached = log, is_attached
         self.gpu_pids: frozenset[int] = frozenset()
         self._pids_by_gpu: dict[str, set[int]] = {}
-        self._own_pids: frozenset[int] = frozenset()
+        # Sysman makes the sampler itself one of the device's processes.
+        self._own_pids = frozenset([os.getpid()])
         self._asked_at: float | None = None
         self._plan = SamplingPlan(time.monotonic(), is_attached)
         self._has_arrival = threading.Event()

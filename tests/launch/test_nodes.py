@@ -103,6 +103,22 @@ def test_two_nodes_give_one_trace_and_one_finding(programs, name, form):
     assert (leftovers(), list(Path().glob("trace.*"))) == ([], [Path("trace.json")])
 
 
+@pytest.mark.vendors
+@pytest.mark.parametrize("form", ["outside", "inside-out"])
+@pytest.mark.parametrize("vendor", ["amd", "intel"])
+def test_nodes_with_the_same_pci_address_stay_apart(vendors_programs, vendor, form):
+    start, environment = launcher("openmpi5", "a", "b")
+    program, rounds, _ = mpi_program(vendors_programs, "openmpi5")
+    run = [*RUN[:-1], "--simulate-vendor", vendor, "--"]
+    command = [*run, *start, *program] if form == "outside" else [*start, *run, *program]
+    assert launch(command, environment).returncode == 0
+    report = report_of("trace.json")
+    assert (report["findings"][0]["bytes"], report["gaps"]) == (4 * rounds * 8 * MIB, ())
+    devices = sorted((each["host"], each["uuid"], each["vendor"]) for each in report["devices"])
+    assert devices == [(host, "0000:03:00.0", vendor) for host in "ab"]
+    assert abs(report["growth"]["unexplained_bytes"]) <= 16 * MIB
+
+
 @pytest.mark.parametrize("form", ["outside", "inside-out"])
 def test_reclaiming_reaches_every_node(programs, form):
     start, environment = launcher("openmpi5", "a", "b")
