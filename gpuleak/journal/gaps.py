@@ -119,7 +119,7 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     elif has_ended and not sampler.latest_ns:
         yield (
             "no-nvml",
-            (f"Device memory was not sampled: {source} gave no reading before the job ended."),
+            f"Device memory was not sampled: {source} gave no reading before the job ended.",
         )
     elif has_ended and not sampler.has_finished:
         seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9

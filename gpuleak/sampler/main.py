@@ -119,17 +119,21 @@ class Sampler:
     def _note_gpu_users(self, roots: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
-        # On other nodes this process descends from a rank, and it may have loaded a runtime too.
-        traced = {os.getpid(), *(self._pids.get(name) for name in self._watcher.living)}
+        traced = {self._pids.get(name) for name in self._watcher.living}
         for pid in set(procfs.family(*roots)) - self._reported_pids:
             if pid in traced:
                 continue
             maps = procfs.read_text(f"/proc/{pid}/maps")
             has_hook = HOOK_NAME in maps
             has_runtime = any(each.mapped_name in maps for each in VENDORS.values())
-            if pid in gpu_pids or (has_runtime and not has_hook):
+            if (pid in gpu_pids or (has_runtime and not has_hook)) and not _is_sampler(pid):
                 self._reported_pids.add(pid)
                 self._log.write(GpuUser(pid, procfs.read_text(f"/proc/{pid}/comm"), has_hook))
+
+
+def _is_sampler(pid: int) -> bool:
+    """A node agent's sampler descends from a rank, and may have loaded a runtime too."""
+    return any("import gpuleak.sampler.main " in word for word in procfs.read_command(pid))
 
 
 def main() -> None:
