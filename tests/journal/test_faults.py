@@ -110,6 +110,7 @@ def test_full_disk_stops_the_recording_and_not_the_job(programs, kibibytes):
 
 
 @pytest.mark.parametrize("history", ["shared", "folded"])
+@pytest.mark.no_cover
 def test_damaged_journal_gives_a_trace_that_reads(tmp_path, monkeypatch, history):
     monkeypatch.setattr(cancelling, "FEWEST_CALLS", 0)
     job = ring_job(tmp_path, 14, 2) if history == "shared" else churning_job(tmp_path, 400, 12)

@@ -14,7 +14,11 @@ from support.programs import line_of
 from gpuleak.system.installation import standin_folder
 
 APPTAINER = Path(os.environ.get("GPULEAK_TEST_APPTAINER", ""))
-pytestmark = [needs_nodes, pytest.mark.skipif(not APPTAINER.name, reason="no Apptainer named")]
+pytestmark = [
+    needs_nodes,
+    pytest.mark.skipif(not APPTAINER.name, reason="no Apptainer named"),
+    pytest.mark.slow,
+]
 RUN = [*GPULEAK, "run", "--simulate", "--"]
 SEARCH_PATH = f"{APPTAINER.parent}:{os.environ['PATH']}"
 

@@ -21,7 +21,7 @@ from gpuleak.system import procfs
 from gpuleak.system.installation import hook_path, standin_folder
 from gpuleak.trace.reader import read_trace
 
-pytestmark = needs_nodes
+pytestmark = [needs_nodes, pytest.mark.slow]
 RUN = [*GPULEAK, "run", "--simulate", "--"]
 LAUNCHERS = ["openmpi4", "openmpi5", "hydra"]
 

@@ -10,7 +10,11 @@ from support.cluster import leftovers, needs_nodes, ranks_by_host
 from support.commands import GPULEAK, MIB, report_of
 from support.recorded import TESTS
 
-pytestmark = [needs_nodes, pytest.mark.skipif(not shutil.which("slurmctld"), reason="no Slurm")]
+pytestmark = [
+    needs_nodes,
+    pytest.mark.skipif(not shutil.which("slurmctld"), reason="no Slurm"),
+    pytest.mark.slow,
+]
 RUN = f"{shlex.join(GPULEAK)} run --simulate"
 EVERYONE = {"a": [0, 1], "b": [2, 3]}
 

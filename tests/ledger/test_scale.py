@@ -23,6 +23,8 @@ from gpuleak.trace.thinning import thinned
 from gpuleak.trace.writer import encode_trace, write_trace
 from gpuleak.workflows.reducing.reducer import Reducer
 
+pytestmark = pytest.mark.no_cover
+
 
 def reduced(job, fold=folding.fold):
     reducer, applied = Reducer.start(job.folder, job.run), []

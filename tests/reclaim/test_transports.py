@@ -25,7 +25,11 @@ from support.running import running, standin_environment
 
 from gpuleak.trace.reader import read_trace
 
-pytestmark = [pytest.mark.any_driver, pytest.mark.parametrize("transport", TRANSPORTS)]
+pytestmark = [
+    pytest.mark.any_driver,
+    pytest.mark.parametrize("transport", TRANSPORTS),
+    pytest.mark.slow,
+]
 
 
 @pytest.fixture(scope="module")

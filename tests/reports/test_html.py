@@ -25,7 +25,7 @@ from gpuleak.reports.html import write_html
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import write_trace
 
-pytestmark = needs_chromium
+pytestmark = [needs_chromium, pytest.mark.slow]
 LAPTOP = {"viewport": {"width": 1366, "height": 768}}
 PHONE = {"viewport": {"width": 390, "height": 700}, "is_mobile": True, "has_touch": True}
 WIDTH = "chart.layout.xaxis.range[1] - chart.layout.xaxis.range[0]"

@@ -9,6 +9,8 @@ from support.corpus.jobs import FORMS, Job, all_jobs
 from support.corpus.scoring import gpuleak_answer, score
 from support.corpus.shapes import SHAPES
 
+pytestmark = [pytest.mark.slow, pytest.mark.no_cover]
+
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("rounds", "wrong", "undecided"), [(200, 0, 0.15), (60, 0.03, 0.3)])

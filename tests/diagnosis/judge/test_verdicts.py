@@ -46,6 +46,7 @@ def test_caches_are_bounded_and_piles_leak_whatever_the_sizes(tmp_path, shape):
 
 
 @pytest.mark.parametrize(("evict", "verdict"), [SHAPES["1 GiB"], (sometimes(0.99), "leak")])
+@pytest.mark.no_cover
 def test_long_run_keeps_its_verdict_its_counts_and_a_small_trace(tmp_path, evict, verdict):
     trace = ring_trace(tmp_path, 0, 8000, evict)
     diagnosis = diagnose(trace)
@@ -106,6 +107,7 @@ def test_owner_that_frees_everything_in_its_shutdown_loop_does_not_leak(tmp_path
 
 
 @pytest.mark.parametrize("is_marked", [False, True])
+@pytest.mark.no_cover
 def test_cache_that_wanders_and_ends_on_a_high_is_not_accused(tmp_path, is_marked):
     evict = by_chance(10)
     traces = (ring_trace(tmp_path, seed, 120, evict, is_marked=is_marked) for seed in range(40))

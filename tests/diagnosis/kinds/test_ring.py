@@ -19,7 +19,7 @@ from support.ring import SOURCE, TRANSPORTS, build_ring, mpi_environment, prefix
 
 from gpuleak.system import procfs
 
-pytestmark = pytest.mark.any_driver
+pytestmark = [pytest.mark.any_driver, pytest.mark.slow]
 
 HOLDERS = {
     "openmpi4": ("Open MPI", "4.1.4", "smcuda"),
