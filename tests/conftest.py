@@ -23,7 +23,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "standin_only: needs what only the stand-in offers")
     config.addinivalue_line("markers", "also_on(*vendors): runs on those stand-ins too")
     config.addinivalue_line("markers", "vendors: AMD and Intel, which `-m vendors` runs")
-    config.addinivalue_line("markers", "slow: real launchers, the browser and the scored corpus")
+    config.addinivalue_line(
+        "markers", "slow: real launchers and drivers, the browser, and long runs"
+    )
 
 
 def pytest_generate_tests(metafunc):

@@ -12,6 +12,8 @@ from support.running import running, standin_environment
 
 from gpuleak.system import procfs
 
+pytestmark = pytest.mark.slow
+
 
 def attach_to(command, environment, duration_s, wait=lambda job: None):
     with running(command, environment) as job:

@@ -17,6 +17,8 @@ from gpuleak.system.installation import hook_path, standin_folder
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.workflows.reducing.reducer import Reducer
 
+pytestmark = pytest.mark.slow
+
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
 # Under qemu a spawned program is this machine's own, and cannot load that hook.
 HARMLESS = re.compile("cannot be preloaded|ASan doesn't fully support makecontext")

@@ -20,6 +20,8 @@ from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.trace.reader import read_trace
 from gpuleak.workflows.reducing.reducer import Reducer
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = [each for each in os.environ.get("GPULEAK_TEST_DRIVERS", "").split(":") if each]
 PROGRAM = [sys.executable, SOURCES / "python/real_driver.py"]
 

@@ -11,6 +11,8 @@ from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.journal.events import OWED
 from gpuleak.system.reclaim_board import MOST_RESERVED_COUNT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("batch", [1, 800])
 @pytest.mark.parametrize(

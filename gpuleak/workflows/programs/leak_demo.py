@@ -56,7 +56,8 @@ def produce(rounds: int) -> None:
         consumer.send(ctypes.string_at(handle.getPtr(), HANDLE_BYTES))
         consumer.recv()
         checked(driver.cuMemFree(buffer))
-    time.sleep(0.05)
+    # Long enough for a sample, and for reclaiming's thread to come to the last buffer.
+    time.sleep(0.25)
     consumer.send(None)
     process.join()
     sys.exit(process.exitcode)

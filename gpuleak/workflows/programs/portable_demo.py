@@ -16,7 +16,8 @@ def produce(vendor: str, rounds: int) -> None:
         buffer = runtime.allocate(BUFFER_BYTES)
         consumer.share(runtime, buffer, BUFFER_BYTES)
         runtime.free(buffer)
-    time.sleep(0.05)
+    # Long enough for a sample, and for reclaiming's thread to come to the last buffer.
+    time.sleep(0.25)
     consumer.close_all()
     sys.exit(consumer.finish())
 

@@ -12,7 +12,7 @@ from support.synthetic import GIB, Job
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.system.installation import standin_folder
 
-pytestmark = pytest.mark.any_driver
+pytestmark = [pytest.mark.any_driver, pytest.mark.slow]
 
 
 @pytest.fixture
