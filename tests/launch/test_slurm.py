@@ -47,5 +47,6 @@ def test_both_forms_give_one_trace_also_at_the_time_limit(programs):
         assert (finding["verdict"], ranks_by_host(finding)) == ("leak", EVERYONE), name
         assert (report["gaps"], bool(report["exit_status"])) == ((), "limit" in name), name
         if "limit" not in name:
-            assert finding["bytes"] == 4 * 40 * 8 * MIB
+            # These ranks do not wait for each other, so their peaks need not fall together.
+            assert finding["bytes_by_holder"] == (40 * 8 * MIB,) * 4
     assert (len(list(Path().glob("*.json"))), leftovers()) == (4, [])
