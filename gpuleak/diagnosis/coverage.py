@@ -6,7 +6,7 @@ from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES, pool_of
 from gpuleak.system.units import format_ranges
-from gpuleak.system.vendors import NVIDIA, first_vendor
+from gpuleak.system.vendors import NVIDIA, first_vendor, vendor_named
 from gpuleak.trace.model import Trace
 from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 
@@ -46,7 +46,7 @@ def find_gaps(trace: Trace) -> Iterator[str]:
             for device in node.devices:
                 if device.total_bytes is None:
                     yield (
-                        f"{prefix}{first_vendor([device.vendor]).source} gives no figure for "
+                        f"{prefix}{vendor_named(device.vendor).source} gives no figure for "
                         f"{device.uuid}, so its memory was not sampled. Run `gpuleak doctor`."
                     )
     if not trace.attached and (missing := _missing_ranks(trace)):

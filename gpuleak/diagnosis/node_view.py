@@ -10,7 +10,7 @@ from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
 from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
 from gpuleak.diagnosis.stacks.reading import Stacks
-from gpuleak.system.vendors import Vendor, first_vendor
+from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
@@ -56,7 +56,7 @@ class NodeView:
     def vendor_of(self, holding: Holding) -> Vendor:
         if holding.device is None:
             return self.vendor
-        return first_vendor([self.node.devices[holding.device].vendor])
+        return vendor_named(self.node.devices[holding.device].vendor)
 
     def holdings_of(self, kind: str, state: str) -> list[Holding]:
         """The selected holdings of one kind and state."""

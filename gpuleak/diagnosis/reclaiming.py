@@ -11,7 +11,7 @@ from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.model import Attribution, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.system.reclaim_board import TRANSPORTS, matches
-from gpuleak.system.vendors import first_vendor
+from gpuleak.system.vendors import vendor_named
 from gpuleak.trace.model import RECLAIMED_STATES, Holding, Trace
 
 _RECLAIMABLE_KINDS = ("stranded-ipc-mapping", "dead-owner-ipc-mapping")
@@ -87,7 +87,7 @@ def reclaim_notes(trace: Trace, failing: Sequence[Finding]) -> Iterator[str]:
     for name in dict.fromkeys(filter(None, (_OUT_OF_SCOPE.get(each.holds) for each in failing))):
         yield f"Reclaiming closes only IPC mappings. It does not cover {name}, which leak here."
     for name in dict.fromkeys(each.vendor for node in trace.nodes for each in node.devices):
-        if not (vendor := first_vendor([name])).can_reclaim:
+        if not (vendor := vendor_named(name)).can_reclaim:
             yield f"Reclaiming does not cover {vendor.runtime}, so nothing was given back there."
     if trace.attached:
         yield "Reclaiming ended with the attach, and left the mappings that were opened before it."

@@ -4,7 +4,7 @@ import bisect
 
 from gpuleak.diagnosis.model import ChartPoint, DeviceReport
 from gpuleak.system.units import format_bytes
-from gpuleak.system.vendors import first_vendor
+from gpuleak.system.vendors import vendor_named
 
 _LABEL_WIDTH = 9
 _HEIGHT = 5
@@ -34,7 +34,7 @@ def draw_chart(device: DeviceReport, width: int, ascii_only: bool) -> list[str]:
     lines.append(
         f"{'0':>{_LABEL_WIDTH}} {corner}{start}{end.rjust(len(columns) - len(start), rule)}"
     )
-    legend = f"{dot} {first_vendor([device.vendor]).source}   {bar} held open"
+    legend = f"{dot} {vendor_named(device.vendor).source}   {bar} held open"
     if device.correlation is not None:
         legend += f"   correlation {device.correlation:.2f}"
     return [*lines, f"{'':{_LABEL_WIDTH + 2}}{legend}"]

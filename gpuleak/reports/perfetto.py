@@ -9,7 +9,7 @@ from gpuleak.diagnosis.model import DeviceReport, Diagnosis
 from gpuleak.reports import wording
 from gpuleak.reports.headline import run_headline
 from gpuleak.reports.presentation import failures_of
-from gpuleak.system.vendors import first_vendor
+from gpuleak.system.vendors import vendor_named
 
 Event = dict[str, object]
 _FINDINGS_PID = 1
@@ -22,7 +22,7 @@ def _named(pid: int, name: str, diagnosis: Diagnosis) -> Event:
 
 def _counters(pid: int, device: DeviceReport, names: dict[str, str]) -> Iterator[Event]:
     tracks = {
-        f"{first_vendor([device.vendor]).source} used": [
+        f"{vendor_named(device.vendor).source} used": [
             point.used_bytes for point in device.timeline
         ],
         "Held open": [point.held_bytes for point in device.timeline],

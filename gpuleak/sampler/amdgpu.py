@@ -13,7 +13,7 @@ from gpuleak.sampler.source import SIMULATED_VERSION, Source, SourceUnavailable,
 from gpuleak.system import procfs
 from gpuleak.system.installation import MACHINE_VARIABLE
 from gpuleak.system.log import ignoring
-from gpuleak.system.vendors import AMD
+from gpuleak.system.vendors import AMD, amd_address, pci_address
 
 _HOSTS_PID_NAMESPACE = 0xEFFFFFFC
 _MOST_SIMULATED_PROCESSES = 256
@@ -57,7 +57,7 @@ class Amdgpu:
                 properties = dict(zip(words[::2], map(int, words[1::2]), strict=True))
                 place, domain = properties["location_id"], properties.get("domain", 0)
                 if kfd_id := int(procfs.read_text(f"{node}/gpu_id")):
-                    yield _address(domain, place >> 8 & 0xFF, place >> 3 & 0x1F), str(kfd_id)
+                    yield amd_address(domain, place), str(kfd_id)
 
     def _figure(self, address: str, name: str) -> int:
         path = self._pci / address / f"mem_info_vram_{name}"
@@ -86,10 +86,6 @@ class Amdgpu:
         return set(self._charges(uuid))
 
 
-def _address(domain: int, bus: int, device: int) -> str:
-    return f"{domain:04x}:{bus:02x}:{device:02x}.0"
-
-
 class _Charge(ctypes.Structure):
     _fields_ = (("pid", ctypes.c_int), ("size_bytes", ctypes.c_uint64))
 
@@ -101,7 +97,7 @@ class SimulatedAmdgpu(Amdgpu):
         self._standin, self.gpus = ctypes.CDLL(AMD.library), []
         self.driver_version = SIMULATED_VERSION
         while (device := self._ask(len(self.gpus)))["bus"]:
-            address = _address(0, device["bus"], 0)
+            address = pci_address(0, device["bus"], 0)
             self.gpus.append(
                 Gpu(
                     address,

@@ -10,7 +10,7 @@ from gpuleak.sampler.drm_clients import DrmClients
 from gpuleak.sampler.node_log import Gpu, Reading
 from gpuleak.sampler.source import SIMULATED_VERSION, SourceUnavailable, take_reading
 from gpuleak.system.log import ignoring
-from gpuleak.system.vendors import INTEL
+from gpuleak.system.vendors import INTEL, pci_address
 
 _HEAD = (("stype", c_int), ("pNext", c_void_p))
 _SPARE_PROCESSES = 16
@@ -88,7 +88,7 @@ class Sysman:
 
     def _describe(self, device: c_void_p, number: int) -> Gpu:
         place = self._get("zesDevicePciGetProperties", device, PciProperties).address
-        address = "{:04x}:{:02x}:{:02x}.{:x}".format(*place)
+        address = pci_address(*place)
         self._devices[address] = device, self._list("zesDeviceEnumMemoryModules", device)
         if not (total_bytes := sum(each.size for each in self._states(address))):
             raise SourceUnavailable(f"{address} has no memory of its own")

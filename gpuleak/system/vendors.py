@@ -16,7 +16,8 @@ class Vendor(NamedTuple):
     """The file whose calls the hook traces."""
     device_files: str = ""
     """A pattern for what a process maps once it uses a device."""
-    chooser: str = "variable for visible devices"
+    chooser: str = ""
+    """The variable that says which devices are visible."""
     has_met_hardware: bool = False
     may_hide_memory: bool = False
     """Whether its source may give a figure that has nothing to do with what is in use."""
@@ -89,13 +90,23 @@ Simulation = bool | str
 
 
 def vendor_named(name: str) -> Vendor:
-    """A trace of a later release may have a vendor that this one does not know."""
-    return VENDORS.get(name) or Vendor(name, name or "GPU", "the GPU", "the device")
+    """A trace without a name is from before there were more. A later one may have a new name."""
+    return VENDORS.get(name or NVIDIA.name) or Vendor(name, name, "the GPU", "the device")
 
 
 def first_vendor(names: Iterable[str]) -> Vendor:
-    """The vendor whose words a report uses. Traces without any are from before there were more."""
-    return vendor_named(next(filter(None, names), NVIDIA.name))
+    """The vendor whose words a report uses."""
+    return vendor_named(next(filter(None, names), ""))
+
+
+def pci_address(domain: int, bus: int, device: int, function: int = 0) -> str:
+    """A device's name, as native/hook/core/pci_devices.c writes it."""
+    return f"{domain:04x}:{bus:02x}:{device:02x}.{function:x}"
+
+
+def amd_address(domain: int, location: int) -> str:
+    """A location has the bus, the device and, in the function's place, a partition's number."""
+    return pci_address(domain, location >> 8 & 0xFF, location >> 3 & 0x1F)
 
 
 def simulated_vendor(simulation: Simulation) -> Vendor:

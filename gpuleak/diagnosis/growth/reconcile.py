@@ -10,7 +10,7 @@ from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures, Series
-from gpuleak.system.vendors import first_vendor
+from gpuleak.system.vendors import vendor_named
 from gpuleak.trace.model import Holding, Sample
 
 _CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
@@ -47,7 +47,7 @@ class DeviceAccount:
     def __post_init__(self) -> None:
         node = self.view.node
         self.device = node.devices[self.index]
-        self.vendor = first_vendor([self.device.vendor])
+        self.vendor = vendor_named(self.device.vendor)
         self.users = [
             at for at, each in enumerate(node.processes) if self.index in each.first_context_ns
         ]

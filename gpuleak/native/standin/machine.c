@@ -89,6 +89,11 @@ bool has_fault(const char *name) {
     return !access(path, F_OK);
 }
 
+bool devices_are(const char *kind) {
+    const char *chosen = getenv("GPULEAK_SIMULATED_DEVICES");
+    return chosen && !strcmp(chosen, kind);
+}
+
 void device_uuid(int device, unsigned char uuid[16]) {
     memset(uuid, 0x51, 16);
     uuid[15] = device;

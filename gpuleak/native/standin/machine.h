@@ -27,6 +27,8 @@ bool attach_machine(void);
 
 /* Tests make a file of that name in the machine's folder to bring a fault about. */
 bool has_fault(const char *name);
+/* Whether GPULEAK_SIMULATED_DEVICES names that kind of machine. */
+bool devices_are(const char *kind);
 void device_uuid(int device, unsigned char uuid[16]);
 
 /* Returns a block that this process owns and holds once, or 0 if the device is full. */

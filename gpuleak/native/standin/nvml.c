@@ -2,8 +2,6 @@
 #include "machine.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -38,11 +36,6 @@ static const int ordinals[DEVICE_COUNT] = {0, 1};
 static const int mig_parent;
 
 /* "mig": the devices are instances of one GPU. "unified": they have no figure of their own. */
-static bool devices_are(const char *kind) {
-    const char *chosen = getenv("GPULEAK_SIMULATED_DEVICES");
-    return chosen && !strcmp(chosen, kind);
-}
-
 static int refusal_of_memory(const int *device) {
     if (device == &mig_parent)
         return NO_PERMISSION;

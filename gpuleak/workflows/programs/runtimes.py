@@ -7,6 +7,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
+from gpuleak.system.vendors import AMD, INTEL, amd_address, pci_address
+
 _VISITOR = ctypes.CFUNCTYPE(c_int, c_uint64, c_void_p)
 
 
@@ -65,8 +67,8 @@ class Hsa(Runtime):
 
     # ROCm is seldom on the loader's path.
     FILES = (
-        "libhsa-runtime64.so.1",
-        f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/libhsa-runtime64.so.1",
+        AMD.library,
+        f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/{AMD.library}",
     )
 
     def __init__(self) -> None:
@@ -77,7 +79,7 @@ class Hsa(Runtime):
             raise CallFailed("it lists none")
         self._agent, self.device_count = gpus[0], len(gpus)
         place, domain = self._agents(self._agent, 0xA006), self._agents(self._agent, 0xA00F)
-        self.address = f"{domain:04x}:{place >> 8 & 0xFF:02x}:{place >> 3 & 0x1F:02x}.0"
+        self.address = amd_address(domain, place)
         # The first that is global and coarse-grained, as hipMalloc's is.
         pools = self._list("hsa_amd_agent_iterate_memory_pools", self._agent)
         self._pool = next(e for e in pools if not self._pools(e, 0) and self._pools(e, 1) & 4)
@@ -133,7 +135,7 @@ def _description(stype: int) -> Any:
 class LevelZero(Runtime):
     """The numbers are those of native/include/ze_abi.h."""
 
-    FILES = ("libze_loader.so.1",)
+    FILES = (INTEL.library,)
 
     def __init__(self) -> None:
         super().__init__()
@@ -148,7 +150,7 @@ class LevelZero(Runtime):
         self._context = self._answer("zeContextCreate", c_void_p, driver, _description(0xD))
         pci = (c_uint32 * 12)(0x10008)
         self._call("zeDevicePciGetPropertiesExt", self._device, pci)
-        self.address = "{:04x}:{:02x}:{:02x}.{:x}".format(*pci[4:8])
+        self.address = pci_address(*pci[4:8])
 
     def allocate(self, size_bytes: int) -> c_void_p:
         buffer, size, device = c_void_p(), c_size_t(size_bytes), self._device

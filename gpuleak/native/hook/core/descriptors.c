@@ -26,6 +26,11 @@ void watch_descriptor(int descriptor, struct record *record) {
         STORE(highest_watched, descriptor);
 }
 
+void note_descriptor_at(word place, struct record *record) {
+    record->handle = *(const int *)place;
+    watch_descriptor((int)record->handle, record);
+}
+
 word dma_buf_key(int pid, int descriptor) {
     struct stat file;
     char path[64];

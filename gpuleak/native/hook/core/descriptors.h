@@ -7,6 +7,8 @@ extern const struct library library_libc;
 
 /* From now on its close is recorded. */
 void watch_descriptor(int descriptor, struct record *record);
+/* The same for one that the call wrote there, which becomes the record's handle. */
+void note_descriptor_at(word place, struct record *record);
 
 /* Names the dma-buf behind a descriptor of this process, or with a pid of another, alike for all
  * its copies. It is 0 if that cannot be done. */

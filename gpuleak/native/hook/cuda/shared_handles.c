@@ -41,10 +41,8 @@ void note_shared_handle(const struct invocation *invocation, struct record *reco
     if (!record->result && type == CU_MEM_HANDLE_TYPE_FABRIC) {
         record->share_key = handle_key(shared);
     } else if (!record->result && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
-        int descriptor = *(const int *)shared;
-        record->handle = descriptor;
-        record->share_key = label(descriptor, record);
-        watch_descriptor(descriptor, record);
+        note_descriptor_at((word)shared, record);
+        record->share_key = label((int)record->handle, record);
     }
 }
 
@@ -62,8 +60,6 @@ void note_imported_handle(const struct invocation *invocation, struct record *re
 }
 
 void note_range_descriptor(const struct invocation *invocation, struct record *record) {
-    if (!record->result) {
-        record->handle = *(const int *)argument(invocation, 0);
-        watch_descriptor((int)record->handle, record);
-    }
+    if (!record->result)
+        note_descriptor_at(argument(invocation, 0), record);
 }

@@ -77,11 +77,6 @@ void note_hsa_attach(const struct invocation *invocation, struct record *record)
         note_pci_device(&library_hsa, mapping.agentOwner, find_address, record);
 }
 
-static void note_descriptor_at(word place, struct record *record) {
-    record->handle = *(const int *)place;
-    watch_descriptor((int)record->handle, record);
-}
-
 void note_hsa_shared_handle(const struct invocation *invocation, struct record *record) {
     if (!record->result)
         note_descriptor_at(argument(invocation, 0), record);

@@ -73,14 +73,13 @@ void note_ze_device(const struct invocation *invocation, struct record *record) 
     note_device_at(argument(invocation, 1), record);
 }
 
-static int imported_descriptor(word description, const struct record *record) {
-    return record->result
-               ? -1
-               : find_chained_descriptor(description, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD);
+static int descriptor_in(word chain, int type, const struct record *record) {
+    return record->result ? -1 : find_chained_descriptor(chain, type);
 }
 
 void note_ze_allocation(const struct invocation *invocation, struct record *record) {
-    int descriptor = imported_descriptor(argument(invocation, 1), record);
+    int descriptor =
+        descriptor_in(argument(invocation, 1), ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD, record);
     note_device_at(argument(invocation, 4), record);
     require_device(&library_ze, record);
     if (descriptor >= 0) {
@@ -117,10 +116,7 @@ void note_zex_export(const struct invocation *invocation, struct record *record)
 /* Most of these calls only ask what a pointer is, and are not recorded. The descriptor that the
  * others get stays the driver's, and goes with the memory. */
 static word key_asked_for(word properties, struct record *record) {
-    int descriptor =
-        record->result
-            ? -1
-            : find_chained_descriptor(properties, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD);
+    int descriptor = descriptor_in(properties, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD, record);
     word key = descriptor < 0 ? 0 : descriptor_ze_key(descriptor);
     record->call = key ? record->call : 0;
     return key;
@@ -164,7 +160,8 @@ void note_ze_physical(const struct invocation *invocation, struct record *record
         record->flags |= FLAG_ON_HOST;
     else
         note_ze_device(invocation, record);
-    int descriptor = imported_descriptor((word)description, record);
+    int descriptor =
+        descriptor_in((word)description, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD, record);
     if (descriptor >= 0) {
         record->call = ROW_zePhysicalMemCreate__import + 1;
         record->share_key = descriptor_ze_key(descriptor);

@@ -48,7 +48,8 @@ word guard_free(const struct pending_call *pending) {
     struct exported_block block;
     struct pointer pointer;
     bool was_exported = find_exported_block(ARGUMENT(0), &block);
-    bool waits = has_mappings() && RUNTIME->describe(ARGUMENT(0), &pointer) && pointer.free_waits &&
+    bool waits = RUNTIME->has_waiting_frees && has_mappings() &&
+                 RUNTIME->describe(ARGUMENT(0), &pointer) && pointer.free_waits &&
                  pointer.context_id;
     word mark = queue_mark();
     word returned = invoke(pending);

@@ -14,6 +14,7 @@ struct pointer {
 struct runtime {
     int out_of_memory;
     unsigned reclaim_row;
+    bool has_waiting_frees; /* without any, a free need not describe its pointer */
     word (*exported_key)(const struct invocation *), (*opened_key)(const struct invocation *);
     bool (*describe)(word address, struct pointer *found);
     /* Succeeds only for exactly these addresses, and so only if nothing is mapped there. */

@@ -1,9 +1,8 @@
 #include "cuda/driver.h"
+#include "cuda/library.h"
 #include "reclaim/contexts.h"
 #include "reclaim/own_calls.h"
 #include "reclaim/runtime.h"
-
-#define GRANULE_BYTES ((word)2 << 20)
 
 static word exported_key(const struct invocation *invocation) {
     return handle_key((const void *)argument(invocation, 0));
@@ -31,7 +30,7 @@ static bool describe(word address, struct pointer *found) {
         !found->context || !found->block_bytes)
         return false;
     found->context_id = follow_context(found->context);
-    found->may_share_block = found->size < GRANULE_BYTES;
+    found->may_share_block = found->size < library_cuda.granule_bytes;
     /* A plain allocation's free waits for its context. That of a pool's block does not. */
     found->free_waits = is_exportable;
     return true;
@@ -63,6 +62,7 @@ static word close_mapping(word address, word size, word key) {
 const struct runtime runtime_cuda = {
     .out_of_memory = CUDA_ERROR_OUT_OF_MEMORY,
     .reclaim_row = ROW_reclaim_mapping,
+    .has_waiting_frees = true,
     .exported_key = exported_key,
     .opened_key = opened_key,
     .describe = describe,

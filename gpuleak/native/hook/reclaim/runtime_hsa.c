@@ -5,7 +5,6 @@
 
 #include <sys/mman.h>
 
-#define BLOCK_BYTES ((word)2 << 20)
 #define PAGE_BYTES 4096
 
 static word exported_key(const struct invocation *invocation) {
@@ -24,9 +23,10 @@ static bool describe(word address, struct pointer *found) {
     if (!describe_hsa_pointer(address, &info))
         return false;
     word start = (word)info.agentBaseAddress;
-    word unit = info.sizeInBytes <= BLOCK_BYTES && info.type == HSA_EXT_POINTER_TYPE_HSA
-                    ? BLOCK_BYTES
-                    : PAGE_BYTES;
+    word unit =
+        info.sizeInBytes <= library_hsa.granule_bytes && info.type == HSA_EXT_POINTER_TYPE_HSA
+            ? library_hsa.granule_bytes
+            : PAGE_BYTES;
     word block_start = start / unit * unit;
     word block_bytes = (start + info.sizeInBytes - block_start + unit - 1) / unit * unit;
     *found = (struct pointer){.context_id = HSA_CONTEXT,

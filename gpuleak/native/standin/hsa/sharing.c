@@ -19,11 +19,6 @@ struct export {
     uint64_t block_bytes, offset, size_bytes, serial;
 };
 
-static bool is_set(const char *variable, const char *value) {
-    const char *found = getenv(variable);
-    return found && !strcmp(found, value);
-}
-
 static int open_export(struct handle handle, int flags) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/export-%lu-%lx", getenv("GPULEAK_SIMULATED_MACHINE"),
@@ -36,7 +31,8 @@ hsa_status_t hsa_amd_ipc_memory_create(void *address, size_t size, hsa_amd_ipc_m
     struct buffer *buffer = buffer_at(address, BUFFER_DEVICE);
     REQUIRE(buffer && size == buffer->size_bytes, HSA_STATUS_ERROR_INVALID_ARGUMENT);
     const struct span *span = buffer->span;
-    bool is_legacy = is_set("HSA_ENABLE_IPC_MODE_LEGACY", "1");
+    const char *legacy = getenv("HSA_ENABLE_IPC_MODE_LEGACY");
+    bool is_legacy = legacy && !strcmp(legacy, "1");
     struct handle made = {getpid(), (uint64_t)address, is_legacy ? buffer->serial : 0, 0};
     struct export export = {span->block, span->size_bytes, buffer->address - span->base, size,
                             made.serial};
@@ -45,7 +41,7 @@ hsa_status_t hsa_amd_ipc_memory_create(void *address, size_t size, hsa_amd_ipc_m
     close(file);
     REQUIRE(is_written, HSA_STATUS_ERROR);
     /* "keeps-exports": like the releases that never close an export's own descriptor. */
-    if (!buffer->exports++ && !is_legacy && is_set("GPULEAK_SIMULATED_DEVICES", "keeps-exports"))
+    if (!buffer->exports++ && !is_legacy && devices_are("keeps-exports"))
         export_block(span->block);
     memcpy(handle, &made, sizeof made);
     return HSA_STATUS_SUCCESS;

@@ -2,8 +2,6 @@
 #include "runtime.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 ze_result_t zesInit(uint32_t flags) { return zeInit(flags); }
 ze_result_t zesDriverGet(uint32_t *count, void **drivers) { return zeDriverGet(count, drivers); }
@@ -34,10 +32,9 @@ ze_result_t zesDeviceEnumMemoryModules(void *device, uint32_t *count, void **mod
 /* "hidden": all memory is said to be free, as i915 tells a user without CAP_PERFMON. */
 ze_result_t zesMemoryGetState(void *module, zes_mem_state_t *state) {
     REQUIRE_DEVICE(module);
-    const char *kind = getenv("GPULEAK_SIMULATED_DEVICES");
     state->size = DEVICE_BYTES + RESERVED_BYTES;
-    state->free = kind && !strcmp(kind, "hidden") ? state->size
-                                                  : DEVICE_BYTES - used_bytes(number_of(module));
+    state->free =
+        devices_are("hidden") ? state->size : DEVICE_BYTES - used_bytes(number_of(module));
     return ZE_RESULT_SUCCESS;
 }
 
