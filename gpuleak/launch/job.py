@@ -81,10 +81,6 @@ class Supervisor:
         if early := [each for each in self._take_arrivals() if each not in self._ignored]:
             raise GpuleakError("Interrupted before the job started.", 128 + early[0])
         stdin = subprocess.DEVNULL if output else None
-        # The job inherits what was ignored, as under nohup. It may still set a handler of its
-        # own, so gpuleak goes on passing those signals to it.
-        for number in self._ignored:
-            signal.signal(number, signal.SIG_IGN)
         try:
             # Launchers hand descriptors down to their ranks.
             Supervisor.latest_job = subprocess.Popen(
@@ -95,6 +91,7 @@ class Supervisor:
                 stdin=stdin,
                 stdout=output,
                 stderr=output,
+                preexec_fn=self._ignore_again if self._ignored else None,
             )
             return Supervisor.latest_job
         except OSError as error:
@@ -107,9 +104,15 @@ class Supervisor:
                 "Check that it, and any interpreter that it names, runs on this machine.",
                 127 if error.errno == errno.ENOENT else 126,
             ) from None
-        finally:
-            for number in self._ignored:
-                signal.signal(number, _note_arrival)
+
+    def _ignore_again(self) -> None:
+        """Lets the job inherit what was ignored, as under nohup.
+
+        This runs in the child. The job may set a handler of its own at once, so gpuleak must not
+        ignore those signals even for a moment.
+        """
+        for number in self._ignored:
+            signal.signal(number, signal.SIG_IGN)
 
     def wait(self, job: "subprocess.Popen[bytes]", limit_s: float | None = None) -> int:
         """Waits for the job, ending it after `limit_s`.
