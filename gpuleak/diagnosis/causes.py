@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import is_segment
 from gpuleak.diagnosis.series import Series
 from gpuleak.diagnosis.stacks.call_paths import Callers, CallPath, is_in_a_librarys_cache, path_of
 from gpuleak.diagnosis.stacks.reading import NOWHERE, Place, StackReading
@@ -41,6 +42,8 @@ class Cause:
     view: NodeView
     holdings: list[Holding]
     callers: Callers = Callers()  # noqa: RUF009
+    named: Sequence[Holding] = ()
+    """The holdings that its key stands for, where others have been joined to them."""
 
     @property
     def stack(self) -> StackReading:
@@ -98,12 +101,13 @@ def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) ->
     """
     groups: dict[CauseKey, list[Holding]] = defaultdict(list)
     for pair in itertools.product(reference_kinds.split(), states.split()):
-        for holding in view.holdings_of(*pair):
+        for holding in itertools.filterfalse(is_segment, view.holdings_of(*pair)):
             holder = view.stacks[holding.holder.stack]
             site, _ = view.owner_site(holding) or (holding.holder, None)
             place = view.stacks[site.stack].place
             if is_in_a_librarys_cache(view, holding):
                 place = (*place[:2], 0)
-            key = CauseKey(kind, holding.memory, holder.library, holder.component, place)
+            library = holding.pool or holder.library
+            key = CauseKey(kind, holding.memory, library, holder.component, place)
             groups[key].append(holding)
     return (Cause(key, view, holdings) for key, holdings in groups.items())

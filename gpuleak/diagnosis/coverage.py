@@ -7,7 +7,7 @@ from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES, pool_of
 from gpuleak.system.units import format_ranges
 from gpuleak.system.vendors import NVIDIA, first_vendor, vendor_named
-from gpuleak.trace.model import Trace
+from gpuleak.trace.model import INSIDE, POOL_TOTAL, Trace
 from gpuleak.trace.ranks import SIZE_VARIABLES, largest_setting
 
 
@@ -139,11 +139,19 @@ def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
 
     One that allocates from the driver's own pool shows each tensor, and is not listed.
     """
-    libraries = {
-        view.stacks[(each.made or each.holder).stack].library
+    seen = {(e.pool, e.memory) for view in views for e in view.holdings_of(POOL_TOTAL, INSIDE)}
+    used = {
+        (view.stacks[(each.made or each.holder).stack].library, each.memory)
         for view in views
         for each in view.node.holdings
         if each.kind in ("device-memory", "host-memory", "managed-memory", "memory-handle")
+        and not each.pool
+    }
+    # Libraries keep small buffers of their own in pinned memory, beside any pool.
+    libraries = {
+        name
+        for name, memory in used - seen
+        if memory != "host" or name == "PyTorch" or (name, "device") not in seen
     }
     if views and views[0].trace.attached:
         libraries.update(filter(None, (pool_of(each.path) for each in views[0].trace.modules)))

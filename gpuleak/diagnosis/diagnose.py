@@ -16,6 +16,7 @@ from gpuleak.diagnosis.growth.terms import find_growing_terms
 from gpuleak.diagnosis.kinds import KINDS, dead_owner, misuse
 from gpuleak.diagnosis.kinds.objects import without_companion_objects
 from gpuleak.diagnosis.kinds.peaks import with_peaks_named
+from gpuleak.diagnosis.kinds.pool_blocks import without_parked_blocks
 from gpuleak.diagnosis.model import LEAK, MISUSE, Balance, Diagnosis, Finding
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.reclaiming import reclaim_notes, was_reclaiming
@@ -36,6 +37,7 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
     for view in views:
         on_node = [judged for find in KINDS for judged in find(view)]
         on_node = list(without_companion_objects(list(with_peaks_named(on_node))))
+        on_node = list(without_parked_blocks(on_node))
         indexes = (
             at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
         )

@@ -113,6 +113,29 @@ class Remedy(Record, frozen=True):
     """Without a real GPU to try on: "stand-in" if this release worked on one, or else "read"."""
 
 
+class LineBytes(Record, frozen=True):
+    """An amount that goes with the blocks from one of the user's lines."""
+
+    site: StackFrame | None
+    size_bytes: int
+    count: int
+
+
+class PoolState(Record, frozen=True):
+    """What a pool held when it could not allocate."""
+
+    name: str
+    live_bytes: int
+    reserved_bytes: int | None
+    """None if its segments were not seen."""
+    live: tuple[LineBytes, ...]
+    """The lines with the most."""
+    pinned: tuple[LineBytes, ...]
+    """The unused bytes of the segments that have blocks from those lines."""
+    other_processes_bytes: int | None
+    """The device's memory in every other process, the job's own included."""
+
+
 class FailedAllocation(Record, frozen=True):
     """A call that ran out of memory."""
 
@@ -125,6 +148,7 @@ class FailedAllocation(Record, frozen=True):
     stack: tuple[StackFrame, ...]
     device: str | None = None
     """The device's UUID."""
+    pool: PoolState | None = None
 
 
 class Finding(Record, frozen=True):
@@ -170,6 +194,12 @@ class Finding(Record, frozen=True):
     """Where some was reclaimed, the most that really stayed stranded at once."""
     reclaim_option: str | None = None
     """The option of `gpuleak run` that would reclaim it, unless that was in force."""
+    kept_by: tuple[str, ...] | None = None
+    """The references that lead from a Python variable to the oldest of its memory."""
+    contents: str | None = None
+    """The types and shapes of those arrays."""
+    is_step_inferred: bool = False
+    """Whether `bytes_per_iteration` goes by how often the program's lines ran, and not by marks."""
 
 
 class Growth(Record, frozen=True):
@@ -193,6 +223,15 @@ class ChartPoint(Record, frozen=True, array_like=True):
     time_s: float
     used_bytes: int
     held_bytes: int
+
+
+class PoolTimeline(Record, frozen=True):
+    """The pools of one name on a device, at each point of its timeline."""
+
+    name: str
+    live_bytes: tuple[int, ...]
+    reserved_bytes: tuple[int, ...]
+    """Empty if their segments were not seen."""
 
 
 class DeviceReport(Record, frozen=True):
@@ -219,6 +258,7 @@ class DeviceReport(Record, frozen=True):
     job_growth_bytes: int | None = None
     """The growth of the job's own memory, from the end of start-up to its own peak."""
     vendor: str = "nvidia"
+    pools: tuple[PoolTimeline, ...] = ()
 
 
 class Balance(Record, frozen=True):

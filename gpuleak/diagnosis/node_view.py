@@ -38,6 +38,7 @@ class NodeView:
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
+        self._adopted: list[Holding] = []
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark] if self.mark else []).counts
         # The first iteration is warm-up.
@@ -69,6 +70,11 @@ class NodeView:
     def series(self, holdings: Iterable[Holding]) -> Series:
         """The holdings' totals at each moment."""
         return sum_series(list(map(self._changes_of, holdings)), len(self.times_ns))
+
+    def adopt(self, holding: Holding) -> Holding:
+        """Keeps a holding that is not the trace's, since holdings are known by their ids."""
+        self._adopted.append(holding)
+        return holding
 
     def _changes_of(self, holding: Holding) -> Figures:
         if id(holding) not in self._changes:

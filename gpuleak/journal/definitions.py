@@ -53,6 +53,8 @@ class Definitions:
     modules: dict[int, LoadedModule] = field(default_factory=dict)
     python_lines: dict[int, PythonLine] = field(default_factory=dict)
     stacks: dict[int, tuple[Address | PythonLine, ...]] = field(default_factory=dict)
+    keepers: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """By stack: what its blocks hold, and the steps that lead to them. Empty if taken back."""
     gaps: dict[tuple[str, str], None] = field(default_factory=dict)
     observed: tuple[int, str] | None = None
     """For a process that is only watched: its pid here, and why it has no hook."""
@@ -136,6 +138,8 @@ class Definitions:
                     or Address(self.modules.get(int(place)), int(offset))
                     for place, offset in zip(pairs[::2], pairs[1::2], strict=True)
                 )
+            case ["keeper", stack, *texts]:
+                self.keepers[int(stack)] = tuple(texts)
             case ["observed", pid, reason]:
                 self.observed = int(pid), reason
             case ["gap", code, detail]:

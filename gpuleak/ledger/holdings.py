@@ -30,6 +30,8 @@ class HoldingKey(NamedTuple):
     owner: Site | None = None
     owner_role: str | None = None
     made: Site | None = None
+    pool: str = ""
+    """For what lies inside a pool, that pool's name."""
 
 
 class Ending(NamedTuple):

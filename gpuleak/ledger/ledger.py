@@ -18,6 +18,7 @@ from gpuleak.journal.events import (
 )
 from gpuleak.ledger.failures import Failures, explain_failure
 from gpuleak.ledger.holdings import HoldingKey, Holdings, Site
+from gpuleak.ledger.pool_blocks import POOL_BLOCK, PoolBlocks
 from gpuleak.ledger.process import CallCount, ProcessState
 from gpuleak.ledger.rules import RULES
 from gpuleak.ledger.rules.census import mark_ownerless_imports, note_release
@@ -45,6 +46,7 @@ class Ledger:
     timeline: Timeline = field(default_factory=Timeline)
     failures: Failures = field(default_factory=Failures)
     samples: dict[str, DeviceSamples] = field(default_factory=dict)
+    pool_blocks: PoolBlocks = field(default_factory=PoolBlocks)
     latest_ns: int = 0
     is_attached: bool = False
     next_owner_search_ns: int = 0
@@ -124,6 +126,9 @@ class Ledger:
         if call.type.kind == "mark":
             self.count_mark(call.process, call.type.name, call.time_ns)
             return
+        if call.type.kind == POOL_BLOCK:
+            self._apply_to_pool(process, call)
+            return
         count = process.calls.get(call.type) or process.calls.setdefault(call.type, CallCount())
         if call.result:
             count.failed += call.repeats
@@ -138,6 +143,21 @@ class Ledger:
             if call.type.action not in _NO_WORK:
                 clock.total += call.repeats
             self._apply_rule(process, call)
+
+    def _apply_to_pool(self, process: ProcessState, call: Call) -> None:
+        """A flush ends with its pool's total, and no moment is taken in the middle of one."""
+        self.pool_blocks.apply(self.holdings, process, call)
+        if call.type.action not in ("total", "acquire"):
+            return
+        count = process.calls.setdefault(call.type._replace(action="acquire"), CallCount())
+        if call.result:
+            count.failed += 1
+            if self.failures.add(call._replace(device=self.pool_blocks.pool_of(call).device), None):
+                self._milestone(call.time_ns)
+        else:
+            count.succeeded += call.detail
+            self.holdings.clock(call.process).total += call.detail
+            self.timeline.after_call(self.holdings, call.time_ns, max(call.detail, 1))
 
     def _apply_rule(self, process: ProcessState, call: Call) -> None:
         kind, action = call.type.kind, call.type.action
@@ -217,6 +237,7 @@ class Ledger:
         self._milestone(end.time_ns)
         for table, reference in process.newest_first():
             self.state.release(table, reference, "exit", 0)
+        self.pool_blocks.end_process(self.holdings, end.process)
         self._expect_overhead(end.time_ns, end.time_ns)
         process.released.clear()
         for uuid in process.first_context_ns:

@@ -49,7 +49,7 @@ class Lives:
     ended: dict[tuple[int, int], int] = field(default_factory=dict)
     """By the bins of birth and death. Lives that span no whole bin are left out."""
 
-    def begin(self) -> int:
+    def begin(self, count: int = 1) -> int:
         """Counts a birth, and returns what `end` needs to be told."""
         work = self.holder.total + self.owner.total
         if self.origin < 0:
@@ -57,17 +57,17 @@ class Lives:
         born = work - self.origin
         while (birth := born // self.bin_work) >= BINS:
             self._widen()
-        self.alive[birth] = self.alive.get(birth, 0) + 1
+        self.alive[birth] = self.alive.get(birth, 0) + count
         return born
 
-    def end(self, born: int) -> None:
+    def end(self, born: int, count: int = 1) -> None:
         now = self.holder.total + self.owner.total - self.origin
         while (death := now // self.bin_work) >= BINS:
             self._widen()
         birth = born // self.bin_work
-        self.alive[birth] -= 1
+        self.alive[birth] -= count
         if death - birth > 1:
-            _add(self.ended, (birth, death), 1)
+            _add(self.ended, (birth, death), count)
 
     def forget(self, born: int) -> None:
         """Takes back a birth, for a life that goes on elsewhere."""

@@ -14,7 +14,11 @@ add_compile_options(-Wall -Wextra)
 include_directories(include hook)
 
 file(GLOB hook_sources CONFIGURE_DEPENDS hook/*.c hook/*/*.c)
-add_library(gpuleak_hook SHARED ${hook_sources} hook/core/entry_${CMAKE_SYSTEM_PROCESSOR}.S)
+add_library(gpuleak_hook SHARED ${hook_sources} hook/core/entry_${CMAKE_SYSTEM_PROCESSOR}.S
+            hook/pools/sources.S)
+file(GLOB inside_sources CONFIGURE_DEPENDS ../inside/*.py)
+set_source_files_properties(hook/pools/sources.S PROPERTIES OBJECT_DEPENDS "${inside_sources}"
+                            INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/..")
 # Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
 target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -fno-plt -U_FORTIFY_SOURCE)
 # A sanitizer looks up its own functions through these, before it is ready.

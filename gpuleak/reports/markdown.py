@@ -63,6 +63,7 @@ def _paragraphs(shown: Presentation) -> Iterator[str]:
     yield f"## {shown.headline.tag.capitalize()}: {_plain(shown.headline.in_one_line)}"
     yield _list(
         [("Failed", each.text) for each in shown.failures]
+        + list(shown.failure_state)
         + ([("GPU full", shown.until_full)] if shown.until_full else [])
     )
     for each in shown.findings:
@@ -72,6 +73,7 @@ def _paragraphs(shown: Presentation) -> Iterator[str]:
     yield from _stacks(each.stack for each in shown.failures[:_MOST_STACKS])
     yield _list(
         ([("Bounded", shown.stranded)] if shown.stranded else [])
+        + list(shown.reserve)
         + [("Not seen", gap) for gap in shown.gaps]
         + [(shown.source, each) for each in shown.process_growth]
         + list(shown.notes)

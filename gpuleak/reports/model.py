@@ -114,3 +114,7 @@ class Presentation(Record, frozen=True):
     settings: tuple[Row, ...]
     source: str = "NVML"
     """What the devices' memory was read from."""
+    reserve: tuple[Row, ...] = ()
+    """A pool's large unused reserve and its remedy, which are shown even of a healthy job."""
+    failure_state: tuple[Row, ...] = ()
+    """What a pool and its device held at the first of the failures that was a pool's."""

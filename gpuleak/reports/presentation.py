@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from gpuleak.diagnosis.kinds.fragmentation import KIND as FRAGMENTATION
 from gpuleak.diagnosis.model import (
     BOUNDED,
     CLEAN,
@@ -27,6 +28,7 @@ from gpuleak.reports.model import (
     Failure,
     Frame,
     Presentation,
+    Row,
     ShownDevice,
     ShownFinding,
     Stack,
@@ -42,6 +44,8 @@ def present(diagnosis: Diagnosis) -> Presentation:
     shown = [_finding(number, each, diagnosis) for number, each in enumerate(in_order, 1)]
     serious_count = sum(each.verdict != BOUNDED for each in in_order)
     failures = tuple(failures_of(diagnosis))
+    failed = (*(each.failed_allocation for each in in_order), *diagnosis.failed_allocations)
+    pools = [each.pool for each in failed if each and each.pool]
     has_growth = diagnosis.call_count or diagnosis.attached
     devices = sorted(diagnosis.devices, key=lambda each: -(each.growth.observed_bytes or 0))
     bounded_ids = {each.id for each in in_order[serious_count:]}
@@ -74,6 +78,8 @@ def present(diagnosis: Diagnosis) -> Presentation:
         versions=tuple(diagnosis.versions.items()),
         settings=tuple(diagnosis.settings.items()),
         source=diagnosis.source,
+        failure_state=tuple(wording.pool_state(pools[0])) if pools else (),
+        reserve=tuple(_reserve(in_order[serious_count:])),
     )
 
 
@@ -156,6 +162,12 @@ def _stranded(bounded: Sequence[Finding]) -> str | None:
     if len(stranded) > 1:
         return f"{total(stranded)} stranded in {len(stranded):,} places"
     return wording.brief(stranded[0]) if stranded else None
+
+
+def _reserve(bounded: Sequence[Finding]) -> Iterator[Row]:
+    for finding in (each for each in bounded if each.kind == FRAGMENTATION):
+        yield "Fragments", f"{finding.summary}, beyond the most that was ever live"
+        yield from (("Try", each.setting) for each in finding.remedies[:1])
 
 
 def _balances(diagnosis: Diagnosis) -> Iterator[BalanceTable]:

@@ -49,6 +49,8 @@ class _TextReport:
         self._findings()
         if shown.stranded and not self._verbose:
             self._row("Bounded", shown.stranded, indent=0)
+        for label, text in () if self._verbose else shown.reserve:
+            self._row(label, text, indent=0)
         self._rows("Not seen", shown.gaps, indent=0, style="yellow")
         self._rows(shown.source, shown.process_growth, indent=0)
         if shown.growth:
@@ -106,6 +108,8 @@ class _TextReport:
             self._hanging(Text(" " * (len(headline.tag) + 2)), addition, "bold")
         indent = 2 if shown.findings else 0
         self._rows("Failed", [each.text for each in shown.failures], indent)
+        for label, text in shown.failure_state:
+            self._row(label, text, indent)
         if shown.until_full:
             self._row("GPU full", shown.until_full)
 

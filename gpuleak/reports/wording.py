@@ -12,7 +12,9 @@ from gpuleak.diagnosis.model import (
     FailedAllocation,
     Finding,
     Growth,
+    LineBytes,
     Outliers,
+    PoolState,
     ProcessGrowth,
     ProcessName,
     Release,
@@ -36,6 +38,7 @@ _KIND_NOUNS = {
     "device-memory": "allocation",
     "host-memory": "pinned host allocation",
     "managed-memory": "managed allocation",
+    "pool-block": "block",
     "pool-memory": "pool allocation",
     "external-memory": "external memory import",
     "ipc-mapping": "IPC mapping",
@@ -113,9 +116,8 @@ def headline(finding: Finding) -> str:
     """A finding's title: its summary, its rate and its share of the growth."""
     text = finding.summary
     if finding.bytes_per_iteration:
-        text += (
-            f", growing {format_bytes(finding.bytes_per_iteration)} per {finding.iteration_mark}"
-        )
+        step = finding.iteration_mark or "step"
+        text += f", growing {format_bytes(finding.bytes_per_iteration)} per {step}"
     elif finding.rate_bytes_per_s:
         text += f", growing {format_bytes(finding.rate_bytes_per_s)}/s"
     return text + share(finding.share_of_growth)
@@ -149,7 +151,27 @@ def releases(finding: Finding) -> str:
 def failed_allocation(failed: FailedAllocation) -> str:
     free = "" if failed.free_bytes is None else f" with {format_bytes(failed.free_bytes)} free"
     caller = f"{processes([failed.process])}  {place(failed.site)}".rstrip()
+    if failed.pool:
+        return f"{caller}: {format_bytes(failed.size_bytes)} from {failed.pool.name}'s pool"
     return f"{caller}: {failed.call} of {format_bytes(failed.size_bytes)}{free}"
+
+
+def pool_state(pool: PoolState) -> Iterator[tuple[str, str]]:
+    """A label and a text for each part of a device's memory, when a pool could not allocate."""
+
+    def at(line: LineBytes) -> str:
+        return place(line.site) or "no known line"
+
+    lines = (f"{format_bytes(each.size_bytes)} from {at(each)}" for each in pool.live[:3])
+    yield "Live", format_bytes(pool.live_bytes) + (f": {', '.join(lines)}" if pool.live else "")
+    if pool.reserved_bytes and pool.reserved_bytes > pool.live_bytes:
+        text = f"{format_bytes(pool.reserved_bytes - pool.live_bytes)} reserved, in pieces"
+        for each in pool.pinned[:1]:
+            text += f"; {counted(each.count, 'block')} from {at(each)} "
+            text += f"pin{'s' * (each.count == 1)} {format_bytes(each.size_bytes)}"
+        yield "Unused", text
+    if pool.other_processes_bytes:
+        yield "Others", f"{format_bytes(pool.other_processes_bytes)} in other processes"
 
 
 def remedy(each: Remedy) -> str:
@@ -191,6 +213,10 @@ def facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield owner_label, f"{processes(owner.processes)}  {place(owner.site) or library(owner)}"
     if not is_own and (holder.stack or holder.processes):
         yield holder_label, holding(holder)
+    if finding.kept_by:
+        yield "Kept by", " -> ".join(finding.kept_by)
+    if finding.contents:
+        yield "Such as", finding.contents
     for each in finding.outliers:
         yield "Differs", outliers(each)
     if finding.releases:
@@ -208,6 +234,8 @@ def steps(finding: Finding, with_alternatives: bool = False) -> list[Step]:
     Only a leak has a fix, and only where gpuleak saw who keeps the memory.
     """
     advice = [Step("Next", each) for each in finding.advice]
+    if advice and finding.kept_by and finding.verdict == LEAK:
+        advice[0] = advice[0]._replace(label="Fix")
     is_fix = finding.verdict == LEAK and not finding.labels
     settings = [
         Step("Or" if number else "Fix" if is_fix else "Try", remedy(each), each.setting)
@@ -274,7 +302,8 @@ def details(finding: Finding) -> list[str]:
     """A finding in a few lines, for where there is no layout."""
     failed = finding.failed_allocation
     lines = [f"Out of memory: {failed_allocation(failed)}"] if failed else []
-    lines += (f"{label}: {text}" for label, text in facts(finding))
+    state = pool_state(failed.pool) if failed and failed.pool else ()
+    lines += (f"{label}: {text}" for label, text in (*state, *facts(finding)))
     for label, text, setting in steps(finding) if finding.verdict != BOUNDED else ():
         lines.append(f"{label}: {setting} ({text})" if setting else f"{label}: {text}")
     return lines

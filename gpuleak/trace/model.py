@@ -17,6 +17,11 @@ FREED_EXPORT = "freed-export"
 RECLAIMED_STATES = ("reclaimed", "reclaimed-orphaned")
 """The states of stranded and of orphaned mappings, from gpuleak's close until their holder's."""
 STRANDED_STATES = ("stranded", "reclaimed")
+POOL_BLOCK, POOL_TOTAL, POOL_PIN = "pool-block", "pool-total", "pool-pin"
+"""The kinds of holding inside a pool: one stack's blocks, all of them, and the unused bytes that
+one stack's blocks kept from being given back when memory ran out."""
+INSIDE = "inside"
+"""The state of those."""
 UNFINISHED = "The job was still running."
 
 Index = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -177,6 +182,15 @@ class Ending(Record, frozen=True):
     count: Amount
 
 
+class Keeper(Record, frozen=True):
+    """What a walk of Python's objects found for the oldest of a holding's references."""
+
+    steps: list[str]
+    """From a root to the memory. Empty if no Python object leads there."""
+    contents: str = ""
+    """The types and shapes of the arrays."""
+
+
 class Holding(Record, frozen=True):
     """The history of references that share a kind, a state, a holder and an owner."""
 
@@ -198,6 +212,9 @@ class Holding(Record, frozen=True):
     peaks: list[Peak] = []
     """Each new high that was over again by the next moment."""
     reclaimed_bytes: Amount = 0
+    pool: str = ""
+    """The pool that it lies inside, or else is a segment of, where gpuleak saw inside that."""
+    keeper: Keeper | None = None
 
 
 class FailedCall(Record, frozen=True):

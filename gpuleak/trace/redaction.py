@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gpuleak.trace.command_redaction import HIDDEN, CommandRedactor, setting_value
-from gpuleak.trace.model import Frame, Node, Trace
+from gpuleak.trace.model import Frame, Holding, Node, Trace
 
 # What tells a library's file from the user's own has to stay.
 _LIBRARY_FOLDER = re.compile(
@@ -16,6 +16,7 @@ _LIBRARY_FOLDER = re.compile(
 _HOME = re.compile(r"/(?:home\d*|[uU]sers?|u|scratch|pytest-of)[/-]([\w.-]+)")
 _CLAUSE_END = re.compile(r"[.,:;](?= |$)| \(|\)(?=[.,:; ]|$)|$")
 _SLASH = re.compile(r"(?<!\bInput)/")
+_DICTIONARY_KEY = re.compile(r"\['.*'\]")
 # Clang names a lambda or an unnamed type after its file.
 _FOLDER_IN_NAME = re.compile(r"(?<= at )[^<>]*?/(?=[^/]*:\d)")
 
@@ -86,6 +87,14 @@ class _Redactor:
         settings = {name for each in processes for name in each.settings}
         return list(CommandRedactor(programs, settings, self.words).redact(trace.command))
 
+    def holding(self, holding: Holding) -> Holding:
+        if holding.kind == "mark":
+            return replace(holding, state=self.mark(holding.state))
+        if keeper := holding.keeper:
+            steps = [self.words(_DICTIONARY_KEY.sub(f"[{HIDDEN}]", each)) for each in keeper.steps]
+            return replace(holding, keeper=replace(keeper, steps=steps))
+        return holding
+
     def node(self, node: Node, number: int) -> Node:
         uuids = {each.uuid: f"GPU-{number}-{at}" for at, each in enumerate(node.devices)}
         processes = [
@@ -105,10 +114,7 @@ class _Redactor:
             reclaim_from=node.reclaim_from and list(map(self.words, node.reclaim_from)),
             processes=processes,
             devices=[replace(each, uuid=uuids[each.uuid]) for each in node.devices],
-            holdings=[
-                replace(each, state=self.mark(each.state)) if each.kind == "mark" else each
-                for each in node.holdings
-            ],
+            holdings=list(map(self.holding, node.holdings)),
             gaps=[replace(each, message=self.text(each.message)) for each in node.gaps],
             # One that is no rank is a digest of a host name, which can be guessed.
             members=[

@@ -54,7 +54,14 @@ static struct python_layout from_headers(void) {
 _Static_assert(PYTHON_TYPE_OFFSET == offsetof(PyObject, ob_type), "");
 _Static_assert(PYTHON_LENGTH_OFFSET == offsetof(PyASCIIObject, length), "");
 _Static_assert(PYTHON_STATE_OFFSET == offsetof(PyASCIIObject, state), "");
-#if PY_MINOR_VERSION >= 14
+_Static_assert(PYTHON_TYPE_NAME_OFFSET == offsetof(PyTypeObject, tp_name), "");
+_Static_assert(PYTHON_DEALLOCATOR_OFFSET == offsetof(PyTypeObject, tp_dealloc), "");
+#if PY_MINOR_VERSION == 10
+_Static_assert(PYTHON_3_10_VARIABLES_OFFSET == offsetof(PyFrameObject, f_localsplus), "");
+#elif PY_MINOR_VERSION == 11
+_Static_assert(PYTHON_3_11_FRAME_OFFSET == offsetof(PyFrameObject, f_frame), "");
+_Static_assert(PYTHON_3_11_VARIABLES_OFFSET == offsetof(_PyInterpreterFrame, localsplus), "");
+#elif PY_MINOR_VERSION >= 14
 _Static_assert(PYTHON_FIRST_C_OWNER == FRAME_OWNED_BY_INTERPRETER, "");
 #elif PY_MINOR_VERSION >= 12
 _Static_assert(PYTHON_FIRST_C_OWNER == FRAME_OWNED_BY_CSTACK, "");

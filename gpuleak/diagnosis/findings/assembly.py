@@ -14,6 +14,8 @@ from gpuleak.diagnosis.findings.amounts import (
 from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
 from gpuleak.diagnosis.findings.identity import path_ids
+from gpuleak.diagnosis.findings.inferred_steps import inferred_per_step
+from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of
 from gpuleak.diagnosis.findings.outliers import find_outliers
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.model import (
@@ -27,12 +29,13 @@ from gpuleak.diagnosis.model import (
     StackFrame,
     Variant,
 )
+from gpuleak.diagnosis.pools import takes_memory
 from gpuleak.diagnosis.reclaiming import kept_bytes, option_for
 from gpuleak.diagnosis.remedies.matching import find_remedies
 from gpuleak.diagnosis.stacks.call_paths import CallPath, path_of
 from gpuleak.diagnosis.stacks.reading import Stacks, place_of
 from gpuleak.system.units import format_bytes
-from gpuleak.trace.model import Holding
+from gpuleak.trace.model import INSIDE, Holding
 
 _MOST_VARIANTS = 8
 
@@ -52,7 +55,10 @@ def make_finding(
     causes = [judged.cause for judged in judged_causes]
     view, key = lead.cause.view, lead.cause.key
     variants = _rank_variants(causes)
-    example = max(lead.cause.holdings, key=lambda each: (variants[_stacks_of(each)], _weight(each)))
+    example = max(
+        lead.cause.named or lead.cause.holdings,
+        key=lambda each: (variants[_stacks_of(each)], _weight(each)),
+    )
     holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
     owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
     vendor = view.vendor_of(example)
@@ -61,7 +67,9 @@ def make_finding(
     seen = view.owner_site(example)
     if seen is None or seen[0].stack == example.holder.stack:
         holders_caller = callers.owner
-    holder = make_attribution(view, example.holder, holders, None, _if_among(holders_caller, path))
+    holder = make_attribution(
+        view, example.holder, holders, None, _if_among(holders_caller, path), example.pool
+    )
     owner = (
         make_attribution(view, seen[0], owners, seen[1], _if_among(callers.owner, path))
         if seen
@@ -79,7 +87,7 @@ def make_finding(
     )
     share = None if is_cured else share
     # A registration's size says nothing of the device unless NVML bears it out.
-    fills_device = rate and (example.counted or share) and not is_cured
+    fills_device = rate and (takes_memory(example) or share) and not is_cured
     rates = rates_by_device(causes, accounts) if fills_device else []
     for account, rate_here in rates:
         account.add_rate(rate_here)
@@ -89,8 +97,13 @@ def make_finding(
         held.update({cause.view.name(k): v for k, v in bytes_by_holder(cause).items()})
     settings = [each.node.processes[site.process].settings for each, site in holders]
     remedies: tuple[Remedy, ...] = ()
-    if lead.offers_remedies:
+    if lead.offers_remedies and not (lead.labels and keeper_of(lead.cause.holdings)):
         remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command, vendor))
+    has_keeper = is_growing and not lead.judgement.is_peak
+    keeper = keeper_of(lead.cause.named or lead.cause.holdings) if has_keeper else None
+    advice = advice_for(keeper, holder.library) if keeper and keeper.steps else lead.advice
+    marked = sum(map(per_iteration, causes)) if rate else 0
+    inferred = sum(map(inferred_per_step, causes)) if rate and has_keeper and not view.mark else 0
     return Finding(
         id=own_id,
         legacy_ids=(legacy_id,) if legacy_id != own_id else (),
@@ -114,12 +127,15 @@ def make_finding(
         holds=example.kind,
         labels=lead.labels,
         rate_bytes_per_s=rate or None,
-        bytes_per_iteration=sum(map(per_iteration, causes)) or None if rate else None,
+        bytes_per_iteration=marked or inferred or None,
+        is_step_inferred=bool(inferred),
+        kept_by=tuple(keeper.steps) or None if keeper else None,
+        contents=keeper.contents or None if keeper else None,
         iteration_mark=view.mark.state if view.mark else None,
         share_of_growth=share,
         seconds_until_full=min(times_s, default=None),
         bytes_by_holder=tuple(held[each] for each in holder.processes) if held else (),
-        releases=_releases(causes),
+        releases=() if example.state == INSIDE else _releases(causes),
         failed_allocation=lead.failed_allocation or starved,
         variants=_describe_variants(variants, view.stacks),
         links=_links(causes),
@@ -131,7 +147,7 @@ def make_finding(
         if vendor.can_reclaim
         else None,
         advice=(
-            *(() if remedies and not lead.labels else lead.advice),
+            *(() if remedies and not lead.labels else advice),
             *how_to_get_lines(view, owner or holder),
         ),
     )

@@ -16,15 +16,15 @@ def make_attribution(
     everyone: Sequence[tuple[NodeView, Site]],
     role: str | None = None,
     caller: StackFrame | None = None,
+    pool: str = "",
 ) -> Attribution:
     """Describes a holder or an owner by the stack of `example` and the processes of `everyone`.
 
     `caller` is the frame to name, where the innermost is a helper that healthy paths use too.
     """
     stack = view.stacks[example.stack]
-    library, version = real_name_and_version(
-        stack.library, view.library_version(example.process, stack.library)
-    )
+    name = pool or stack.library
+    library, version = real_name_and_version(name, view.library_version(example.process, name))
     return Attribution(
         library=library,
         version=version,

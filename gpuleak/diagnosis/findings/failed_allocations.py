@@ -3,19 +3,39 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.findings.pool_state import pool_state
 from gpuleak.diagnosis.model import FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.trace.model import FailedCall, Failure
+from gpuleak.diagnosis.pools import Pool, find_pools, takes_memory
+from gpuleak.trace.model import POOL_BLOCK, FailedCall, Failure
 
 
 def _in_order(view: NodeView) -> list[tuple[Failure, FailedCall]]:
     failures = (failure for failure in view.failures if failure.out_of_memory)
     calls = [(failure, call) for failure in failures for call in failure.examples]
+    # A pool fails because the driver did, in the same call, and says more.
+    of_pools = {_line_of(view, each) for each, _ in calls if each.kind == POOL_BLOCK}
+    calls = [e for e in calls if e[0].kind == POOL_BLOCK or _line_of(view, e[0]) not in of_pools]
     return sorted(calls, key=lambda pair: pair[1].time_ns)
+
+
+def _line_of(view: NodeView, failure: Failure) -> tuple[int, object]:
+    return failure.site.process, view.stacks[failure.site.stack].place
+
+
+def _has_failed(pool: Pool, failure: Failure, call: FailedCall) -> bool:
+    total = pool.total
+    own = (POOL_BLOCK, total.pool, total.holder.process, total.device)
+    return (failure.kind, failure.name, failure.site.process, call.device) == own
+
+
+def failures_in(view: NodeView, pool: Pool) -> Iterator[FailedAllocation]:
+    return (_describe(view, *each) for each in _in_order(view) if _has_failed(pool, *each))
 
 
 def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAllocation:
     stack = view.stacks[failure.site.stack]
+    pool = next((each for each in find_pools(view) if _has_failed(each, failure, call)), None)
     return FailedAllocation(
         call=failure.name,
         size_bytes=call.size_bytes,
@@ -25,6 +45,7 @@ def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAlloc
         site=stack.site,
         stack=stack.frames,
         device=None if call.device is None else view.node.devices[call.device].uuid,
+        pool=pool_state(view, pool, call) if pool else None,
     )
 
 
@@ -55,7 +76,9 @@ def starved_by(cause: Cause) -> FailedAllocation | None:
     if cause.key.memory != "device":
         return None
     for failure, call in _in_order(view):
-        nearby = (each for each in cause.holdings if each.device == call.device and each.counted)
+        nearby = (
+            each for each in cause.holdings if each.device == call.device and takes_memory(each)
+        )
         held_bytes = int(view.series(nearby).size_bytes[view.moment_at(call.time_ns)])
         # A call that failed although enough was free lacked something else, such as one piece.
         free_bytes = _free_bytes(view, call)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gpuleak.diagnosis.model import StackFrame
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import takes_memory
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.trace.model import Trace
@@ -24,6 +25,6 @@ def find_gains(trace: Trace, selection: Selection) -> list[Gain]:
     gains = [
         Gain(int(sizes[-1] - sizes[0]), each.kind, each.state, view.stacks[each.holder.stack].site)
         for each in view.node.holdings
-        if each.counted and len(sizes := view.series([each]).size_bytes)
+        if takes_memory(each) and len(sizes := view.series([each]).size_bytes)
     ]
     return sorted(gains, key=lambda gain: -gain.size_bytes)

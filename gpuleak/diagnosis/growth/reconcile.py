@@ -7,11 +7,12 @@ import numpy as np
 from msgspec.structs import astuple
 
 from gpuleak.diagnosis.causes import CauseKey, JudgedCause
-from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth
+from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth, PoolTimeline
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import find_pools
 from gpuleak.diagnosis.series import Figures, Series
 from gpuleak.system.vendors import vendor_named
-from gpuleak.trace.model import Holding, Sample
+from gpuleak.trace.model import INSIDE, Holding, Sample
 
 _CLAIMABLE_STATES = ("stranded", "orphaned", "unowned", "idle", "earlier", "earlier-stranded")
 _LATEST_START_SHARE = 1 / 4
@@ -25,6 +26,11 @@ def is_claimable(holding: Holding) -> bool:
     Such a holding is credited only with what NVML bears out.
     """
     return not holding.counted and holding.state in _CLAIMABLE_STATES
+
+
+def _is_traced(holding: Holding) -> bool:
+    """Whether a cause's holding is part of the traced bytes, in itself or in a pool's segments."""
+    return holding.counted or holding.state == INSIDE
 
 
 def _growing_holdings(judged_causes: Sequence[JudgedCause]) -> list[Holding]:
@@ -228,7 +234,7 @@ class DeviceAccount:
         if self.baseline is None or self.peak is None:
             return 0
         holdings = [holding for judged in judged_causes for holding in judged.cause.holdings]
-        counted = self.bytes_of([each for each in holdings if each.counted])
+        counted = self.bytes_of(list(filter(_is_traced, holdings)))
         claimable = int(
             self.bytes_of([each for each in holdings if is_claimable(each)])[self.peak.moment]
         )
@@ -288,10 +294,23 @@ class DeviceAccount:
         shown = np.diff(self.bytes_of(by_state.get("earlier-stranded", [])), prepend=0).clip(min=0)
         not_yet_shown = shown.sum() - np.cumsum(shown)
         for judged in self.judged_causes:
-            held = [each for each in judged.cause.holdings if each.counted or is_claimable(each)]
+            held = [
+                each for each in judged.cause.holdings if _is_traced(each) or is_claimable(each)
+            ]
             sign = {"earlier-stranded": 1, "earlier": -1}.get(judged.cause.holdings[0].state, 0)
             if (sizes := (self.bytes_of(held) + sign * not_yet_shown).clip(min=0)[moments]).any():
                 yield judged.cause.key, tuple(sizes.tolist())
+
+    def _pool_timelines(self) -> Iterator[PoolTimeline]:
+        moments = [each.moment for each in self.samples]
+        pools = [each for each in find_pools(self.view) if each.total.device == self.index]
+        for name in dict.fromkeys(each.total.pool for each in pools):
+            named = [each for each in pools if each.total.pool == name]
+            live = self.bytes_of([each.total for each in named])[moments]
+            reserved = self.bytes_of([e for each in named for e in each.segments])[moments]
+            yield PoolTimeline(
+                name, tuple(live.tolist()), tuple(reserved.tolist()) * bool(reserved.any())
+            )
 
     def seconds(self, sample: Sample) -> float:
         return int(self.view.times_ns[sample.moment]) / 1e9
@@ -318,6 +337,7 @@ class DeviceAccount:
             seconds_until_full=self.seconds_until_full(self._bytes_per_s),
             job_growth_bytes=self.job_growth_bytes(),
             vendor=self.device.vendor,
+            pools=tuple(self._pool_timelines()),
             bytes_by_finding={
                 ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
             },

@@ -12,6 +12,7 @@ from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
 from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Attribution, Finding, in_rank_order
+from gpuleak.diagnosis.pools import is_segment
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import format_bytes
 
@@ -79,7 +80,7 @@ def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
 def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
     named = {id(each) for judged in account.judged_causes for each in judged.cause.holdings}
     others = [e for e in account.view.selected_holdings if e.counted and id(e) not in named]
-    sizes = account.bytes_of(others)
+    sizes = account.bytes_of([each for each in others if not is_segment(each)])
     rise = judge_term(account, lambda sample: int(sizes[sample.moment]), is_mixed=True)
     advice = "No process or kind of allocation piles up by itself. Look for processes that do."
     return (rise, advice) if rise and not rise.judgement.is_peak else None

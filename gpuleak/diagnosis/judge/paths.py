@@ -23,7 +23,7 @@ from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
 from gpuleak.diagnosis.stacks.call_paths import CallPath
-from gpuleak.trace.model import STRANDED_STATES, Holding
+from gpuleak.trace.model import INSIDE, STRANDED_STATES, Holding
 
 _IN_FLIGHT = Judgement(BOUNDED, "Each is released while the work goes on.")
 _HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in the same cache.")
@@ -45,9 +45,12 @@ class PathGroup:
     def traits(self) -> LevelTraits:
         first, endings = self.holdings[0], [e for each in self.holdings for e in each.endings]
         is_own = first.state in ("private", "unused", "open")
+        stack = self.view.stacks[first.holder.stack]
+        # Python gives everything back in the end, so that excuses only a loop that is a library's.
+        is_own |= first.state == INSIDE and stack.is_beneath_python_library
         was_given_back = is_own and self.view.has_let_go(self.holdings)
         was_given_back &= all(each.how == "call" for each in endings)
-        is_indirect = is_own and self.view.stacks[first.holder.stack].is_known_library
+        is_indirect = is_own and stack.is_known_library
         return LevelTraits(
             self.is_mixed, first.state in STRANDED_STATES, was_given_back, is_indirect
         )

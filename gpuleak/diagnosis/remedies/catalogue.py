@@ -276,7 +276,7 @@ CATALOGUE = (
     KnownSetting(
         "PyTorch",
         None,
-        "device-memory",
+        "device-memory pool-fragmentation",
         "PYTORCH_CUDA_ALLOC_CONF",
         "expandable_segments:True",
         "helps only if sizes vary and the pool fragments; frees nothing that the program keeps",

@@ -40,6 +40,11 @@ class StackReading(NamedTuple):
         return any(frame.is_python for frame in self.frames)
 
     @property
+    def is_beneath_python_library(self) -> bool:
+        """Whether a library's Python code stands between the user's line and the call."""
+        return next((each for each in self.frames if each.is_python), self.site) != self.site
+
+    @property
     def place(self) -> Place:
         """What tells one line of the user's from another."""
         return place_of(self.site) if self.site else ("", self.through or "", 0)

@@ -60,6 +60,7 @@ class _NodeBuilder:
         self._ordered = sorted(journals.processes.values(), key=lambda each: each.status.start_ns)
         self._process_index = {each.name: index for index, each in enumerate(self._ordered)}
         self._device_index: dict[str, int] = {}
+        self._pools_by_segment = ledger.pool_blocks.names_by_segment()
 
     def build(self, gaps: Iterable[tuple[str, str]]) -> model.Node:
         run = self._journals.run
@@ -170,7 +171,12 @@ class _NodeBuilder:
                     most[holding] = high_bytes
                     if high_bytes > level.size_bytes:
                         peaks[holding].append(model.Peak(index, high_bytes))
-        return [self._holding(holding, levels[holding], peaks[holding]) for holding in levels]
+        untrusted = self._ledger.pool_blocks.abandoned_keys()
+        return [self._holding(e, levels[e], peaks[e]) for e in levels if e.key not in untrusted]
+
+    def _keeper(self, site: holdings.Site) -> model.Keeper | None:
+        texts = self._journals.processes[site.process].definitions.keepers.get(site.stack)
+        return model.Keeper(list(map(printable, texts[1:])), printable(texts[0])) if texts else None
 
     def _holding(
         self, holding: holdings.Holding, levels: list[model.Level], peaks: list[model.Peak]
@@ -197,6 +203,8 @@ class _NodeBuilder:
             peaks=peaks,
             reclaimed_bytes=min(holding.reclaimed_bytes, _LARGEST),
             lives=_lives(holding.lives) if holding.peak_count > 1 else None,
+            pool=printable(key.pool or self._pools_by_segment.get(key.holder, "")),
+            keeper=self._keeper(key.holder),
         )
 
     def _failures(self) -> list[model.Failure]:

@@ -1,6 +1,7 @@
 /* Passes one intercepted call on, and records it. */
 #include "core/calls.h"
 #include "core/lookup.h"
+#include "core/observers.h"
 #include "core/passing.h"
 #include "core/process.h"
 #include "core/session.h"
@@ -12,6 +13,8 @@
 
 #include <errno.h>
 #include <string.h>
+
+HOT_DATA __typeof__(record_observer) record_observer;
 
 /* The innermost traced call that this thread is in, or that an exception or longjmp has left. */
 static __thread struct active {
@@ -75,6 +78,8 @@ static void write_call(unsigned row, const struct invocation *invocation, struct
         if (record->call) {
             record->stack = intern_stack(invocation->caller);
             append_record(record);
+            if (LOAD(record_observer))
+                LOAD(record_observer)(call, record);
         }
     } else {
         count_lost_call();

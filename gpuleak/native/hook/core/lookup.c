@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "core/modules.h"
+#include "core/observers.h"
 #include "core/process.h"
 #include "core/resets.h"
 #include "core/symbols.h"
@@ -176,11 +177,23 @@ BEFORE_SANITIZERS static void *answer_for_ucx(const char *name, word caller) {
     return is_asked ? substitute(row, real_target(row)) : NULL;
 }
 
+__typeof__(import_observer) import_observer;
+
+BEFORE_SANITIZERS static void notice_import(const char *name, word caller) {
+    for (const char *prefix = "PyInit_"; *prefix; prefix++, name++)
+        if (*name != *prefix)
+            return;
+    if (import_observer)
+        import_observer(name, caller);
+}
+
 BEFORE_SANITIZERS struct route route_dlsym(void *handle, const char *name, const char *unused,
                                            word caller) {
     (void)unused;
     static void *cache;
     dlsym_function look_up = following(&cache, "dlsym");
+    if (name)
+        notice_import(name, caller);
     void *answer = handle == RTLD_NEXT && name ? answer_for_ucx(name, caller) : NULL;
     if (answer)
         return (struct route){.answer = answer};

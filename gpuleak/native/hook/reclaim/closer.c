@@ -1,7 +1,7 @@
 #include "reclaim/closer.h"
 
 #include "core/log.h"
-#include "core/modules.h"
+#include "core/own_thread.h"
 #include "core/resets.h"
 #include "core/system.h"
 #include "core/unknown_versions.h"
@@ -10,8 +10,6 @@
 #include "reclaim/gate.h"
 #include "reclaim/mappings.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -82,25 +80,6 @@ static void *keep_closing(void *unused) {
     return unused;
 }
 
-/* Looked up, because linking them would tie the hook to one release of glibc. */
-#define THREAD_FUNCTION(name) ((__typeof__(name) *)find_symbol("", #name))
-
-static bool start_thread(void) {
-    __typeof__(pthread_create) *create = THREAD_FUNCTION(pthread_create);
-    __typeof__(pthread_detach) *detach = THREAD_FUNCTION(pthread_detach);
-    pthread_t thread;
-    sigset_t all;
-    sigset_t before;
-    /* The program's signals go to the program's threads. */
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    bool is_started = create && detach && !create(&thread, NULL, keep_closing, NULL);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    if (is_started)
-        detach(thread);
-    return is_started;
-}
-
 void start_closer(void) {
     static bool stops_at_exit;
     take_lock(&closer.starting);
@@ -110,7 +89,7 @@ void start_closer(void) {
         stops_at_exit = stops_at_exit || !atexit(stop_closing);
         closer.answered = enlist_as_holder();
         STORE(closer.is_running, true);
-        if (!stops_at_exit || !start_thread()) {
+        if (!stops_at_exit || !start_own_thread(keep_closing)) {
             resign_as_holder();
             STORE(closer.is_running, false);
             log_line("no thread could be started, so only the program's own calls reclaim");

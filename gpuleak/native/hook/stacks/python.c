@@ -178,3 +178,20 @@ void define_python_frame(word number, const struct python_frame *frame) {
     add_number(line < 0 ? 0 : line);
     end_definitions();
 }
+
+bool python_frame_is_named(const struct python_frame *frame, const char *function) {
+    const char *name = POINTER_AT(code_of(frame->frame), layout->name);
+    return AT(uint32_t, name, PYTHON_STATE_OFFSET) & PYTHON_IS_ASCII &&
+           AT(uint32_t, name, PYTHON_STATE_OFFSET) & PYTHON_IS_COMPACT &&
+           !strcmp(name + layout->ascii_text, function);
+}
+
+bool knows_python(void) { return LOAD(layout); }
+
+void *python_variable_at(const void *frame_object, size_t index) {
+    const char *frame = frame_object;
+    if (layout->is_entry)
+        frame = POINTER_AT(frame, PYTHON_3_11_FRAME_OFFSET);
+    size_t first = layout->is_entry ? PYTHON_3_11_VARIABLES_OFFSET : PYTHON_3_10_VARIABLES_OFFSET;
+    return layout->owner ? NULL : POINTER_AT(frame, first + (index * sizeof(void *)));
+}

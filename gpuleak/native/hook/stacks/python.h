@@ -22,3 +22,11 @@ word python_frame_key(const struct python_frame *frame, word key);
 word python_frame_anchor(const struct python_frame *frame);
 
 void define_python_frame(word number, const struct python_frame *frame);
+
+bool python_frame_is_named(const struct python_frame *frame, const char *function);
+
+/* Whether this process has an interpreter whose frames can be read. */
+bool knows_python(void);
+
+/* Before 3.12, which has a function for it: a variable of a frame object, or NULL. Needs the GIL. */
+void *python_variable_at(const void *frame_object, size_t index);

@@ -119,6 +119,52 @@ uint32_t intern_stack(struct frame caller) {
     return number ? number : learn_stack(caller, native_key, key);
 }
 
+RARE static uint32_t learn_python_stack(word pc, word key) {
+    take_lock(&interning);
+    uint32_t number = define_stack(&pc, NULL, 1);
+    map_put(&stack_numbers, key, number);
+    drop_lock(&interning);
+    return number;
+}
+
+uint32_t intern_python_stack(word pc) {
+    word key = add_python_frames(pc);
+    if (key == pc)
+        return 0;
+    uint32_t number = map_get(&stack_numbers, key | 1);
+    return number ? number : learn_python_stack(pc, key | 1);
+}
+
+uint32_t define_kept_stack(const char *const *fields, unsigned frame_count) {
+    take_lock(&interning);
+    begin_definitions();
+    for (unsigned index = 0; index < 3 * frame_count; index++) {
+        if (index % 3 == 0) {
+            add_line("python");
+            add_number(++place_count);
+        }
+        add_text(fields[index]);
+    }
+    uint32_t number = ++stack_count;
+    add_line("stack");
+    add_number(number);
+    for (uint32_t place = place_count - frame_count + 1; place <= place_count; place++) {
+        add_number(place);
+        add_number(0);
+    }
+    end_definitions();
+    drop_lock(&interning);
+    return number;
+}
+
+void notice_interpreter_at(word pc) {
+    struct module module;
+    take_lock(&interning);
+    if (find_module_at(pc, &module))
+        notice_python(&module);
+    drop_lock(&interning);
+}
+
 static void forget_stacks(void) {
     map_clear(&stack_numbers);
     map_clear(&place_numbers);

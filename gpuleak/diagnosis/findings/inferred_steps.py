@@ -1,0 +1,77 @@
+"""A finding's growth in each step of a loop that sets no marks, by how often its lines ran."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import median_low
+
+from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.judge import constants as c
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
+
+_TOLERANCE = 0.1
+"""The hook writes a stack's count when that has risen by a sixteenth."""
+
+
+def inferred_per_step(cause: Cause) -> float:
+    """The bytes gained in each step by all its holders, or 0 if their steps are not clear."""
+    gains = [_in_process(cause.view, each) for each in cause.by_holder.values()]
+    return sum(gains) if all(gains) else 0
+
+
+def _by_stack(holdings: Iterable[Holding]) -> dict[int, list[Holding]]:
+    groups = defaultdict(list)
+    for each in (each for each in holdings if each.levels):
+        groups[each.holder.stack].append(each)
+    return groups
+
+
+def _runs(holdings: Sequence[Holding]) -> float:
+    """How often a stack ran.
+
+    It has a holding for each operation on its line, and a small one more where Python ran that
+    operation in another way before it had warmed up.
+    """
+    made = [each.levels[-1].entered for each in holdings]
+    return sum(made) / sum(2 * each >= max(made) for each in made)
+
+
+def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
+    process = holdings[0].holder.process
+    blocks = (e for e in view.holdings_of(POOL_BLOCK, INSIDE) if e.holder.process == process)
+    if holdings[0].kind != POOL_BLOCK or not (steps := _count_steps(view, blocks)):
+        return 0
+    groups = _by_stack(holdings).values()
+    return sum(_kept_bytes(view, each) / _own_steps(_runs(each), steps) for each in groups)
+
+
+def _kept_bytes(view: NodeView, holdings: Sequence[Holding]) -> int:
+    """Their peak, without the copy that is in flight while one growing block is replaced."""
+    series = view.series(holdings)
+    is_replaced = series.counts.max() < c.SUSPECT_STAGES
+    return int((series.size_bytes if is_replaced else series.high_bytes).max())
+
+
+def _own_steps(runs: float, steps: float) -> float:
+    """A leaking stack's own count is exact, and is a multiple of the steps unless it skips some."""
+    own = runs / max(round(runs / steps), 1)
+    return own if abs(own - steps) <= _TOLERANCE * steps else steps
+
+
+def _count_steps(view: NodeView, blocks: Iterable[Holding]) -> float:
+    """How often most lines of the loop's body ran, or 0 if they do not agree.
+
+    The loop is in the outermost frame in which the busy stacks part. A line has run as often as
+    its rarest stack.
+    """
+    runs = {stack: _runs(each) for stack, each in _by_stack(blocks).items()}
+    busy = {at: view.stacks[at].frames[::-1] for at in runs if runs[at] >= c.LEAK_STEPS}
+    layers = enumerate(zip(*busy.values(), strict=False))
+    depth = next((at for at, frames in layers if len(set(frames)) > 1), 0)
+    by_line = defaultdict(list)
+    for stack, frames in busy.items():
+        by_line[frames[depth : depth + 1]].append(runs[stack])
+    counts = list(map(min, by_line.values()))
+    middle = median_low(counts) if counts else 0
+    agreeing = sum(abs(each - middle) <= _TOLERANCE * middle for each in counts)
+    return middle if 2 * agreeing > len(counts) else 0

@@ -1,0 +1,82 @@
+"""The Python object that keeps a finding's memory, and the advice that follows from the path."""
+
+import re
+from collections.abc import Iterable
+
+from gpuleak.inside.buffers import GRAPH
+from gpuleak.inside.keepers import CYCLE
+from gpuleak.trace.model import Holding, Keeper
+
+_LENGTH = re.compile(r"\[\d+\]")
+_CONTAINER = re.compile(r"(\w+)\[(\d+)\]")
+_FEWEST_ENTRIES = 4
+
+_BY_STEP = (
+    (
+        re.compile(re.escape(CYCLE)),
+        "Only the garbage collector frees a cycle, and it knows nothing of GPU memory. Break the "
+        "cycle, for instance with weakref, or call gc.collect() now and then.",
+    ),
+    (
+        re.compile(r"traceback$"),
+        "An exception keeps every variable of the frames that it passed through. Keep str(error) "
+        "and not the exception.",
+    ),
+    (
+        re.compile(r"_lru_cache_wrapper"),
+        "Give that cache a maxsize, or do not cache what is on the GPU.",
+    ),
+    (
+        re.compile(r"\w+\._\w*hooks$"),
+        "A hook keeps them. Register it once, call remove() on its handle when done, and empty "
+        "what it collects.",
+    ),
+    (
+        re.compile(re.escape(GRAPH)),
+        "Keep the number and not its graph: call .item() or .detach() on what goes into {name}, "
+        "or compute it under torch.no_grad().",
+    ),
+    (
+        re.compile(r"_base$"),
+        "A view keeps the whole tensor that it was cut from. Call .clone() on what goes into "
+        "{name}, and remove what is no longer needed.",
+    ),
+)
+_GROWING_CONTAINER = (
+    "Remove entries from {name} when they are no longer needed, give it a limit, or keep copies "
+    "in ordinary host memory."
+)
+_OTHER = "Drop {name} when it is no longer needed, or keep it from growing."
+_NATIVE = (
+    "No Python object leads to the oldest of them, so native code keeps them: an extension, "
+    "{pool} itself, or another process that they were sent to."
+)
+_UNKNOWN = "Find what keeps the results of that line, and let go of them."
+
+
+def keeper_of(holdings: Iterable[Holding]) -> Keeper | None:
+    """That of the largest holding that has a path, or else of any that was looked for."""
+    known = (each for each in holdings if each.keeper)
+    best = max(known, key=lambda e: (bool(e.keeper and e.keeper.steps), e.peak_bytes), default=None)
+    return best.keeper if best else None
+
+
+def route_of(keeper: Keeper) -> tuple[str, ...]:
+    """A path as far as the container or the graph that grows, without lengths."""
+    ends = (at for at, step in enumerate(keeper.steps) if step in ("grad_fn", GRAPH) or _is_container(step))
+    return tuple(_LENGTH.sub("", each) for each in keeper.steps[: next(ends, len(keeper.steps))])
+
+
+def _is_container(step: str) -> bool:
+    match = _CONTAINER.fullmatch(step)
+    return match is not None and len(match[2]) < 20 and int(match[2]) >= _FEWEST_ENTRIES
+
+
+def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
+    if keeper is None or not keeper.steps:
+        return (_UNKNOWN if keeper is None else _NATIVE.format(pool=pool),)
+    steps = keeper.steps
+    text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
+    text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
+    names = [each.rpartition(" ")[2] for each in route_of(keeper) if " " in each or "." in each]
+    return (text.format(name=f"`{names[-1]}`" if names else "it"),)

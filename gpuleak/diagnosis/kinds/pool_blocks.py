@@ -1,0 +1,70 @@
+"""Blocks that pile up inside a framework's pool, and the Python object that keeps them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
+from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of, route_of
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.trace.model import INSIDE, POOL_BLOCK
+
+KIND = "pool-block-pile-up"
+_NOUNS = {"PyTorch": "tensor", "CuPy": "array", "JAX": "array"}
+_LABELS = ("Made at", "Made at")
+
+
+def find(view: NodeView) -> Iterator[JudgedCause]:
+    judged = judge_causes(find_causes(view, KIND, POOL_BLOCK, INSIDE))
+    for cause, judgement in _joined_by_keeper(judged):
+        pool, memory = cause.holdings[0].pool, cause.key.memory
+        where = {"device": "", "host": "pinned host " * (pool in _NOUNS) or "host "}.get(memory)
+        noun = f"{where if where is not None else f'{memory} '}{_NOUNS.get(pool, 'block')}{{s}}"
+        of_pool = "" if pool in _NOUNS else " of " + pool.replace("{", "{{").replace("}", "}}")
+        advice = advice_for(keeper_of(cause.holdings), pool) if judgement.verdict != BOUNDED else ()
+        yield JudgedCause(
+            cause,
+            judgement,
+            f"{{bytes}} in {{count}} {noun}{of_pool}",
+            advice,
+            labels=_LABELS,
+            offers_remedies=False,
+        )
+
+
+def _joined_by_keeper(
+    judged: Iterable[tuple[Cause, Judgement]],
+) -> Iterator[tuple[Cause, Judgement]]:
+    """Joins the growing causes that one object keeps, as a graph keeps every layer's tensors.
+
+    The largest names them.
+    """
+    groups = defaultdict(list)
+    for cause, judgement in judged:
+        keeper = keeper_of(cause.holdings)
+        if judgement.verdict == BOUNDED or judgement.is_peak or not (keeper and keeper.steps):
+            yield cause, judgement
+        else:
+            groups[cause.key[:3], route_of(keeper)].append((cause, judgement))
+    for group in groups.values():
+        group.sort(key=lambda e: (SEVERITY.index(e[1].verdict), -e[0].series.high_bytes.max()))
+        (lead, judgement), holdings = group[0], [e for cause, _ in group for e in cause.holdings]
+        yield Cause(lead.key, lead.view, holdings, lead.callers, lead.holdings), judgement
+
+
+def without_parked_blocks(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
+    """Leaves out blocks that a pool only parks for another process, whose finding explains them."""
+    parked = {
+        (holding.owner.process, each.cause.view.stacks[(holding.made or holding.owner).stack].place)
+        for each in judged_causes
+        if each.cause.key.kind.startswith("export-") and each.judgement.verdict == LEAK
+        for holding in each.cause.holdings
+        if holding.owner
+    }
+    for each in judged_causes:
+        cause, keeper = each.cause, keeper_of(each.cause.holdings)
+        is_ours = cause.key.kind == KIND and not (keeper and keeper.steps)
+        if not (is_ours and all((at, cause.key.place) in parked for at in cause.by_holder)):
+            yield each

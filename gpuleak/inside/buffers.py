@@ -1,0 +1,143 @@
+"""The frameworks' objects: where their memory is, and what they keep that Python cannot see."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from gpuleak.inside.classes import bases_of, members_of, name_of, native_attributes
+
+GRAPH = "tensors saved for backward"
+_SAVED = "_raw_saved_"
+"""`_saved_` would run the program's unpack hooks, and with them a checkpointed forward pass."""
+
+Edges = Iterator[tuple[str, object]]
+
+
+class Reader:
+    """Reads the objects of one class, through its native descriptors alone."""
+
+    def __init__(self, kind: type) -> None:
+        self._native = dict(reversed(list(native_attributes(kind))))
+
+    def _get(self, item: object, name: str) -> Any:
+        try:
+            return self._native[name].__get__(item)
+        except (AttributeError, KeyError, RuntimeError):
+            return None
+
+    def address(self, item: Any) -> int:
+        """An address inside its block, or 0."""
+        return 0
+
+    def describe(self, item: Any) -> str:
+        return ""
+
+    def hidden_edges(self, item: Any) -> Edges:
+        return iter(())
+
+
+def _shaped(kind: object, shape: Any) -> str:
+    return f"{str(kind).removeprefix('torch.')}[{', '.join(map(str, shape))}]"
+
+
+class _Tensor(Reader):
+    def __init__(self, kind: type, base: type) -> None:
+        super().__init__(kind)
+        members = members_of(base)
+        # The second would copy a tensor that is shared until it is written to.
+        self._pointer = members.get("const_data_ptr") or members["data_ptr"]
+        # Such a class has no memory of its own, or answers through the program's code.
+        own = (members_of(each) for each in bases_of(kind) if name_of(each) != "Tensor")
+        self._is_plain = not any("__torch_dispatch__" in each for each in own)
+
+    def address(self, item: Any) -> int:
+        try:
+            return int(self._pointer(item)) if self._is_plain else 0
+        except RuntimeError:
+            return 0
+
+    def describe(self, item: Any) -> str:
+        return _shaped(self._get(item, "dtype"), self._get(item, "shape") or ())
+
+    def hidden_edges(self, item: Any) -> Edges:
+        # Asking a view for its grad_fn may make one anew.
+        if (base := self._get(item, "_base")) is not None:
+            yield "_base", base
+        elif (node := self._get(item, "grad_fn")) is not None:
+            yield "grad_fn", node
+        else:
+            yield "grad", self._get(item, "grad")
+
+
+class _GraphNode(Reader):
+    def __init__(self, kind: type) -> None:
+        super().__init__(kind)
+        self._saved = [name for name in self._native if name.startswith(_SAVED)]
+
+    def hidden_edges(self, item: Any) -> Edges:
+        for node, _ in self._get(item, "next_functions") or ():
+            yield GRAPH, node
+        yield GRAPH, self._get(item, "variable")
+        for name in self._saved:
+            saved = self._get(item, name)
+            for each in saved if type(saved) is tuple else (saved,):
+                with contextlib.suppress(AttributeError, RuntimeError):
+                    yield GRAPH, each.data
+
+
+class _CupyArray(Reader):
+    def address(self, item: Any) -> int:
+        return int(self._get(item, "data").ptr)
+
+    def describe(self, item: Any) -> str:
+        return _shaped(self._get(item, "dtype"), self._get(item, "shape"))
+
+
+class _Pointer(Reader):
+    def address(self, item: Any) -> int:
+        return int(self._get(item, "ptr") or 0)
+
+
+class _JaxArray(Reader):
+    def address(self, item: Any) -> int:
+        return id(item)
+
+    def describe(self, item: Any) -> str:
+        return _shaped(item.dtype, item.shape)
+
+
+_READERS = {
+    ("cupy._core.core", "_ndarray_base"): _CupyArray,
+    ("cupy.cuda.memory", "MemoryPointer"): _Pointer,
+    ("rmm.pylibrmm.device_buffer", "DeviceBuffer"): _Pointer,
+    ("jaxlib._jax", "ArrayImpl"): _JaxArray,
+    ("jaxlib.xla_extension", "ArrayImpl"): _JaxArray,
+}
+
+
+def _loaded(module: str, name: str) -> Any:
+    return vars(sys.modules[module]).get(name) if sys.modules.get(module) else None
+
+
+class Readers:
+    """Finds the reader for a class, among the frameworks that the program has imported."""
+
+    def __init__(self) -> None:
+        self._tensor = _loaded("torch._C", "TensorBase") or _loaded("torch._C", "_TensorBase")
+        self._others = {id(_loaded(*name)): reader for name, reader in _READERS.items()}
+
+    def find(self, kind: type) -> Reader | None:
+        for base in bases_of(kind):
+            if base is self._tensor:
+                return _Tensor(kind, base)
+            if reader := self._others.get(id(base)):
+                return reader(kind)
+            if self._tensor and "next_functions" in members_of(base):
+                return _GraphNode(kind)
+        return None
+
+
+def without_overrides() -> Any:
+    """A context in which a tensor's subclass is not asked to answer for it."""
+    return (_loaded("torch._C", "DisableTorchFunction") or contextlib.nullcontext)()

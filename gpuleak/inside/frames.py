@@ -1,0 +1,44 @@
+"""The program's running frames, and their variables."""
+
+import sys
+from collections.abc import Iterator
+from types import CellType, FrameType
+
+from gpuleak.inside.hook import Hook
+
+_IS_FUNCTION = 1
+_BACKWARD = ("_engine_run_backward", "backward", "grad")
+
+
+def running_frames() -> list[FrameType]:
+    """Every other thread's frames: the user's own first, and of those the outermost."""
+    frames = []
+    for top in sys._current_frames().values():
+        frame: FrameType | None = top
+        while frame and not top.f_code.co_filename.startswith("<gpuleak"):
+            frames.append(frame)
+            frame = frame.f_back
+    return sorted(frames[::-1], key=lambda each: "/lib/python" in each.f_code.co_filename)
+
+
+def is_in_backward(frame: FrameType) -> bool:
+    code = frame.f_code
+    return code.co_name in _BACKWARD and "/torch/autograd/" in code.co_filename
+
+
+def variables_of(hook: Hook, frame: FrameType) -> Iterator[tuple[str, object]]:
+    """A label and the value for each variable of a function's frame."""
+    code = frame.f_code
+    if not code.co_flags & _IS_FUNCTION:
+        return
+    cells = code.co_cellvars
+    if sys.version_info >= (3, 11):
+        cells = tuple(each for each in cells if each not in code.co_varnames)
+    for index, name in enumerate((*code.co_varnames, *cells, *code.co_freevars)):
+        value = hook.variable(frame, index, name)
+        if type(value) is CellType:
+            try:
+                value = value.cell_contents
+            except ValueError:
+                continue
+        yield f"{code.co_name}() local {name}", value

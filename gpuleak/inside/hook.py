@@ -1,0 +1,34 @@
+"""What the hook offers. hook/pools/services.c has the functions."""
+
+from collections.abc import Iterable
+from types import FrameType
+from typing import Protocol
+
+
+class Hook(Protocol):
+    def samples(self) -> bytes:
+        """The blocks to look for, as three 64-bit numbers each: site, address and size."""
+
+    def keeper(self, site: int, fields: tuple[bytes, ...], /) -> None:
+        """Journals what a site's blocks hold, and then the steps that lead to them."""
+
+    def variable(self, frame: FrameType, index: int, name: str, /) -> object:
+        """A frame's variable, or None. `f_locals` would leave a copy that keeps them all alive."""
+
+    def hold(self, duration_ns: int, /) -> None:
+        """Sleeps with the GIL."""
+
+    def stack(self, *fields: bytes) -> int:
+        """Numbers a stack, given each frame's function, file and line."""
+
+    def block(self, pool: str, device: int, identity: int, size: int, stack: int, /) -> None:
+        """Counts the block of the object with that id, or with a size of 0 its release."""
+
+    def open_pool(self, pool: str, device: int, /) -> bool:
+        """Whether that pool's blocks are being recorded."""
+
+    def log(self, text: str, /) -> None: ...
+
+
+def as_fields(texts: Iterable[object]) -> tuple[bytes, ...]:
+    return tuple(str(each).replace("\0", "").encode(errors="backslashreplace") for each in texts)

@@ -1,0 +1,125 @@
+"""A breadth-first search of the program's objects.
+
+A million objects are too many for a loop in Python, so each level is handled in bulk, and the
+parents are looked for afterwards, of the few objects that matter.
+"""
+
+import gc
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import compress, filterfalse
+
+from gpuleak.inside.buffers import Reader, Readers
+
+_CHUNK = 512
+_MOST_AT_ONCE = 1 << 16
+
+Visit = Callable[[object, Reader], bool]
+"""Is shown each of a framework's objects, and returns whether the search is over."""
+
+
+def parents_among(objects: Sequence[object], wanted: Collection[int]) -> dict[int, object]:
+    """For each of those ids, the first of the objects that refers to it."""
+    parents: dict[int, object] = {}
+    left = set(wanted)
+    for start in range(0, len(objects), _CHUNK):
+        chunk = objects[start : start + _CHUNK]
+        if not left:
+            break
+        if not left.isdisjoint(map(id, gc.get_referents(*chunk))):
+            for each in chunk:
+                found = left.intersection(map(id, gc.get_referents(each)))
+                parents |= dict.fromkeys(found, each)
+                left -= found
+    return parents
+
+
+class Walk:
+    def __init__(self, visit: Visit, deadline_s: float) -> None:
+        self.seen: set[int] = set()
+        self.levels: list[list[object]] = []
+        self.hidden: dict[int, tuple[object, str]] = {}
+        """For an object that native code keeps: the object that stands for that, and the edge."""
+        self.is_over = False
+        self._visit, self._deadline_s = visit, deadline_s
+        self._roots: set[int] = set()
+        self._readers = Readers()
+        self._kinds: set[int] = set()
+        self._by_kind: dict[int, Reader] = {}
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self._deadline_s
+
+    def spread(self, roots: Iterable[object]) -> None:
+        """Visits all that those lead to and that has not been seen."""
+        level = self._unseen(roots)
+        self._roots.update(map(id, level))
+        while level and not self.is_over:
+            self.levels.append(level)
+            following: list[object] = []
+            for start in range(0, len(level), _MOST_AT_ONCE):
+                part = level[start : start + _MOST_AT_ONCE]
+                kept_natively = self._read(part)
+                if self.is_over:
+                    return
+                # First, since the collector knows some of these edges too, but not their names.
+                following += self._follow(kept_natively)
+                following += self._unseen(gc.get_referents(*part))
+            level = following
+
+    def _unseen(self, objects: Iterable[object]) -> list[object]:
+        tracked = list(filter(gc.is_tracked, objects))
+        by_id = dict(zip(map(id, tracked), tracked, strict=True))
+        if not self.seen.isdisjoint(by_id):
+            fresh = list(filterfalse(self.seen.__contains__, by_id))
+            self.seen.update(fresh)
+            return list(map(by_id.__getitem__, fresh))
+        self.seen.update(by_id)
+        return list(by_id.values())
+
+    def _read(self, objects: list[object]) -> list[tuple[object, str, object]]:
+        """Visits the frameworks' objects among those, and returns their hidden edges."""
+        kinds = list(map(type, objects))
+        kind_ids = list(map(id, kinds))
+        if not self._kinds.issuperset(kind_ids):
+            for key, kind in dict(zip(kind_ids, kinds, strict=True)).items():
+                if key not in self._kinds and (reader := self._readers.find(kind)):
+                    self._by_kind[key] = reader
+            self._kinds.update(kind_ids)
+        edges: list[tuple[object, str, object]] = []
+        self.is_over = self.is_late
+        for item in compress(objects, map(self._by_kind.__contains__, kind_ids)):
+            reader = self._by_kind[id(type(item))]
+            self.is_over = self.is_over or self._visit(item, reader)
+            if self.is_over:
+                break
+            edges += ((item, *edge) for edge in reader.hidden_edges(item))
+        return edges
+
+    def _follow(self, edges: list[tuple[object, str, object]]) -> list[object]:
+        children = []
+        for parent, label, child in edges:
+            if child is not None and id(child) not in self.seen:
+                self.seen.add(id(child))
+                self.hidden[id(child)] = parent, label
+                children.append(child)
+        return children
+
+    def chains_to(self, ends: Sequence[object]) -> list[list[object]]:
+        """For each of those objects, a shortest chain of references from a root to it."""
+        parents: dict[int, object] = {}
+        wanted = set(map(id, ends)) - self._roots
+        for depth in range(len(self.levels) - 1, 0, -1):
+            if not (here := wanted.intersection(map(id, self.levels[depth]))):
+                continue
+            found = {key: self.hidden[key][0] for key in here if key in self.hidden}
+            found |= parents_among(self.levels[depth - 1], here - found.keys())
+            parents |= found
+            wanted = (wanted - here) | (set(map(id, found.values())) - self._roots)
+        chains = [[each] for each in ends]
+        for chain in chains:
+            while id(chain[-1]) in parents:
+                chain.append(parents[id(chain[-1])])
+            chain.reverse()
+        return chains

@@ -1,0 +1,118 @@
+#include "pools/pools.h"
+
+#include "core/calls.h"
+#include "core/definitions.h"
+#include "core/journal.h"
+#include "core/log.h"
+#include "core/process.h"
+#include "core/resets.h"
+#include "core/system.h"
+#include "cuda/driver.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_CALL 0x8000 /* far above the rows' numbers */
+
+static const char *const actions[POOL_RECORD_COUNT] = {"level",   "peak", "end",     "total",
+                                                       "segment", "live", "acquire", "abandon"};
+
+static struct pool pools[MOST_POOLS];
+static unsigned pool_count;
+static lock defining;
+static bool is_wanted;
+
+static void read_switch(void) { is_wanted = getenv("GPULEAK_JOURNALS") && !getenv("GPULEAK_NO_POOLS"); }
+RESET_AT_LOAD(read_switch);
+
+bool sees_pools(void) { return is_wanted; }
+
+static unsigned call_number(const struct pool *pool, enum pool_record type) {
+    return FIRST_CALL + ((pool - pools) * POOL_RECORD_COUNT) + type;
+}
+
+static void define_pool(const struct pool *pool) {
+    begin_definitions();
+    add_line("error");
+    add_text("pool");
+    add_number(1);
+    add_text(OUT_OF_MEMORY);
+    add_text("");
+    for (enum pool_record type = 0; type < POOL_RECORD_COUNT; type++) {
+        add_line("call");
+        add_number(call_number(pool, type));
+        add_text(pool->name);
+        add_text("pool");
+        add_text("pool_block");
+        add_text(actions[type]);
+    }
+    end_definitions();
+}
+
+static struct pool *known_pool(const char *name, int ordinal) {
+    for (unsigned index = 0; index < LOAD(pool_count); index++)
+        if (pools[index].ordinal == ordinal &&
+            !strncmp(pools[index].name, name, sizeof pools->name - 1))
+            return &pools[index];
+    return NULL;
+}
+
+RARE static struct pool *add_pool(const char *name, int ordinal) {
+    take_lock(&defining);
+    struct pool *pool = known_pool(name, ordinal);
+    if (!pool && pool_count < MOST_POOLS) {
+        struct record place = {.device = NO_DEVICE};
+        note_device(ordinal, &place);
+        pool = &pools[pool_count];
+        *pool = (struct pool){.ordinal = ordinal, .device = place.device, .is_silent = !*name};
+        snprintf(pool->name, sizeof pool->name, "%s", name);
+        if (!pool->is_silent)
+            define_pool(pool);
+        STORE(pool_count, pool_count + 1);
+    }
+    drop_lock(&defining);
+    return pool;
+}
+
+struct pool *find_pool(const char *name, int ordinal) {
+    if (!is_wanted || !start_journal())
+        return NULL;
+    struct pool *pool = known_pool(name, ordinal);
+    pool = pool ? pool : add_pool(name, ordinal);
+    return pool && !LOAD(pool->is_abandoned) ? pool : NULL;
+}
+
+struct pool *silent_pool(void) { return find_pool("", ON_HOST); }
+
+struct pool *pool_at(unsigned index) { return index < LOAD(pool_count) ? &pools[index] : NULL; }
+
+void write_pool_record(const struct pool *pool, enum pool_record type, uint32_t stack,
+                       struct amount amount, word related, word detail) {
+    if (pool->is_silent)
+        return;
+    struct record record = {.call = call_number(pool, type),
+                            .device = pool->device,
+                            .flags = pool->ordinal == ON_HOST ? FLAG_ON_HOST : 0,
+                            .result = type == POOL_FAILURE,
+                            .stack = stack,
+                            .work = (uint32_t)read_work(),
+                            .handle = amount.count,
+                            .size = amount.bytes,
+                            .related = related,
+                            .context = detail};
+    record.enter_ns = record.exit_ns = now_ns();
+    append_record(&record);
+}
+
+void abandon_pool(struct pool *pool, const char *reason) {
+    log_line("not seeing inside %s's pool: %s", pool->name, reason);
+    STORE(pool->is_abandoned, true);
+    write_pool_record(pool, POOL_ABANDON, 0, (struct amount){0}, 0, 0);
+}
+
+static void forget_pools(void) {
+    pool_count = 0;
+    defining = 0;
+}
+RESET_AFTER_FORK(forget_pools);

@@ -1,0 +1,51 @@
+/* The pools that this process has, and the records about them. ledger/pool_blocks.py reads those. */
+#pragma once
+
+#include "core/entry.h"
+
+#include <stdbool.h>
+
+#define ON_HOST (-1) /* in place of a device's ordinal */
+#define MOST_POOLS 128
+
+struct amount {
+    word count, bytes;
+};
+
+/* One allocator's blocks on one device. */
+struct pool {
+    char name[48];
+    int ordinal;
+    uint8_t device;
+    bool is_silent; /* its blocks are kept only so that a walk can look for them */
+    bool is_abandoned, has_changed, has_segment;
+    struct amount live;
+    word high_bytes, new_count; /* since the last flush */
+    unsigned disagreements;
+};
+
+enum pool_record {
+    POOL_LEVEL,   /* what a stack kept through a period */
+    POOL_PEAK,    /* a stack's new high */
+    POOL_END,     /* the release of blocks that had lasted */
+    POOL_TOTAL,   /* the whole pool, after its stacks */
+    POOL_SEGMENT, /* a block in memory that the driver has just given */
+    POOL_LIVE,    /* a block that was live when memory ran out */
+    POOL_FAILURE,
+    POOL_ABANDON,
+    POOL_RECORD_COUNT
+};
+
+/* Whether pools are looked into: in a job that gpuleak started, unless the user said no. */
+bool sees_pools(void);
+
+/* NULL if pools are not looked into, or nothing is being recorded. */
+struct pool *find_pool(const char *name, int ordinal);
+struct pool *silent_pool(void);
+struct pool *pool_at(unsigned index);
+
+void write_pool_record(const struct pool *pool, enum pool_record type, uint32_t stack,
+                       struct amount amount, word related, word detail);
+
+/* Takes back all that was said of a pool, whose figures cannot be trusted. */
+void abandon_pool(struct pool *pool, const char *reason);

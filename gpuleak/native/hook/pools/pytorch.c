@@ -1,0 +1,146 @@
+/* PyTorch's allocators. The device's tells the profiler of every block, whether or not that runs,
+ * through two functions whose place the hook takes. The pinned one tells no one. */
+#include "core/modules.h"
+#include "core/resets.h"
+#include "pools/callers.h"
+#include "pools/recording.h"
+#include "stacks/python.h"
+#include "stacks/stacks.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#define NAME "PyTorch"
+#define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define HOST_ALLOCATOR "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"
+#define ALLOCATE_SLOT 2 /* of c10::Allocator's virtual functions, after its two destructors */
+#define CUDA_DEVICE 1   /* which ROCm's builds call themselves too */
+#define MOST_DISAGREEMENTS 16
+
+/* c10::DataPtr */
+struct data_pointer {
+    void *data;
+    void (*deleter)(void *);
+    void *context;
+    uint16_t device;
+};
+
+static struct data_pointer (*allocate_pinned)(void *allocator, size_t size);
+static void (*free_pinned)(void *context);
+
+/* The backward pass has a thread of its own, without Python frames. Its caller has just made the
+ * first gradient, and waits, so its blocks get the stack of that one. */
+static uint32_t backward_stack;
+static __thread bool is_in_backward;
+
+static uint32_t stack_of(struct frame caller) {
+    struct python_frame frame;
+    if (!first_python_frame(&frame))
+        return LOAD(backward_stack) ? LOAD(backward_stack) : intern_stack(caller);
+    uint32_t stack = intern_python_stack(caller.pc);
+    bool starts_backward = python_frame_is_named(&frame, "_make_grads");
+    if (starts_backward || is_in_backward)
+        STORE(backward_stack, starts_backward ? stack : 0);
+    is_in_backward = starts_backward;
+    return stack;
+}
+
+static void on_pinned_free(void *context) {
+    remove_block(block_key(NAME, (word)context));
+    free_pinned(context);
+}
+
+static struct data_pointer on_pinned_allocation(void *allocator, size_t size) {
+    struct data_pointer made = allocate_pinned(allocator, size);
+    struct pool *pool = made.data && made.context && size ? find_pool(NAME, ON_HOST) : NULL;
+    if (pool && (!LOAD(free_pinned) || LOAD(free_pinned) == made.deleter)) {
+        STORE(free_pinned, made.deleter);
+        made.deleter = on_pinned_free;
+        /* The allocator counts its blocks, which are powers of two. */
+        word block_size = size > 1 ? (word)2 << (63 - __builtin_clzl(size - 1)) : 1;
+        add_block(pool, block_key(NAME, (word)made.context), (word)made.data, block_size,
+                  stack_of(CALLER));
+    }
+    return made;
+}
+
+/* Releases before 2.8 have no such function, and their pinned pool stays unseen. */
+RARE static void follow_pinned_allocator(void) {
+    void ***(*find_allocator)(int8_t) = find_symbol("libtorch_cpu", HOST_ALLOCATOR);
+    void ***allocator = find_allocator ? find_allocator(CUDA_DEVICE) : NULL;
+    if (!allocator)
+        return;
+    void **slot = *allocator + ALLOCATE_SLOT;
+    void *page = (void *)((word)slot & -(word)getpagesize());
+    struct module module;
+    bool was_writable = is_writable((word)slot);
+    if (!find_module_at((word)slot, &module) || segment_flags(&module, (word)slot) & PF_X ||
+        mprotect(page, getpagesize(), PROT_READ | PROT_WRITE))
+        return;
+    allocate_pinned = *slot;
+    STORE(*slot, (void *)on_pinned_allocation);
+    if (!was_writable)
+        mprotect(page, getpagesize(), PROT_READ);
+}
+
+static struct pool *pool_of(word device) {
+    static lock has_begun;
+    struct pool *pool = (uint8_t)device == CUDA_DEVICE ? find_pool(NAME, (int8_t)(device >> 8)) : NULL;
+    if (pool && !LOAD(has_begun) && try_lock(&has_begun))
+        follow_pinned_allocator();
+    return pool;
+}
+
+static void *next_definition(void **cache, const char *name) {
+    if (!LOAD(*cache))
+        STORE(*cache, find_symbol("", name));
+    return LOAD(*cache);
+}
+
+static void *next_usage, *next_failure;
+
+static void forget_definitions(void) {
+    STORE(next_usage, NULL);
+    STORE(next_failure, NULL);
+}
+RESET_AFTER_UNLOAD(forget_definitions);
+
+/* The allocator's own lock is held in both, so neither may call PyTorch or take the GIL. */
+#define EXPORTED_AS(name) __asm__(name) __attribute__((visibility("default")))
+/* NOLINTBEGIN(misc-use-internal-linkage) */
+void on_usage(void *, long, size_t, size_t, word) EXPORTED_AS(USAGE);
+void on_failure(long, size_t, size_t, word) EXPORTED_AS(FAILURE);
+/* NOLINTEND(misc-use-internal-linkage) */
+
+void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes, word device) {
+    int saved_errno = errno;
+    struct pool *pool = pool_of(device);
+    word key = block_key(NAME, (word)address);
+    if (pool && change > 0) {
+        word counted = add_block(pool, key, (word)address, change, stack_of(CALLER));
+        pool->disagreements = live_bytes && counted != live_bytes ? pool->disagreements + 1 : 0;
+        if (pool->disagreements == MOST_DISAGREEMENTS)
+            abandon_pool(pool, "its blocks do not add up to its own count");
+    } else if (pool) {
+        remove_block(key);
+    }
+    __typeof__(on_usage) *next = next_definition(&next_usage, USAGE);
+    errno = saved_errno;
+    if (next)
+        next(address, change, live_bytes, reserved_bytes, device);
+}
+
+void on_failure(long size, size_t live_bytes, size_t reserved_bytes, word device) {
+    int saved_errno = errno;
+    struct pool *pool = pool_of(device);
+    if (pool)
+        note_pool_failure(pool, size, stack_of(CALLER));
+    __typeof__(on_failure) *next = next_definition(&next_failure, FAILURE);
+    errno = saved_errno;
+    if (next)
+        next(size, live_bytes, reserved_bytes, device);
+}
+
+static void forget_backward(void) { backward_stack = 0; }
+RESET_AFTER_FORK(forget_backward);

@@ -1,0 +1,25 @@
+/* Takes in the blocks of every pool, from any thread. */
+#pragma once
+
+#include "core/system.h"
+#include "pools/pools.h"
+
+/* Guards the blocks, the sites and the suspects. */
+extern lock pools_lock;
+
+/* Pools nest, so one address may be a block of several. `name` tells them apart. */
+word block_key(const char *name, word address);
+
+/* Returns the pool's live bytes. */
+word add_block(struct pool *pool, word key, word address, word size, uint32_t stack);
+void remove_block(word key);
+
+void note_pool_failure(struct pool *pool, word size, uint32_t stack);
+
+void flush_pools(bool is_exact);
+
+/* From now on the driver's own allocations and mappings can be walked to as well. */
+void follow_driver_blocks(void);
+
+/* Called, outside the lock, after each flush that a new block or a failure has caused. */
+extern void (*flush_observer)(void);

@@ -1,0 +1,122 @@
+#include "pools/services.h"
+
+#include "core/log.h"
+#include "pools/blocks.h"
+#include "pools/recording.h"
+#include "pools/suspects.h"
+#include "stacks/python.h"
+#include "stacks/stacks.h"
+
+#define MOST_FIELDS 384
+#define NONE py.Py_BuildValue("")
+
+/* Reads a tuple of bytes objects, and returns how many. */
+static unsigned read_fields(object *tuple, const char *fields[MOST_FIELDS]) {
+    unsigned count = 0;
+    while (count < MOST_FIELDS && count < py.PyTuple_Size(tuple) &&
+           (fields[count] = py.PyBytes_AsString(py.PyTuple_GetItem(tuple, count))))
+        count++;
+    return count;
+}
+
+static object *samples(object *self, object *arguments) {
+    (void)self, (void)arguments;
+    struct sample found[MOST_SUSPECTS * SAMPLES_A_SUSPECT];
+    take_lock(&pools_lock);
+    size_t count = sample_suspects(found);
+    drop_lock(&pools_lock);
+    return py.PyBytes_FromStringAndSize((const char *)found, (ptrdiff_t)(count * sizeof *found));
+}
+
+static object *keeper(object *self, object *arguments) {
+    (void)self;
+    unsigned site;
+    object *tuple;
+    const char *fields[MOST_FIELDS];
+    if (!py.PyArg_ParseTuple(arguments, "IO", &site, &tuple))
+        return NULL;
+    unsigned count = read_fields(tuple, fields);
+    take_lock(&pools_lock);
+    define_keeper(site_at(site), fields, count);
+    drop_lock(&pools_lock);
+    return NONE;
+}
+
+static object *variable(object *self, object *arguments) {
+    (void)self;
+    object *frame;
+    object *name;
+    unsigned index;
+    if (!py.PyArg_ParseTuple(arguments, "OIO", &frame, &index, &name))
+        return NULL;
+    object *value = py.PyFrame_GetVar ? py.PyFrame_GetVar(frame, name) : python_variable_at(frame, index);
+    py.PyErr_Clear();
+    return value ? py.Py_BuildValue(py.PyFrame_GetVar ? "N" : "O", value) : NONE;
+}
+
+static object *hold(object *self, object *arguments) {
+    (void)self;
+    long duration_ns;
+    if (!py.PyArg_ParseTuple(arguments, "l", &duration_ns))
+        return NULL;
+    pause_ns(duration_ns);
+    return NONE;
+}
+
+static object *stack(object *self, object *arguments) {
+    (void)self;
+    const char *fields[MOST_FIELDS];
+    return py.Py_BuildValue("I", define_kept_stack(fields, read_fields(arguments, fields) / 3));
+}
+
+static object *block(object *self, object *arguments) {
+    (void)self;
+    const char *name;
+    int ordinal;
+    word identity;
+    word size;
+    unsigned stack_number;
+    if (!py.PyArg_ParseTuple(arguments, "siKKI", &name, &ordinal, &identity, &size, &stack_number))
+        return NULL;
+    struct pool *pool = find_pool(name, ordinal);
+    word key = block_key(name, identity ^ ((word)(uint8_t)ordinal << KEY_BITS));
+    if (pool && size)
+        add_block(pool, key, 0, size, stack_number);
+    else
+        remove_block(key);
+    return NONE;
+}
+
+static object *open_pool(object *self, object *arguments) {
+    (void)self;
+    const char *name;
+    int ordinal;
+    if (!py.PyArg_ParseTuple(arguments, "si", &name, &ordinal))
+        return NULL;
+    return py.Py_BuildValue("i", find_pool(name, ordinal) != NULL);
+}
+
+static object *log_text(object *self, object *arguments) {
+    (void)self;
+    const char *text;
+    if (!py.PyArg_ParseTuple(arguments, "s", &text))
+        return NULL;
+    log_line("%s", text);
+    return NONE;
+}
+
+object *make_services(void) {
+    static const struct method methods[] = {
+        {"samples", samples, TAKES_TUPLE, NULL},   {"keeper", keeper, TAKES_TUPLE, NULL},
+        {"variable", variable, TAKES_TUPLE, NULL}, {"hold", hold, TAKES_TUPLE, NULL},
+        {"stack", stack, TAKES_TUPLE, NULL},       {"block", block, TAKES_TUPLE, NULL},
+        {"open_pool", open_pool, TAKES_TUPLE, NULL}, {"log", log_text, TAKES_TUPLE, NULL},
+    };
+    object *services = py.Py_BuildValue("{}");
+    for (size_t index = 0; services && index < COUNT_OF(methods); index++) {
+        object *function = py.PyCFunction_NewEx(&methods[index], NULL, NULL);
+        if (!function || py.PyDict_SetItemString(services, methods[index].name, function))
+            return NULL;
+    }
+    return services;
+}

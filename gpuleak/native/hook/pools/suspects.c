@@ -1,0 +1,120 @@
+#include "pools/suspects.h"
+
+#include "core/definitions.h"
+#include "core/resets.h"
+#include "core/system.h"
+#include "pools/blocks.h"
+
+/* A verdict of leak takes 10 gains, so this is in time for the shortest. */
+#define SUSPECT_GAINS 8
+#define SEPARATE_GAINS_NS (10 * MILLISECOND_NS)
+#define LARGEST_AT_A_FAILURE 4
+
+bool has_suspects;
+static word release_count;
+
+void count_release(void) { release_count++; }
+
+void define_keeper(struct site *site, const char *const *fields, unsigned field_count) {
+    site->explained_bytes = field_count ? site->live.bytes : 0;
+    begin_definitions();
+    add_line("keeper");
+    add_number(site->stack);
+    for (unsigned index = 0; index < field_count; index++)
+        add_text(fields[index]);
+    end_definitions();
+}
+
+static bool is_due(const struct site *site) {
+    return site->gains >= SUSPECT_GAINS && site->gains >= 2 * site->gains_at_walk;
+}
+
+void watch_site(struct site *site) {
+    /* It has let go and makes new ones, so what the walk saw was only in flight. */
+    if (site->born_now && 2 * site->floor.bytes < site->explained_bytes &&
+        site->floor.bytes < site->written_floor.bytes + !site->floor.bytes) {
+        define_keeper(site, NULL, 0);
+        site->gains = site->gains_at_walk = 0;
+    }
+    if (site->floor.bytes <= site->best_floor_bytes)
+        return;
+    site->best_floor_bytes = site->floor.bytes;
+    /* A model's weights come in one go, with nothing released between them. */
+    word now = now_ns();
+    if (site->releases_at_gain == release_count && now - site->gain_ns < SEPARATE_GAINS_NS)
+        return;
+    site->releases_at_gain = release_count;
+    site->gain_ns = now;
+    site->gains++;
+    if (is_due(site))
+        STORE(has_suspects, true);
+}
+
+/* Keeps the indexes of the `most` largest sites in order, and returns how many there are now. */
+static unsigned rank_site(uint32_t *ranked, unsigned count, unsigned most, uint32_t index) {
+    unsigned at = count;
+    for (; at && site_at(ranked[at - 1])->live.bytes < site_at(index)->live.bytes; at--)
+        if (at < most)
+            ranked[at] = ranked[at - 1];
+    if (at < most)
+        ranked[at] = index;
+    return count + (count < most);
+}
+
+void suspect_largest_sites(const struct pool *pool) {
+    uint32_t ranked[LARGEST_AT_A_FAILURE];
+    unsigned count = 0;
+    for (uint32_t index = 1; site_at(index); index++)
+        if (site_at(index)->pool == pool)
+            count = rank_site(ranked, count, LARGEST_AT_A_FAILURE, index);
+    for (unsigned at = 0; at < count; at++) {
+        struct site *site = site_at(ranked[at]);
+        if (!site->explained_bytes) {
+            site->gains = site->gains < SUSPECT_GAINS ? SUSPECT_GAINS : site->gains;
+            site->gains_at_walk = 0;
+            STORE(has_suspects, true);
+        }
+    }
+}
+
+static void keep_if_older(const struct block **oldest, const struct block *block) {
+    for (unsigned at = 0; block && at < SAMPLES_A_SUSPECT; at++) {
+        if (!oldest[at] || block->period < oldest[at]->period) {
+            const struct block *displaced = oldest[at];
+            oldest[at] = block;
+            block = displaced;
+        }
+    }
+}
+
+size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
+    uint32_t ranked[MOST_SUSPECTS];
+    unsigned count = 0;
+    STORE(has_suspects, false);
+    for (uint32_t index = 1; site_at(index); index++) {
+        struct site *site = site_at(index);
+        /* One that is nearly suspect comes along, to spare a walk of its own. */
+        bool is_near = !site->gains_at_walk && 2 * site->gains >= SUSPECT_GAINS;
+        if ((is_due(site) || is_near) && site->live.count) {
+            site->gains_at_walk = site->gains;
+            count = rank_site(ranked, count, MOST_SUSPECTS, index);
+        }
+    }
+    const struct block *oldest[MOST_SUSPECTS][SAMPLES_A_SUSPECT] = {{0}};
+    for (struct block *block = NULL; count && (block = next_block(block));)
+        for (unsigned at = 0; at < count; at++)
+            if (ranked[at] == block->site)
+                keep_if_older(oldest[at], block);
+    size_t total = 0;
+    for (unsigned at = 0; at < count; at++) {
+        for (unsigned each = 0; each < SAMPLES_A_SUSPECT && oldest[at][each]; each++) {
+            const struct block *block = oldest[at][each];
+            into[total++] = block->address ? (struct sample){block->site, block->address, block->size}
+                                           : (struct sample){block->site, block->key & KEY_MASK, 1};
+        }
+    }
+    return total;
+}
+
+static void forget_suspects(void) { has_suspects = false; }
+RESET_AFTER_FORK(forget_suspects);

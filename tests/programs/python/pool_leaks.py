@@ -1,0 +1,229 @@
+"""Ordinary PyTorch mistakes, and healthy jobs that look like them: pool_leaks.py CASE...
+
+A comment that starts with a case's name marks the line that makes what it leaks.
+"""
+
+import collections
+import functools
+import gc
+import sys
+import threading
+import time
+
+from pool_device import DEVICE, live_bytes, torch
+from torch import nn
+
+STEPS, WIDTH = 60, 256
+"""A batch is WIDTH by WIDTH numbers, which is 256 KiB."""
+
+
+def steps(count=STEPS):
+    for step in range(count):
+        yield step
+        time.sleep(0.004)
+    print("live", live_bytes(), flush=True)
+
+
+def batch():
+    return torch.rand(WIDTH, WIDTH, device=DEVICE)  # batch
+
+
+def network(depth=2):
+    layers = (each for _ in range(depth) for each in (nn.Linear(WIDTH, WIDTH), nn.ReLU()))
+    return nn.Sequential(*layers).to(DEVICE)
+
+
+def train(model, keep=lambda loss, output: None, count=STEPS):
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in steps(count):
+        output = model(batch())  # forward
+        loss = output.square().mean()
+        optimizer.zero_grad()
+        loss.backward()  # backward
+        optimizer.step()
+        keep(loss, output)
+
+
+def loss_sum():
+    model, total = network(), 0
+    for _ in steps():
+        loss = model(batch()).square().mean()  # loss_sum
+        total = total + loss
+
+
+def outputs_list():
+    outputs = []
+    train(network(), lambda loss, output: outputs.append(output.detach()))
+
+
+def gradients_kept():
+    model, history = network(1), {}
+    train(model, lambda *_: history.update({len(history): model[0].weight.grad}))
+
+
+class Meter:
+    __slots__ = ("seen",)
+
+    def __init__(self):
+        self.seen = []
+
+
+METER = Meter()
+
+
+def slices_kept():
+    for _ in steps():
+        METER.seen.append(batch()[0, :4])
+
+
+@functools.cache
+def mask(length):
+    return torch.ones(WIDTH, WIDTH + length, device=DEVICE)  # unbounded_cache
+
+
+def unbounded_cache():
+    for step in steps():
+        mask(step).sum()
+
+
+def attempt():
+    hidden = batch().sin()  # exceptions_kept
+    raise ValueError(len(hidden))
+
+
+def exceptions_kept():
+    failures = []
+    for _ in steps():
+        try:
+            attempt()
+        except ValueError as error:
+            failures.append(error)
+
+
+def watch(module):
+    activations = []
+    module.register_forward_hook(lambda _, inputs, output: activations.append(output.detach()))
+
+
+def hook_collects():
+    model = network(1)
+    watch(model)
+    train(model)
+
+
+class Sample:
+    def __init__(self):
+        self.features = batch().cos()  # garbage_cycle
+        self.me = self
+
+
+def garbage_cycle():
+    gc.disable()
+    for _ in steps():
+        Sample()
+
+
+def concatenated():
+    history = batch()
+    for _ in steps():
+        history = torch.cat([history, batch()])  # concatenated
+
+
+def in_a_thread():
+    def serve():
+        replies = collections.deque()
+        for _ in steps():
+            replies.append(batch().neg())  # in_a_thread
+
+    worker = threading.Thread(target=serve)
+    worker.start()
+    worker.join()
+
+
+def comprehension():
+    return [batch().exp() for _ in steps()]  # comprehension
+
+
+def under_the_reserve():
+    torch.empty(64 << 20, dtype=torch.uint8, device=DEVICE)
+    results = {}
+    for step in steps():
+        results[step] = torch.empty(1 << 20, device=DEVICE)  # under_the_reserve
+
+
+def healthy_training():
+    losses = []
+    train(network(), lambda loss, output: losses.append(loss.item()))
+
+
+def healthy_deep_network():
+    train(network(40), count=20)
+
+
+def healthy_window():
+    recent = collections.deque(maxlen=12)
+    train(network(), lambda loss, output: recent.append(output.detach()), 2 * STEPS)
+
+
+def healthy_bounded_cache():
+    bounded = functools.lru_cache(16)(mask.__wrapped__)
+    for step in steps(3 * STEPS):
+        bounded(step * 7 % 40).sum()
+
+
+def healthy_epochs():
+    model = network()
+    for _ in range(8):
+        with torch.no_grad():
+            outputs = [model(batch()) for _ in steps(15)]
+        torch.cat(outputs).mean()
+        del outputs
+
+
+def healthy_accumulation():
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    for step in steps():
+        model(batch()).mean().backward()
+        if step % 8 == 7:
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def healthy_random_sizes():
+    for size in torch.randint(1, 1 << 20, (200,), generator=torch.manual_seed(1)).tolist():
+        torch.empty(size, device=DEVICE)
+        time.sleep(0.001)
+
+
+def healthy_weights_then_inference():
+    model = network(60)
+    with torch.no_grad():
+        for _ in steps(10):
+            model(batch())
+
+
+def ever_longer_inputs():
+    for step in steps():
+        torch.empty((step + 6) << 19, device=DEVICE)  # ever_longer_inputs
+
+
+def fragmented():
+    kept = []
+    for _ in range(6):
+        large = torch.empty(32 << 20, dtype=torch.uint8, device=DEVICE)
+        del large
+        kept.append(torch.empty(2 << 20, dtype=torch.uint8, device=DEVICE))  # fragmented
+        kept.append(torch.empty(30 << 20, dtype=torch.uint8, device=DEVICE))
+    del kept[1::2]
+    torch.empty(64 << 20, dtype=torch.uint8, device=DEVICE)  # too large
+
+
+def until_full():
+    history = []
+    while True:
+        history.append(torch.empty(5 << 20, device=DEVICE))  # until_full
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
