@@ -11,6 +11,7 @@ from support.synthetic import HOOK, ROWS
 
 ROOT = Path(__file__).parents[1]
 STAGES = [
+    "inside",
     "system",
     "sampler",
     "launch",

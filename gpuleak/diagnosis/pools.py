@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.series import Series
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, POOL_PIN, POOL_TOTAL, Holding
 
 
@@ -26,6 +28,11 @@ def is_segment(holding: Holding) -> bool:
 def takes_memory(holding: Holding) -> bool:
     """Whether its bytes are memory in use. No byte is in two such holdings."""
     return holding.kind == POOL_BLOCK or (holding.counted and not is_segment(holding))
+
+
+def is_replaced(series: Series) -> bool:
+    """Whether it is a few blocks that larger ones replace, so that its peak has a spare copy."""
+    return bool(series.counts.max() < SUSPECT_STAGES)
 
 
 def find_pools(view: NodeView) -> list[Pool]:

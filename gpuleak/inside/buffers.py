@@ -1,6 +1,7 @@
 """The frameworks' objects: where their memory is, and what they keep that Python cannot see."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +24,7 @@ class Reader:
     def _get(self, item: object, name: str) -> Any:
         try:
             return self._native[name].__get__(item)
-        except (AttributeError, KeyError, RuntimeError):
+        except (AttributeError, KeyError, RuntimeError, TypeError):
             return None
 
     def address(self, item: Any) -> int:
@@ -52,10 +53,19 @@ class _Tensor(Reader):
         self._is_plain = not any("__torch_dispatch__" in each for each in own)
 
     def address(self, item: Any) -> int:
+        # A small view answers through its base, so that the path shows what it really keeps.
+        if not self._is_plain or self._is_small_view(item):
+            return 0
         try:
-            return int(self._pointer(item)) if self._is_plain else 0
+            return int(self._pointer(item))
         except RuntimeError:
             return 0
+
+    def _is_small_view(self, item: Any) -> bool:
+        if (base := self._get(item, "_base")) is None:
+            return False
+        own, whole = (math.prod(self._get(each, "shape") or ()) for each in (item, base))
+        return 2 * own <= whole
 
     def describe(self, item: Any) -> str:
         return _shaped(self._get(item, "dtype"), self._get(item, "shape") or ())

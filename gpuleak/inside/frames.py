@@ -18,7 +18,8 @@ def running_frames() -> list[FrameType]:
         while frame and not top.f_code.co_filename.startswith("<gpuleak"):
             frames.append(frame)
             frame = frame.f_back
-    return sorted(frames[::-1], key=lambda each: "/lib/python" in each.f_code.co_filename)
+    frames.reverse()
+    return sorted(frames, key=lambda each: "/lib/python" in each.f_code.co_filename)
 
 
 def is_in_backward(frame: FrameType) -> bool:

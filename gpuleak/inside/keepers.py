@@ -18,6 +18,8 @@ from gpuleak.inside.steps import Wording
 from gpuleak.inside.walk import Walk, parents_among
 
 _LONGEST_S = 1.0
+"""Of the processor's time, so that a busy machine loses no path."""
+_LONGEST_PAUSE_S = 10
 _SETTLING_NS = 2_000_000
 _LONGEST_CYCLE = 32
 _MOST_SHAPES = 2
@@ -47,8 +49,7 @@ def _alone(hook: Hook) -> Iterator[None]:
     if any(map(is_in_backward, running_frames())):
         yield
         return
-    # Python keeps whole microseconds, and rounds down.
-    sys.setswitchinterval(2 * _LONGEST_S)
+    sys.setswitchinterval(_LONGEST_PAUSE_S)
     try:
         # A thread that was already waiting asks for the GIL once more, and a native call ends.
         hook.hold(int(min(interval_s, 0.1) * 1e9) + _SETTLING_NS)
@@ -59,6 +60,7 @@ def _alone(hook: Hook) -> Iterator[None]:
     finally:
         if was_collecting:
             gc.enable()
+        # Python keeps whole microseconds, and rounds down.
         sys.setswitchinterval(interval_s + 1e-7)
 
 
@@ -72,7 +74,7 @@ class _Search:
         self._starts = [address for address, _, _ in self._samples]
         self._found: dict[int, tuple[object, str]] = {}
         """By the sample's index: the object that has it, and what that holds."""
-        self._walk = Walk(self._visit, time.monotonic() + _LONGEST_S)
+        self._walk = Walk(self._visit, time.thread_time() + _LONGEST_S)
         self._roots: Roots = {}
 
     def _visit(self, item: object, reader: Reader) -> bool:
@@ -150,7 +152,8 @@ class _Search:
                 break
             is_closed = any(each is parent for each in chain)
             chain = [parent, *chain]
-            if is_closed:
+            # An object's dictionary is named after that object.
+            if is_closed and type(parent) is not dict:
                 return CYCLE, chain
         return UNNAMED, chain
 

@@ -49,7 +49,7 @@ class Walk:
 
     @property
     def is_late(self) -> bool:
-        return time.monotonic() > self._deadline_s
+        return time.thread_time() > self._deadline_s
 
     def spread(self, roots: Iterable[object]) -> None:
         """Visits all that those lead to and that has not been seen."""

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import median_low
 
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 _TOLERANCE = 0.1
@@ -48,14 +48,13 @@ def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
 def _kept_bytes(view: NodeView, holdings: Sequence[Holding]) -> int:
     """Their peak, without the copy that is in flight while one growing block is replaced."""
     series = view.series(holdings)
-    is_replaced = series.counts.max() < c.SUSPECT_STAGES
-    return int((series.size_bytes if is_replaced else series.high_bytes).max())
+    return int((series.size_bytes if is_replaced(series) else series.high_bytes).max())
 
 
 def _own_steps(runs: float, steps: float) -> float:
     """A leaking stack's own count is exact, and is a multiple of the steps unless it skips some."""
     own = runs / max(round(runs / steps), 1)
-    return own if abs(own - steps) <= _TOLERANCE * steps else steps
+    return own if _are_close(own, steps) else steps
 
 
 def _count_steps(view: NodeView, blocks: Iterable[Holding]) -> float:
@@ -72,6 +71,12 @@ def _count_steps(view: NodeView, blocks: Iterable[Holding]) -> float:
     for stack, frames in busy.items():
         by_line[frames[depth : depth + 1]].append(runs[stack])
     counts = list(map(min, by_line.values()))
-    middle = median_low(counts) if counts else 0
-    agreeing = sum(abs(each - middle) <= _TOLERANCE * middle for each in counts)
-    return middle if 2 * agreeing > len(counts) else 0
+    agreeing = {each: sum(_are_close(other, each) for other in counts) for each in sorted(counts)}
+    usual = max(agreeing, key=agreeing.__getitem__, default=0)
+    # A backward pass or an optimizer makes many blocks from one stack, and never fewer than one.
+    is_least = agreeing.get(usual, 0) > 1 and _are_close(min(counts), usual)
+    return usual if is_least or 2 * agreeing.get(usual, 0) > len(counts) else 0
+
+
+def _are_close(runs: float, steps: float) -> bool:
+    return abs(runs - steps) <= _TOLERANCE * steps

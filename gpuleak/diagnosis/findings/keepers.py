@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpuleak.inside.buffers import GRAPH
-from gpuleak.inside.keepers import CYCLE
+from gpuleak.inside.keepers import CYCLE, UNNAMED
 from gpuleak.trace.model import Holding, Keeper
 
 _LENGTH = re.compile(r"\[\d+\]")
@@ -63,7 +63,11 @@ def keeper_of(holdings: Iterable[Holding]) -> Keeper | None:
 
 def route_of(keeper: Keeper) -> tuple[str, ...]:
     """A path as far as the container or the graph that grows, without lengths."""
-    ends = (at for at, step in enumerate(keeper.steps) if step in ("grad_fn", GRAPH) or _is_container(step))
+    ends = (
+        at
+        for at, step in enumerate(keeper.steps)
+        if step in ("grad_fn", GRAPH) or _is_container(step)
+    )
     return tuple(_LENGTH.sub("", each) for each in keeper.steps[: next(ends, len(keeper.steps))])
 
 
@@ -78,5 +82,6 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     steps = keeper.steps
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
     text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
-    names = [each.rpartition(" ")[2] for each in route_of(keeper) if " " in each or "." in each]
+    route = (each for each in route_of(keeper) if each not in (CYCLE, UNNAMED))
+    names = [each.rpartition(" ")[2] for each in route if " " in each or "." in each]
     return (text.format(name=f"`{names[-1]}`" if names else "it"),)

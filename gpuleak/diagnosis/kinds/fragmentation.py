@@ -11,7 +11,7 @@ from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, LEAK, FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.pools import Pool, find_pools
-from gpuleak.diagnosis.series import Figures, gains_of
+from gpuleak.diagnosis.series import Figures, Series, gains_of
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import MIB
 from gpuleak.trace.model import INSIDE, Holding, Level
@@ -38,7 +38,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
     found = defaultdict(list)
     for pool in (each for each in find_pools(view) if each.segments):
         reserved, live = view.series(pool.segments).size_bytes, view.series([pool.total])
-        unused = (reserved - np.maximum.accumulate(live.high_bytes)).clip(min=0)
+        unused = (reserved - _most_live(pool, live)).clip(min=0)
         if starved := next(filter(_was_starved, failures_in(view, pool)), None):
             unused = (reserved - live.size_bytes).clip(min=0)
         if starved or unused.max() >= max(_SHOWN_BYTES, _SHOWN_SHARE * reserved.max()):
@@ -55,6 +55,15 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             failed_allocation=failed,
             moment=view.moment_at(round(failed.time_s * 1e9)) if failed else None,
         )
+
+
+def _most_live(pool: Pool, live: Series) -> Figures:
+    """By the pool's next total, which is written later than the segments that it filled."""
+    written = np.array([each.moment for each in pool.total.levels] + [len(live.high_bytes) - 1])
+    following = written[
+        written.searchsorted(np.arange(written[-1] + 1), "right").clip(max=len(written) - 1)
+    ]
+    return np.maximum.accumulate(live.high_bytes)[following]
 
 
 def _was_starved(failed: FailedAllocation) -> bool:

@@ -9,6 +9,7 @@ from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK
 
 KIND = "pool-block-pile-up"
@@ -24,6 +25,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         noun = f"{where if where is not None else f'{memory} '}{_NOUNS.get(pool, 'block')}{{s}}"
         of_pool = "" if pool in _NOUNS else " of " + pool.replace("{", "{{").replace("}", "}}")
         advice = advice_for(keeper_of(cause.holdings), pool) if judgement.verdict != BOUNDED else ()
+        has_spare = judgement.verdict == LEAK and is_replaced(cause.series)
         yield JudgedCause(
             cause,
             judgement,
@@ -31,6 +33,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             advice,
             labels=_LABELS,
             offers_remedies=False,
+            moment=int(cause.series.size_bytes.argmax()) if has_spare else None,
         )
 
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 
-from pool_device import DEVICE, live_bytes, torch
+import torch
 from torch import nn
 
 STEPS, WIDTH = 60, 256
@@ -21,16 +21,16 @@ def steps(count=STEPS):
     for step in range(count):
         yield step
         time.sleep(0.004)
-    print("live", live_bytes(), flush=True)
+    print("live", torch.cuda.memory_allocated(), flush=True)
 
 
 def batch():
-    return torch.rand(WIDTH, WIDTH, device=DEVICE)  # batch
+    return torch.rand(WIDTH, WIDTH, device="cuda")  # batch
 
 
 def network(depth=2):
     layers = (each for _ in range(depth) for each in (nn.Linear(WIDTH, WIDTH), nn.ReLU()))
-    return nn.Sequential(*layers).to(DEVICE)
+    return nn.Sequential(*layers).cuda()
 
 
 def train(model, keep=lambda loss, output: None, count=STEPS):
@@ -78,7 +78,7 @@ def slices_kept():
 
 @functools.cache
 def mask(length):
-    return torch.ones(WIDTH, WIDTH + length, device=DEVICE)  # unbounded_cache
+    return torch.ones(WIDTH, WIDTH + length, device="cuda")  # unbounded_cache
 
 
 def unbounded_cache():
@@ -145,10 +145,10 @@ def comprehension():
 
 
 def under_the_reserve():
-    torch.empty(64 << 20, dtype=torch.uint8, device=DEVICE)
+    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
     results = {}
     for step in steps():
-        results[step] = torch.empty(1 << 20, device=DEVICE)  # under_the_reserve
+        results[step] = torch.empty(1 << 20, device="cuda")  # under_the_reserve
 
 
 def healthy_training():
@@ -192,7 +192,7 @@ def healthy_accumulation():
 
 def healthy_random_sizes():
     for size in torch.randint(1, 1 << 20, (200,), generator=torch.manual_seed(1)).tolist():
-        torch.empty(size, device=DEVICE)
+        torch.empty(size, device="cuda")
         time.sleep(0.001)
 
 
@@ -205,24 +205,30 @@ def healthy_weights_then_inference():
 
 def ever_longer_inputs():
     for step in steps():
-        torch.empty((step + 6) << 19, device=DEVICE)  # ever_longer_inputs
+        torch.empty((step + 6) << 19, device="cuda")  # ever_longer_inputs
+
+
+def limit_to(size_mib):
+    torch.cuda.set_per_process_memory_fraction((size_mib << 20) / torch.cuda.mem_get_info()[1])
 
 
 def fragmented():
+    limit_to(240)
     kept = []
     for _ in range(6):
-        large = torch.empty(32 << 20, dtype=torch.uint8, device=DEVICE)
+        large = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
         del large
-        kept.append(torch.empty(2 << 20, dtype=torch.uint8, device=DEVICE))  # fragmented
-        kept.append(torch.empty(30 << 20, dtype=torch.uint8, device=DEVICE))
+        kept.append(torch.empty(2 << 20, dtype=torch.uint8, device="cuda"))  # fragmented
+        kept.append(torch.empty(30 << 20, dtype=torch.uint8, device="cuda"))
     del kept[1::2]
-    torch.empty(64 << 20, dtype=torch.uint8, device=DEVICE)  # too large
+    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # too large
 
 
 def until_full():
+    limit_to(240)
     history = []
-    while True:
-        history.append(torch.empty(5 << 20, device=DEVICE))  # until_full
+    for _ in steps(1000):
+        history.append(torch.rand(1 << 20, device="cuda").sin())  # until_full
 
 
 if __name__ == "__main__":

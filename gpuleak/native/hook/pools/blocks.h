@@ -11,7 +11,7 @@
 #define KEY_MASK (((word)1 << KEY_BITS) - 1)
 
 struct block {
-    word key; /* never 0 */
+    word key;           /* never 0 */
     word address, size; /* without an address, its key is that of the Python object that has it */
     uint32_t site, period; /* where it was made, and in which period between two flushes */
 };

@@ -37,7 +37,8 @@ static void note_block(object *pointer, word caller) {
         if (pool && py.PyErr_Occurred())
             abandon_pool(pool, "its blocks are not the usual ones");
         else if (pool)
-            add_block(pool, block_key(NAME, (word)memory), address, size, intern_python_stack(caller));
+            add_block(pool, block_key(NAME, (word)memory), address, size,
+                      intern_python_stack(caller));
     }
     py.PyErr_Clear();
     py.Py_DecRef(memory);
@@ -63,7 +64,8 @@ static object *on_allocation(object *original, object *arguments, object *keywor
 }
 
 static bool wrap_allocation(object *pool_type) {
-    static const struct method method = {"malloc", on_allocation, TAKES_TUPLE | TAKES_KEYWORDS, NULL};
+    static const struct method method = {"malloc", on_allocation, TAKES_TUPLE | TAKES_KEYWORDS,
+                                         NULL};
     object *members = py.PyObject_GenericGetDict(pool_type, NULL);
     object *original = members ? py.PyDict_GetItemString(members, method.name) : NULL;
     object *function = original ? py.PyCFunction_NewEx(&method, original, NULL) : NULL;

@@ -41,9 +41,9 @@ void open_interpreter(void (*at_exit)(void)) {
 
 static object *load(void) {
     object *code = py.Py_CompileString(inside_loader, "<gpuleak loader>", FILE_INPUT);
-    object *names =
-        code ? py.Py_BuildValue("{sOss}", "__builtins__", py.PyEval_GetBuiltins(), "__name__", "gpuleak")
-             : NULL;
+    object *names = code ? py.Py_BuildValue("{sOss}", "__builtins__", py.PyEval_GetBuiltins(),
+                                            "__name__", "gpuleak")
+                         : NULL;
     if (!names || !py.PyEval_EvalCode(code, names, names))
         return NULL;
     object *sources =

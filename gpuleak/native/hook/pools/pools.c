@@ -23,7 +23,9 @@ static unsigned pool_count;
 static lock defining;
 static bool is_wanted;
 
-static void read_switch(void) { is_wanted = getenv("GPULEAK_JOURNALS") && !getenv("GPULEAK_NO_POOLS"); }
+static void read_switch(void) {
+    is_wanted = getenv("GPULEAK_JOURNALS") && !getenv("GPULEAK_NO_POOLS");
+}
 RESET_AT_LOAD(read_switch);
 
 bool sees_pools(void) { return is_wanted; }

@@ -1,4 +1,5 @@
-/* The pools that this process has, and the records about them. ledger/pool_blocks.py reads those. */
+/* The pools that this process has, and the records about them. ledger/pool_blocks.py reads those.
+ */
 #pragma once
 
 #include "core/entry.h"

@@ -4,6 +4,7 @@
 #include "core/resets.h"
 #include "pools/callers.h"
 #include "pools/recording.h"
+#include "pools/workspaces.h"
 #include "stacks/python.h"
 #include "stacks/stacks.h"
 
@@ -86,7 +87,8 @@ RARE static void follow_pinned_allocator(void) {
 
 static struct pool *pool_of(word device) {
     static lock has_begun;
-    struct pool *pool = (uint8_t)device == CUDA_DEVICE ? find_pool(NAME, (int8_t)(device >> 8)) : NULL;
+    struct pool *pool =
+        (uint8_t)device == CUDA_DEVICE ? find_pool(NAME, (int8_t)(device >> 8)) : NULL;
     if (pool && !LOAD(has_begun) && try_lock(&has_begun))
         follow_pinned_allocator();
     return pool;
@@ -118,7 +120,9 @@ void on_usage(void *address, long change, size_t live_bytes, size_t reserved_byt
     struct pool *pool = pool_of(device);
     word key = block_key(NAME, (word)address);
     if (pool && change > 0) {
-        word counted = add_block(pool, key, (word)address, change, stack_of(CALLER));
+        uint32_t stack = stack_of(CALLER);
+        stack = is_first_workspace(CALLER, stack, change) ? 0 : stack;
+        word counted = add_block(pool, key, (word)address, change, stack);
         pool->disagreements = live_bytes && counted != live_bytes ? pool->disagreements + 1 : 0;
         if (pool->disagreements == MOST_DISAGREEMENTS)
             abandon_pool(pool, "its blocks do not add up to its own count");

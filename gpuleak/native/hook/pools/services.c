@@ -49,7 +49,8 @@ static object *variable(object *self, object *arguments) {
     unsigned index;
     if (!py.PyArg_ParseTuple(arguments, "OIO", &frame, &index, &name))
         return NULL;
-    object *value = py.PyFrame_GetVar ? py.PyFrame_GetVar(frame, name) : python_variable_at(frame, index);
+    object *value =
+        py.PyFrame_GetVar ? py.PyFrame_GetVar(frame, name) : python_variable_at(frame, index);
     py.PyErr_Clear();
     return value ? py.Py_BuildValue(py.PyFrame_GetVar ? "N" : "O", value) : NONE;
 }
@@ -107,9 +108,9 @@ static object *log_text(object *self, object *arguments) {
 
 object *make_services(void) {
     static const struct method methods[] = {
-        {"samples", samples, TAKES_TUPLE, NULL},   {"keeper", keeper, TAKES_TUPLE, NULL},
-        {"variable", variable, TAKES_TUPLE, NULL}, {"hold", hold, TAKES_TUPLE, NULL},
-        {"stack", stack, TAKES_TUPLE, NULL},       {"block", block, TAKES_TUPLE, NULL},
+        {"samples", samples, TAKES_TUPLE, NULL},     {"keeper", keeper, TAKES_TUPLE, NULL},
+        {"variable", variable, TAKES_TUPLE, NULL},   {"hold", hold, TAKES_TUPLE, NULL},
+        {"stack", stack, TAKES_TUPLE, NULL},         {"block", block, TAKES_TUPLE, NULL},
         {"open_pool", open_pool, TAKES_TUPLE, NULL}, {"log", log_text, TAKES_TUPLE, NULL},
     };
     object *services = py.Py_BuildValue("{}");

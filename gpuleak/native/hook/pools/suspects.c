@@ -109,8 +109,9 @@ size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
     for (unsigned at = 0; at < count; at++) {
         for (unsigned each = 0; each < SAMPLES_A_SUSPECT && oldest[at][each]; each++) {
             const struct block *block = oldest[at][each];
-            into[total++] = block->address ? (struct sample){block->site, block->address, block->size}
-                                           : (struct sample){block->site, block->key & KEY_MASK, 1};
+            into[total++] = block->address
+                                ? (struct sample){block->site, block->address, block->size}
+                                : (struct sample){block->site, block->key & KEY_MASK, 1};
         }
     }
     return total;

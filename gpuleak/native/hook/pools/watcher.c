@@ -25,7 +25,7 @@
 #define TIME_SHARE 250
 #define FIRST_WALKS_NS (1500 * MILLISECOND_NS)
 #define WALKS_APART_NS (100 * MILLISECOND_NS)
-#define LONGEST_EXIT_NS (3000 * MILLISECOND_NS)
+#define LONGEST_EXIT_NS (10000 * MILLISECOND_NS)
 #define POLLED_POOL "JAX"
 
 static struct watcher {
@@ -41,19 +41,20 @@ static bool may_walk(word now) {
            watcher.walked_ns < FIRST_WALKS_NS + ((now - watcher.start_ns) / TIME_SHARE);
 }
 
-static void walk(word now) {
-    STORE(watcher.is_walking, true);
-    if (!run_inside("keepers"))
-        STORE(has_suspects, false);
-    watcher.walked_ns += now_ns() - now;
-    watcher.next_walk_ns = now_ns() + WALKS_APART_NS;
-    STORE(watcher.is_walking, false);
-}
-
 static word processor_ns(void) {
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     return ((word)used.tv_sec * 1000000000U) + used.tv_nsec;
+}
+
+static void walk(void) {
+    word before_ns = processor_ns();
+    STORE(watcher.is_walking, true);
+    if (!run_inside("keepers"))
+        STORE(has_suspects, false);
+    watcher.walked_ns += processor_ns() - before_ns;
+    watcher.next_walk_ns = now_ns() + WALKS_APART_NS;
+    STORE(watcher.is_walking, false);
 }
 
 static void poll_arrays(word now) {
@@ -91,7 +92,7 @@ static void *keep_watching(void *unused) {
             flush_pools(false);
         seen_period = LOAD(period);
         if (may_walk(now))
-            walk(now);
+            walk();
         sleep_for_tick(wake_count, now);
     }
     STORE(watcher.is_running, false);

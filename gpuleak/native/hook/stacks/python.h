@@ -28,5 +28,6 @@ bool python_frame_is_named(const struct python_frame *frame, const char *functio
 /* Whether this process has an interpreter whose frames can be read. */
 bool knows_python(void);
 
-/* Before 3.12, which has a function for it: a variable of a frame object, or NULL. Needs the GIL. */
+/* Before 3.12, which has a function for it: a variable of a frame object, or NULL. Needs the GIL.
+ */
 void *python_variable_at(const void *frame_object, size_t index);

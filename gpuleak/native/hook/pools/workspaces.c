@@ -1,0 +1,45 @@
+#include "pools/workspaces.h"
+
+#include "core/system.h"
+#include "stacks/cfi.h"
+#include "stacks/unwind.h"
+
+#define SMALLEST_BYTES (1 << 20)
+#define MOST_LOOKS 32
+#define MOST_FOUND 2 /* cuBLAS's and cuBLASLt's */
+#define DEEPEST 8    /* frames between the allocator and the function that asked */
+
+static uint8_t looks[1 << 16];
+
+static bool asks_for_workspace(word pc) {
+    static const char *const names[] = {"_ZN2at4cuda24getCurrentCUDABlasHandleEv",
+                                        "_ZN2at4cuda24getCurrentCUDABlasHandleEb",
+                                        "_ZN2at4cuda22getCUDABlasLtWorkspaceEv"};
+    struct module module;
+    if (!find_module_at(pc - 1, &module) || !module_is_named(&module, "libtorch_"))
+        return false;
+    word start = find_function_start(&module, pc - 1);
+    for (size_t index = 0; start && index < COUNT_OF(names); index++)
+        if (start == (word)symbol_in(&module, names[index]))
+            return true;
+    return false;
+}
+
+RARE static bool is_workspace(struct frame caller) {
+    word pcs[MOST_FRAMES];
+    word sps[MOST_FRAMES];
+    unsigned count = unwind(caller, pcs, sps);
+    for (unsigned index = 0; index < count && index < DEEPEST; index++)
+        if (asks_for_workspace(pcs[index]))
+            return true;
+    return false;
+}
+
+bool is_first_workspace(struct frame caller, uint32_t stack, word size) {
+    uint8_t *count = &looks[stack % sizeof looks];
+    if (size < SMALLEST_BYTES || LOAD(*count) >= MOST_LOOKS)
+        return false;
+    bool is_found = is_workspace(caller);
+    STORE(*count, LOAD(*count) + (is_found ? MOST_LOOKS / MOST_FOUND : 1));
+    return is_found;
+}
