@@ -75,7 +75,9 @@ class Wording:
     def _in_frame(self, frame: FrameType | None, chain: Sequence[object]) -> tuple[str, int]:
         if frame is None:
             return "generator", 1
-        length = 2 if type(chain[1]) is CellType and len(chain) > 2 else 1
+        # Before 3.11 a generator refers to its frame, and not to its variables.
+        length = 2 if chain[1] is frame and len(chain) > 2 else 1
+        length += type(chain[length]) is CellType and len(chain) > length + 1
         labels = (
             label for label, value in variables_of(self._hook, frame) if value is chain[length]
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuleak.diagnosis.model import Record
+from gpuleak.diagnosis.model import PoolTimeline, Record
 from gpuleak.reports.model import Presentation, ShownDevice
 from gpuleak.system.units import format_bytes
 
@@ -38,6 +38,7 @@ class Plot(Record, frozen=True):
     full_at_bytes: int | None
     """The growth that fills the device. Only where memory ran out: it would flatten the rest."""
     capacity: str
+    pools: tuple[PoolTimeline, ...] = ()
 
 
 def _since_start(sizes: Sequence[int]) -> tuple[int, ...]:
@@ -94,4 +95,5 @@ def make_plot(shown: Presentation, device: ShownDevice) -> Plot:
         failures_s=failures_s,
         full_at_bytes=capacity - report.timeline[0].used_bytes if capacity else None,
         capacity=format_bytes(capacity) if capacity else "",
+        pools=report.pools,
     )

@@ -46,6 +46,8 @@ WANDER_SHARE = 1 / 4
 
 WORK_TO_MAKE = 4
 """It takes up to this many calls to make, fill and share a buffer. More is computing."""
+MOST_MADE_FOR_ONE = 8
+"""A loader makes up to this many of a pool's blocks for each that it keeps."""
 BURST_NS = 50_000_000
 """Buffers that are made within this time, with no computing between, are made in one go."""
 

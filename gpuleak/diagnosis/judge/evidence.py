@@ -38,6 +38,8 @@ class LevelTraits(NamedTuple):
     """Whether its owner released all of it, if only at the end."""
     is_indirect: bool = False
     """Whether a library made it, beneath a call of the program's that may make many at once."""
+    is_pooled: bool = False
+    """Whether it is of blocks inside a framework's pool."""
 
     @property
     def fewest_steps(self) -> int:

@@ -20,6 +20,9 @@ def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgem
     entered = history.series.entered
     last = history.series.last_arrival()
     made = int(entered[-1] - entered[0]) + 1
+    # One line inside a pool may stand for a whole model, whose temporaries are computing too.
+    kept = int(history.series.counts.max())
+    made = kept if traits.is_pooled and made > c.MOST_MADE_FOR_ONE * kept > 0 else made
     work_each = (history.work[last] - history.work[0]) / max(made - 1, 1)
     if not last or history.is_in_iterations or judgement.is_peak:
         return judgement

@@ -68,7 +68,11 @@ def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
     if by_count and (levels.falls(profile.low_bytes) or by_count is _FULL):
         by_bytes = _allowing_for_sizes(profile, by_count, by_bytes)
     judgement = worst([by_count, by_bytes]) or by_bytes
-    if judgement.verdict != LEAK and levels.peak_grows(profile) and not gives_up_old(profile):
+    # Where their number rises too, not each is released.
+    piles_up = by_count and by_count.verdict == UNDECIDED and not by_count.wanders
+    if judgement.verdict == LEAK or piles_up:
+        return judgement
+    if levels.peak_grows(profile) and not gives_up_old(profile):
         return _GROWING_PEAK
     return judgement
 

@@ -45,6 +45,29 @@ function layout(xTitle, yTitle, extra) {
   };
 }
 
+function drawLegend(id, entries) {
+  byId(id).replaceChildren(...entries.map(({ label, colour, className = "" }) =>
+    coloured(make("li", { className }, label), colour)));
+}
+
+function drawPools({ pools, times_s: x }) {
+  byId("pools-part").hidden = !pools.length;
+  if (!pools.length) return;
+  const legend = [];
+  const curve = (sizes, name, pool, colour, className) => {
+    if (!sizes.length) return [];
+    legend.push({ label: `${name} in ${pool.name}'s pool`, colour, className });
+    const look = className ? { line: { color: colour } } : { line: { width: 0 }, fill: "tozeroy", fillcolor: `${colour}99` };
+    return [{ x, y: sizes.map((size) => size / MIB), name, mode: "lines", hovertemplate: "%{y:,.0f} MiB", ...look }];
+  };
+  const curves = pools.flatMap((pool, index) => {
+    const colour = COLOURS[(index + 1) % COLOURS.length];
+    return [...curve(pool.live_bytes, "live", pool, colour, ""), ...curve(pool.reserved_bytes, "reserved", pool, colour, "line")];
+  });
+  Plotly.react("pools", curves, layout("seconds", "MiB", { hovermode: "x unified", height: 220 }), CONFIG);
+  drawLegend("pools-legend", legend);
+}
+
 // The chart library reads markup in its labels. It gets numbers, and the page draws the legend.
 function drawTimeline() {
   const plot = plots[byId("device").selectedIndex];
@@ -87,8 +110,8 @@ function drawTimeline() {
   }
   Plotly.react("timeline", [floor, ...areas, ...lines],
     layout("seconds", `growth in ${unit}`, { hovermode: "x unified", uirevision: plot.name }), CONFIG);
-  byId("legend").replaceChildren(...legend.map(({ label, colour, className = "" }) =>
-    coloured(make("li", { className }, label), colour)));
+  drawLegend("legend", legend);
+  drawPools(plot);
   byId("below-zero").hidden = -plot.floor_bytes / unitBytes <= top / 50;
   const correlation = plot.correlation === null ? "" : ` Correlation ${plot.correlation.toFixed(2)}.`;
   byId("growth").textContent = `Growth: ${plot.growth}.${correlation}`;
@@ -120,7 +143,7 @@ function setUpTimeline() {
   };
   // The chart library cancels the press that would give it the focus, and the swipe that would scroll.
   byId("timeline").addEventListener("mousedown", () => byId("timeline").focus({ preventScroll: true }), true);
-  for (const id of ["timeline", "links"]) {
+  for (const id of ["timeline", "pools", "links"]) {
     byId(id).addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
   }
 }
@@ -232,10 +255,10 @@ if (moreFailures.length) {
   failureRows.push(["", make("details", {}, make("summary", {}, counted(moreFailures.length, "more failed allocation")),
     make("dl", {}, ...pairs(moreFailures)))]);
 }
-byId("outlook").append(...pairs([...failureRows, ...labelled("GPU full", [report.until_full])]));
+byId("outlook").append(...pairs([...failureRows, ...report.failure_state, ...labelled("GPU full", [report.until_full])]));
 
 const notices = [
-  ...labelled("Bounded", [report.stranded]), ...labelled("Not seen", report.gaps), ...labelled(report.source, report.process_growth),
+  ...labelled("Bounded", [report.stranded]), ...report.reserve, ...labelled("Not seen", report.gaps), ...labelled(report.source, report.process_growth),
   ...labelled("Growth", [plots.length !== 1 && report.growth]), ...report.notes, ["Run", report.run],
 ];
 byId(report.findings.length ? "notices" : "outlook").append(...pairs(notices));

@@ -1,11 +1,12 @@
 """Ordinary PyTorch mistakes, and healthy jobs that look like them: pool_leaks.py CASE...
 
-A comment that starts with a case's name marks the line that makes what it leaks.
+Each case has a process of its own. A comment that starts with a case's name marks the line that makes what it leaks.
 """
 
 import collections
 import functools
 import gc
+import multiprocessing
 import sys
 import threading
 import time
@@ -20,12 +21,12 @@ STEPS, WIDTH = 60, 256
 def steps(count=STEPS):
     for step in range(count):
         yield step
-        time.sleep(0.004)
+        time.sleep(0.01)
     print("live", torch.cuda.memory_allocated(), flush=True)
 
 
 def batch():
-    return torch.rand(WIDTH, WIDTH, device="cuda")  # batch
+    return torch.rand(WIDTH, WIDTH, device="cuda")  # slices_kept
 
 
 def network(depth=2):
@@ -36,10 +37,10 @@ def network(depth=2):
 def train(model, keep=lambda loss, output: None, count=STEPS):
     optimizer = torch.optim.Adam(model.parameters())
     for _ in steps(count):
-        output = model(batch())  # forward
+        output = model(batch())  # outputs_list
         loss = output.square().mean()
         optimizer.zero_grad()
-        loss.backward()  # backward
+        loss.backward()  # gradients_kept
         optimizer.step()
         keep(loss, output)
 
@@ -108,7 +109,8 @@ def watch(module):
 def hook_collects():
     model = network(1)
     watch(model)
-    train(model)
+    for _ in steps():
+        model(batch()).mean().backward()  # hook_collects
 
 
 class Sample:
@@ -144,11 +146,23 @@ def comprehension():
     return [batch().exp() for _ in steps()]  # comprehension
 
 
-def under_the_reserve():
-    torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
-    results = {}
-    for step in steps():
-        results[step] = torch.empty(1 << 20, device="cuda")  # under_the_reserve
+class Keeping(torch.autograd.Function):
+    seen = []  # noqa: RUF012
+
+    @staticmethod
+    def forward(_, tensor):
+        return tensor * 2
+
+    @staticmethod
+    def backward(_, gradient):
+        Keeping.seen.append(gradient * 2)  # own_backward
+        return gradient
+
+
+def own_backward():
+    weights = batch().requires_grad_()
+    for _ in steps():
+        Keeping.apply(weights).mean().backward()
 
 
 def healthy_training():
@@ -203,9 +217,15 @@ def healthy_weights_then_inference():
             model(batch())
 
 
-def ever_longer_inputs():
-    for step in steps():
-        torch.empty((step + 6) << 19, device="cuda")  # ever_longer_inputs
+def healthy_profiled():
+    """Prints what PyTorch's own tools count, which tracing must not change."""
+    model = network()
+    torch.cuda.memory._record_memory_history(stacks="python")
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
+        train(model, count=12)
+    print("history", len(torch.cuda.memory._snapshot()["device_traces"][0]))
+    print("profile", sum(abs(each.self_device_memory_usage) for each in profile.events()))
 
 
 def limit_to(size_mib):
@@ -220,6 +240,7 @@ def fragmented():
         del large
         kept.append(torch.empty(2 << 20, dtype=torch.uint8, device="cuda"))  # fragmented
         kept.append(torch.empty(30 << 20, dtype=torch.uint8, device="cuda"))
+        time.sleep(0.05)
     del kept[1::2]
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # too large
 
@@ -232,4 +253,10 @@ def until_full():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    # Once for all: the first optimizer imports much.
+    import torch._dynamo
+
+    for name in sys.argv[1:]:
+        case = multiprocessing.get_context("fork").Process(target=globals()[name])
+        case.start()
+        case.join()

@@ -30,15 +30,25 @@ struct data_pointer {
 static struct data_pointer (*allocate_pinned)(void *allocator, size_t size);
 static void (*free_pinned)(void *context);
 
-/* The backward pass has a thread of its own, without Python frames. Its caller has just made the
- * first gradient, and waits, so its blocks get the stack of that one. */
+/* The backward pass has a thread of its own, mostly without the user's Python. Its caller has just
+ * made the first gradient, and waits, so its blocks get the stack of that one. */
 static uint32_t backward_stack;
-static __thread bool is_in_backward;
+static __thread bool is_in_backward, is_native_thread;
+
+static bool runs_only_libraries(struct python_frame frame) {
+    while (python_frame_is_a_librarys(&frame))
+        if (!next_python_frame(&frame))
+            return true;
+    return false;
+}
 
 static uint32_t stack_of(struct frame caller) {
     struct python_frame frame;
-    if (!first_python_frame(&frame))
-        return LOAD(backward_stack) ? LOAD(backward_stack) : intern_stack(caller);
+    bool has_python = first_python_frame(&frame);
+    uint32_t borrowed = LOAD(backward_stack);
+    is_native_thread |= !has_python;
+    if (!has_python || (is_native_thread && borrowed && runs_only_libraries(frame)))
+        return borrowed ? borrowed : intern_stack(caller);
     uint32_t stack = intern_python_stack(caller.pc);
     bool starts_backward = python_frame_is_named(&frame, "_make_grads");
     if (starts_backward || is_in_backward)

@@ -179,11 +179,20 @@ void define_python_frame(word number, const struct python_frame *frame) {
     end_definitions();
 }
 
+/* Empty unless it is plain ASCII. */
+static const char *plain_text(const char *text) {
+    uint32_t state = AT(uint32_t, text, PYTHON_STATE_OFFSET);
+    return state & PYTHON_IS_ASCII && state & PYTHON_IS_COMPACT ? text + layout->ascii_text : "";
+}
+
 bool python_frame_is_named(const struct python_frame *frame, const char *function) {
-    const char *name = POINTER_AT(code_of(frame->frame), layout->name);
-    return AT(uint32_t, name, PYTHON_STATE_OFFSET) & PYTHON_IS_ASCII &&
-           AT(uint32_t, name, PYTHON_STATE_OFFSET) & PYTHON_IS_COMPACT &&
-           !strcmp(name + layout->ascii_text, function);
+    return !strcmp(plain_text(POINTER_AT(code_of(frame->frame), layout->name)), function);
+}
+
+bool python_frame_is_a_librarys(const struct python_frame *frame) {
+    const char *file = plain_text(POINTER_AT(code_of(frame->frame), layout->file));
+    return *file == '<' || strstr(file, "-packages/") || strstr(file, "/lib/python3") ||
+           strstr(file, "/torchinductor_");
 }
 
 bool knows_python(void) { return LOAD(layout); }

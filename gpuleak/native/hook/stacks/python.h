@@ -24,6 +24,8 @@ word python_frame_anchor(const struct python_frame *frame);
 void define_python_frame(word number, const struct python_frame *frame);
 
 bool python_frame_is_named(const struct python_frame *frame, const char *function);
+/* Whether its code is installed or generated, and so not the user's own. */
+bool python_frame_is_a_librarys(const struct python_frame *frame);
 
 /* Whether this process has an interpreter whose frames can be read. */
 bool knows_python(void);

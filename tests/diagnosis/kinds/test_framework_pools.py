@@ -1,0 +1,183 @@
+"""Inside the real frameworks' pools: on a GPU under --gpu, and otherwise on the stand-in."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from support.cases import assert_passes, only_finding
+from support.commands import MIB, gpuleak
+from support.frameworks import find_frameworks
+from support.programs import SOURCES, line_of
+
+from gpuleak.system.installation import standin_folder
+
+# One worker runs them all, so that the libraries are built once.
+pytestmark = [pytest.mark.any_driver, pytest.mark.slow, pytest.mark.xdist_group("frameworks")]
+
+KIND = "pool-block-pile-up"
+GRAPH = "grad_fn -> tensors saved for backward"
+LEAKS = {
+    "loss_sum": (45, f"loss_sum() local total -> {GRAPH}", ".item()"),
+    "outputs_list": (15, "outputs_list() local outputs -> list[]", "Remove entries"),
+    "gradients_kept": (15, "gradients_kept() local history -> dict[]", "Remove entries"),
+    "slices_kept": (15, "global METER -> Meter.seen -> list[] -> _base", ".clone()"),
+    "unbounded_cache": (16.7, "global mask -> _lru_cache_wrapper -> dict[]", "maxsize"),
+    "exceptions_kept": (
+        15,
+        "exceptions_kept() local failures -> list[] -> ValueError -> traceback"
+        " -> attempt() local hidden",
+        "str(error)",
+    ),
+    "hook_collects": (
+        15,
+        "hook_collects() local model -> Sequential._forward_hooks -> OrderedDict[]"
+        " -> <lambda>() closure variable activations -> list[]",
+        "remove()",
+    ),
+    "garbage_cycle": (15, "a reference cycle -> Sample.me -> Sample.features", "weakref"),
+    "concatenated": (15, "concatenated() local history", "Drop `history`"),
+    "in_a_thread": (15, "serve() local replies -> deque[]", "Remove entries"),
+    "own_backward": (15, "global Keeping -> Keeping.seen -> list[]", "Remove entries"),
+}
+"""For each case: the MiB that it keeps, the path to them, and a part of the advice."""
+HEALTHY = re.findall(r"^def (healthy_\w+)", (SOURCES / "python/pool_leaks.py").read_text(), re.M)
+TRAINERS = {
+    "distributed": (15, "train_in_parallel() local losses -> list[]"),
+    "workers": (15, "workers() local inputs -> list[]"),
+    "compiled": (15, "compiled() local outputs -> list[]"),
+    "graphs": (15, "graphs() local captured -> dict[] -> tuple[]"),
+    "lightning": (15, "Module.predictions -> list[]"),
+    "trainer": (30, "Recording.seen -> list[]"),
+    "generate": (124, "generate() local caches -> list[] -> DynamicCache.layers"),
+}
+NEEDS = {"lightning": ["lightning"], "trainer": ["transformers", "accelerate"]}
+NEEDS["generate"] = ["transformers"]
+
+
+@pytest.fixture(scope="session")
+def frameworks(on_gpu, tmp_path_factory):
+    return find_frameworks(on_gpu, tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture
+def python(frameworks, trace):
+    def run(name, *arguments, flags=(), **settings):
+        environment = {**os.environ, **frameworks.environment, **settings}
+        command = (frameworks.python, SOURCES / f"{name}.py", *arguments)
+        return trace(*command, env=environment, flags=flags, timeout=300)
+
+    return run
+
+
+def path_of(finding):
+    return re.sub(r"\[\d+\]", "[]", " -> ".join(finding["kept_by"] or ()))
+
+
+def serious_by_line(traced):
+    serious = (each for each in traced.report["findings"] if each["verdict"] != "bounded")
+    return {each["holder"]["site"]["line"]: each for each in serious}
+
+
+def assert_leak(finding, size_mib):
+    """What is in flight at the end counts too, which is a few blocks of 60."""
+    assert (finding["kind"], finding["verdict"]) == (KIND, "leak")
+    assert finding["bytes"] == pytest.approx(size_mib * MIB, rel=0.1)
+
+
+def test_ordinary_leaks_have_their_line_size_keeper_and_advice(python):
+    by_line = serious_by_line(python("python/pool_leaks", *LEAKS))
+    lines = {name: line_of("python/pool_leaks", name) for name in LEAKS}
+    assert by_line.keys() == set(lines.values())
+    for name, (size_mib, path, advice) in LEAKS.items():
+        finding = by_line[lines[name]]
+        assert_leak(finding, size_mib)
+        assert finding["bytes_per_iteration"] == pytest.approx(size_mib * MIB / 60, rel=0.15), name
+        assert path_of(finding) == path
+        assert advice in finding["advice"][0]
+
+
+def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(python, frameworks, on_gpu):
+    traced = python("python/pool_leaks", *HEALTHY)
+    assert_passes(traced)
+    assert len(gpuleak("report", traced.path).stdout.splitlines()) <= 6
+    environment = {**os.environ, **frameworks.environment}
+    if not on_gpu:
+        environment["LD_LIBRARY_PATH"] += f":{standin_folder()}"
+        environment["GPULEAK_SIMULATED_MACHINE"] = os.path.abspath("machine")
+    command = [frameworks.python, SOURCES / "python/pool_leaks.py", "healthy_profiled"]
+    bare = subprocess.check_output(command, env=environment, text=True)
+    assert re.fullmatch(r"live [1-9]\d+\nhistory [1-9]\d+\nprofile [1-9]\d+\n", bare)
+    assert bare in traced.done.stdout
+
+
+def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
+    settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    traced = python("python/pool_leaks", "slices_kept", **settings)
+    assert_leak(only_finding(traced, KIND, "leak"), 15)
+    (pool,) = traced.report["devices"][0]["pools"]
+    assert f"live {max(pool['live_bytes'])}\n" == traced.done.stdout
+
+
+def test_running_out_of_memory_tells_fragments_from_a_leak(python):
+    findings = python("python/pool_leaks", "fragmented", "until_full").report["findings"]
+    by_kind = {each["kind"]: each for each in findings if each["verdict"] == "leak"}
+    pool = by_kind["pool-fragmentation"]["failed_allocation"]["pool"]
+    assert (pool["live_bytes"], pool["reserved_bytes"]) == (12 * MIB, 192 * MIB)
+    assert pool["pinned"][0]["site"]["line"] == line_of("python/pool_leaks", "fragmented")
+    assert path_of(by_kind[KIND]) == "until_full() local history -> list[]"
+    assert by_kind[KIND]["failed_allocation"]["size_bytes"] == 4 * MIB
+
+
+@pytest.mark.parametrize(
+    ("name", "memory", "variable"),
+    [("under-the-reserve", "device", "results"), ("pinned-copies", "host", "copies")],
+)
+def test_leak_that_the_device_does_not_show(python, name, memory, variable):
+    traced = python("workloads/pool_cases", name)
+    finding = only_finding(traced, KIND, "leak")
+    assert (finding["memory"], finding["bytes"]) == (memory, 600 * MIB)
+    assert finding["kept_by"][0].endswith(f"local {variable}")
+    assert "pool-fragmentation" not in [each["kind"] for each in traced.report["findings"]]
+
+
+def test_ever_longer_inputs_are_a_growing_peak_beside_fragments(python):
+    findings = python("workloads/pool_cases", "ever-longer-inputs").report["findings"]
+    assert [(each["kind"], each["verdict"]) for each in findings] == [
+        (KIND, "undecided"),
+        ("pool-fragmentation", "bounded"),
+    ]
+    assert findings[1]["remedies"][0]["value"] == "expandable_segments:True"
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_leak_under_a_training_library(python, frameworks, name):
+    frameworks.require(*NEEDS.get(name, ()))
+    finding = only_finding(python("python/pool_trainers", name, "leak"), KIND, "leak")
+    assert_leak(finding, TRAINERS[name][0])
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_trainers", name)
+    assert TRAINERS[name][1] in path_of(finding)
+
+
+@pytest.mark.parametrize("name", TRAINERS)
+def test_healthy_job_under_a_training_library(python, frameworks, name):
+    frameworks.require(*NEEDS.get(name, ()))
+    assert_passes(python("python/pool_trainers", name))
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("cupy", "cupy() local frames -> dict[]"), ("jax", "jax() local history -> list[]")],
+)
+def test_arrays(python, frameworks, name, path):
+    frameworks.require(name)
+    finding = only_finding(python("python/pool_arrays", name, "leak"), KIND, "leak")
+    assert_leak(finding, 60)
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_arrays", name)
+    assert (path_of(finding), finding["contents"]) == (path, "float32[512, 512]")
+    assert_passes(python("python/pool_arrays", name))
+
+
+def test_consumers_path_explains_the_producers_parked_blocks(python):
+    finding = only_finding(python("workloads/torch_share", "consumer-keeps"), "export-still-mapped", "leak")
+    assert re.fullmatch(r"\w+\(\) local \w+ -> list\[\]", path_of(finding))
