@@ -1,5 +1,6 @@
 """What the trace does not show. Gaps keep a run from passing; notes only qualify it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
@@ -134,6 +135,9 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
         )
 
 
+_RMM = re.compile(r"/librmm[.-]|-packages/rmm/")
+
+
 def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
     """The frameworks whose caching allocators hide their tensors from the trace.
 
@@ -155,4 +159,6 @@ def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
     }
     if views and views[0].trace.attached:
         libraries.update(filter(None, (pool_of(each.path) for each in views[0].trace.modules)))
-    return tuple(sorted(libraries & POOLING_LIBRARIES.keys()))
+    # Known by its files alone: a name among the libraries would change its findings' ids.
+    has_rmm = views and any(_RMM.search(each.path) for each in views[0].trace.modules)
+    return tuple(sorted((libraries & POOLING_LIBRARIES.keys()) | ({"RMM"} if has_rmm else set())))

@@ -13,7 +13,7 @@ from gpuleak.diagnosis.findings.amounts import (
 )
 from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
 from gpuleak.diagnosis.findings.failed_allocations import starved_by
-from gpuleak.diagnosis.findings.identity import path_ids
+from gpuleak.diagnosis.findings.identity import path_ids, segment_ids
 from gpuleak.diagnosis.findings.inferred_steps import inferred_per_step
 from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of
 from gpuleak.diagnosis.findings.outliers import find_outliers
@@ -106,7 +106,10 @@ def make_finding(
     inferred = sum(map(inferred_per_step, causes)) if rate and has_keeper and not view.mark else 0
     return Finding(
         id=own_id,
-        legacy_ids=(legacy_id,) if legacy_id != own_id else (),
+        legacy_ids=(
+            *[legacy_id] * (legacy_id != own_id),
+            *segment_ids(causes if is_growing else ()),
+        ),
         path_ids=path_ids(causes),
         kind=lead.kind or key.kind,
         verdict=lead.judgement.verdict,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
 from gpuleak.diagnosis.stacks.call_paths import path_of
 from gpuleak.diagnosis.stacks.reading import NOWHERE, place_of
+from gpuleak.trace.model import POOL_BLOCK
 
 
 def _digest(key: CauseKey, names: Iterable[str]) -> str:
@@ -48,6 +49,18 @@ def legacy_key(cause: Cause) -> CauseKey:
     if frames and "-packages/" in (frames[0].module or frames[0].file or ""):
         key = next((key._replace(place=place_of(e)) for e in frames if e.file == "<string>"), key)
     return key
+
+
+def segment_ids(causes: Sequence[Cause]) -> list[str]:
+    """The ids that a pool's blocks have where only its growth is seen, as in release 0.3."""
+    keys = {
+        cause.key._replace(kind=kind, place=cause.view.stacks[each.holder.stack].place, trend="")
+        for cause in causes
+        for each in cause.holdings
+        for kind in ("allocation-pile-up", "block-pile-up")
+        if each.kind == POOL_BLOCK
+    }
+    return sorted(set(map(finding_id, keys)))
 
 
 def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:

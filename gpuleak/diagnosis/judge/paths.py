@@ -52,7 +52,11 @@ class PathGroup:
         was_given_back &= all(each.how == "call" for each in endings)
         is_indirect = is_own and stack.is_known_library
         return LevelTraits(
-            self.is_mixed, first.state in STRANDED_STATES, was_given_back, is_indirect, first.state == INSIDE
+            self.is_mixed,
+            first.state in STRANDED_STATES,
+            was_given_back,
+            is_indirect,
+            first.state == INSIDE,
         )
 
     @cached_property

@@ -59,11 +59,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 def _most_live(pool: Pool, live: Series) -> Figures:
     """By the pool's next total, which is written later than the segments that it filled."""
-    written = np.array([each.moment for each in pool.total.levels] + [len(live.high_bytes) - 1])
-    following = written[
-        written.searchsorted(np.arange(written[-1] + 1), "right").clip(max=len(written) - 1)
-    ]
-    return np.maximum.accumulate(live.high_bytes)[following]
+    most: Figures = np.maximum.accumulate(live.high_bytes)
+    written = [each.moment for each in pool.total.levels]
+    following = np.searchsorted(written, np.arange(len(most)), "right")
+    return most.take(np.array([*written, len(most) - 1])[following])
 
 
 def _was_starved(failed: FailedAllocation) -> bool:

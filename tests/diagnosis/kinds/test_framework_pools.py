@@ -62,21 +62,17 @@ def frameworks(on_gpu, tmp_path_factory):
 
 @pytest.fixture
 def python(frameworks, trace):
-    def run(name, *arguments, flags=(), **settings):
+    def run(name, *arguments, **settings):
         environment = {**os.environ, **frameworks.environment, **settings}
-        command = (frameworks.python, SOURCES / f"{name}.py", *arguments)
-        return trace(*command, env=environment, flags=flags, timeout=300)
+        # A test's own folder is too long a path for multiprocessing's sockets.
+        command = ("env", "TMPDIR=/tmp", frameworks.python, SOURCES / f"{name}.py", *arguments)
+        return trace(*command, env=environment)
 
     return run
 
 
 def path_of(finding):
     return re.sub(r"\[\d+\]", "[]", " -> ".join(finding["kept_by"] or ()))
-
-
-def serious_by_line(traced):
-    serious = (each for each in traced.report["findings"] if each["verdict"] != "bounded")
-    return {each["holder"]["site"]["line"]: each for each in serious}
 
 
 def assert_leak(finding, size_mib):
@@ -86,18 +82,21 @@ def assert_leak(finding, size_mib):
 
 
 def test_ordinary_leaks_have_their_line_size_keeper_and_advice(python):
-    by_line = serious_by_line(python("python/pool_leaks", *LEAKS))
-    lines = {name: line_of("python/pool_leaks", name) for name in LEAKS}
-    assert by_line.keys() == set(lines.values())
+    findings = python("python/pool_leaks", *LEAKS).report["findings"]
+    serious = [each for each in findings if each["verdict"] != "bounded"]
+    assert len(serious) == len(LEAKS)
     for name, (size_mib, path, advice) in LEAKS.items():
-        finding = by_line[lines[name]]
+        (finding,) = (each for each in serious if path_of(each) == path)
+        own = (each for each in finding["holder"]["stack"] if "pool_leaks" in (each["file"] or ""))
+        assert next(own)["line"] == line_of("python/pool_leaks", name)
         assert_leak(finding, size_mib)
         assert finding["bytes_per_iteration"] == pytest.approx(size_mib * MIB / 60, rel=0.15), name
-        assert path_of(finding) == path
         assert advice in finding["advice"][0]
 
 
-def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(python, frameworks, on_gpu):
+def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
+    python, frameworks, on_gpu
+):
     traced = python("python/pool_leaks", *HEALTHY)
     assert_passes(traced)
     assert len(gpuleak("report", traced.path).stdout.splitlines()) <= 6
@@ -117,6 +116,17 @@ def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
     assert_leak(only_finding(traced, KIND, "leak"), 15)
     (pool,) = traced.report["devices"][0]["pools"]
     assert f"live {max(pool['live_bytes'])}\n" == traced.done.stdout
+
+
+def test_without_pools_the_leak_has_the_id_that_it_keeps_as_an_earlier_one(python):
+    arguments = ("workloads/pool_cases", "running-average")
+    unseen = python(*arguments, GPULEAK_NO_POOLS="1")
+    earlier = only_finding(unseen, "allocation-pile-up", "leak")
+    assert (unseen.report["unseen_pools"], earlier["kept_by"]) == (["PyTorch"], None)
+    unseen.path.unlink()
+    finding = only_finding(python(*arguments), KIND, "leak")
+    assert path_of(finding) == f"running_average() local average -> {GRAPH}"
+    assert earlier["id"] in finding["legacy_ids"]
 
 
 def test_running_out_of_memory_tells_fragments_from_a_leak(python):
@@ -179,5 +189,7 @@ def test_arrays(python, frameworks, name, path):
 
 
 def test_consumers_path_explains_the_producers_parked_blocks(python):
-    finding = only_finding(python("workloads/torch_share", "consumer-keeps"), "export-still-mapped", "leak")
+    finding = only_finding(
+        python("workloads/torch_share", "consumer-keeps"), "export-still-mapped", "leak"
+    )
     assert re.fullmatch(r"\w+\(\) local \w+ -> list\[\]", path_of(finding))

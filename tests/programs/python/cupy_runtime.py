@@ -34,5 +34,7 @@ _replace("getDevice", lambda: 0, c_int)
 _replace("getDeviceCount", lambda: 1, c_int)
 _replace("setDevice", lambda: None, ctypes.py_object)
 _replace("malloc", _allocate, c_void_p, c_size_t)
-_replace("free", lambda address: _driver.cuMemFree_v2(c_void_p(address)), ctypes.py_object, c_void_p)
+_replace(
+    "free", lambda address: _driver.cuMemFree_v2(c_void_p(address)), ctypes.py_object, c_void_p
+)
 _replace("memsetAsync", _fill, ctypes.py_object, c_void_p)

@@ -4,6 +4,7 @@ Each case has a process of its own. A comment that starts with a case's name mar
 """
 
 import collections
+import contextlib
 import functools
 import gc
 import multiprocessing
@@ -228,12 +229,15 @@ def healthy_profiled():
     print("profile", sum(abs(each.self_device_memory_usage) for each in profile.events()))
 
 
-def limit_to(size_mib):
+@contextlib.contextmanager
+def running_out_at(size_mib):
     torch.cuda.set_per_process_memory_fraction((size_mib << 20) / torch.cuda.mem_get_info()[1])
+    with contextlib.suppress(torch.OutOfMemoryError):
+        yield
 
 
+@running_out_at(240)
 def fragmented():
-    limit_to(240)
     kept = []
     for _ in range(6):
         large = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
@@ -245,8 +249,8 @@ def fragmented():
     torch.empty(64 << 20, dtype=torch.uint8, device="cuda")  # too large
 
 
+@running_out_at(240)
 def until_full():
-    limit_to(240)
     history = []
     for _ in steps(1000):
         history.append(torch.rand(1 << 20, device="cuda").sin())  # until_full

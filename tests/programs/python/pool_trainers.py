@@ -41,7 +41,9 @@ def lightning():
             return torch.optim.AdamW(self.parameters())
 
     options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    lightning.Trainer(max_epochs=1, accelerator="cuda", devices=1, **options).fit(Module(), batches())
+    lightning.Trainer(max_epochs=1, accelerator="cuda", devices=1, **options).fit(
+        Module(), batches()
+    )
 
 
 def language_model():
@@ -86,7 +88,9 @@ def generate():
 
 
 def train_in_parallel(rank):
-    torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/group", rank=rank, world_size=2)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{os.getcwd()}/group", rank=rank, world_size=2
+    )
     # Without these the ranks would compare figures, which the stand-in's devices do not keep.
     options = {"init_sync": False, "find_unused_parameters": True}
     model, losses = nn.parallel.DistributedDataParallel(network().cuda(), **options), []
