@@ -1,10 +1,12 @@
 """Traces a pytest session, and judges each test by what happened while it ran, and then all."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuleak.diagnosis.diagnose import diagnose
@@ -13,16 +15,19 @@ from gpuleak.diagnosis.gate.policy import PASSED, GateResult, Policy, evaluate
 from gpuleak.diagnosis.model import MISUSE, UNDECIDED, Finding
 from gpuleak.diagnosis.selection import Selection
 from gpuleak.diagnosis.stacks.spelling import place
+from gpuleak.errors import GpuleakError
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.launch.job import Supervisor, shell_status
 from gpuleak.ledger.holdings import Holding
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.reports import wording
 from gpuleak.system import clock
+from gpuleak.system.installation import python_running
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import join_log
-from gpuleak.system.units import escape_controls, format_bytes
-from gpuleak.system.vendors import Simulation
+from gpuleak.system.units import escape_controls, format_bytes, log_safe
+from gpuleak.system.vendors import Simulation, caveats, simulated_vendor
+from gpuleak.trace.merging import merge_traces
 from gpuleak.trace.model import ACCOUNTED, Trace
 from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.run import captured_job
@@ -36,14 +41,42 @@ def run_pytest_traced(arguments: Sequence[str], simulate: Simulation) -> int:
     The hook must be in a process from its start, so pytest starts again.
     """
     start = f"import sys; sys.path[:] = {sys.path!r}; import pytest; sys.exit(pytest.main())"
-    command = [sys.executable, "-c", start, *arguments]
+    return _run_traced([sys.executable, "-c", start, *arguments], ["pytest", *arguments], simulate)
+
+
+def traced_python(python: str | None, simulate: Simulation) -> str:
+    """What xdist is to start a worker with, in place of `python`, to have it traced by itself."""
+    wrapper = python_running("gpuleak.workflows.pytest_session")
+    command = shlex.split(python) if python else [sys.executable]
+    return shlex.join([*wrapper, simulated_vendor(simulate).name if simulate else "", *command])
+
+
+def main() -> None:
+    """Runs an xdist worker. Its arguments are the stand-in's vendor, if any, and the command."""
+    vendor, *command = sys.argv[1:]
+    try:
+        sys.exit(_run_traced(command, ["pytest"], vendor or False))
+    except GpuleakError as error:
+        sys.exit(log_safe(f"gpuleak: {error}"))
+
+
+def _run_traced(command: Sequence[str], shown: list[str], simulate: Simulation) -> int:
     join_log()
     with Supervisor() as supervisor:
-        folder = JournalFolder.create(["pytest", *arguments], simulate, None)
+        folder = JournalFolder.create(shown, simulate, None)
         with captured_job(supervisor, folder, command, {FOLDER_VARIABLE: str(folder.root)}) as job:
             status = supervisor.wait(job)
         folder.remove()
     return shell_status(status)
+
+
+class SessionRecord(Struct, frozen=True):
+    """What one pytest process saw of its tests. An xdist worker sends this to its controller."""
+
+    trace: Trace
+    tests_with_calls: int
+    gaps: list[str]
+    caveats: list[str]
 
 
 class TracedSession:
@@ -102,7 +135,7 @@ class TracedSession:
             lines = _left_behind(trace, selection, budget_bytes)
         if lines or gate_result.excused or budget_bytes is not None:
             self.account_for_test()
-        return self._shown(lines)
+        return _shown(lines, self.run.simulated)
 
     def account_for_test(self) -> None:
         """Keeps what the last test left from being held against the session as well."""
@@ -114,38 +147,38 @@ class TracedSession:
             if e.key.kind != "mark" and e.entered > self._entered_before.get(e, 0)
         }
 
-    def end_session(self) -> tuple[int, list[str]]:
-        """The status that `check` would give the tests together, and the lines that say why."""
+    def end_session(self) -> SessionRecord:
         self._catch_up()
-        if self.tests_with_calls < 2:
-            return PASSED, []
         for holding in self._accounted:
             holding.key = holding.key._replace(state=ACCOUNTED)
-        trace = self._reducer.trace_so_far(ledger=self._whole)
-        diagnosis = diagnose(trace)
-        # Each misuse has failed its test, and gaps are told apart.
-        findings = tuple(each for each in diagnosis.findings if each.verdict != MISUSE)
-        gate_result = evaluate(replace(diagnosis, findings=findings, gaps=()), self._policy)
-        undecided = [
-            e for e in findings if e.verdict == UNDECIDED and e.id not in gate_result.excused
-        ]
-        return gate_result.exit_status, self._shown(
-            _failure_lines(gate_result) + _finding_lines(undecided)
+        journals = self._reducer.journals
+        return SessionRecord(
+            self._reducer.trace_so_far(ledger=self._whole),
+            self.tests_with_calls,
+            [escape_controls(text) for _, text in find_gaps(journals, has_ended=False)],
+            caveats(journals.vendors),
         )
 
-    def _shown(self, lines: list[str]) -> list[str]:
-        return list(
-            map(escape_controls, [wording.SIMULATED] * bool(lines and self.run.simulated) + lines)
-        )
 
-    @property
-    def vendors(self) -> list[str]:
-        return self._reducer.journals.vendors
+def judge_together(records: Sequence[SessionRecord], policy: Policy) -> tuple[int, list[str]]:
+    """The status that `check` would give the tests together, and the lines that say why.
 
-    def gaps(self) -> list[str]:
-        return [
-            escape_controls(text) for _, text in find_gaps(self._reducer.journals, has_ended=False)
-        ]
+    Each worker counts as a node, so one line's leaks add up and a budget is the whole session's.
+    """
+    if sum(each.tests_with_calls for each in records) < 2:
+        return PASSED, []
+    traces = [each.trace for each in records]
+    diagnosis = diagnose(merge_traces(traces, 1) if traces[1:] else traces[0])
+    # Each misuse has failed its test, and gaps are told apart.
+    findings = tuple(each for each in diagnosis.findings if each.verdict != MISUSE)
+    gate_result = evaluate(replace(diagnosis, findings=findings, gaps=()), policy)
+    undecided = [e for e in findings if e.verdict == UNDECIDED and e.id not in gate_result.excused]
+    lines = _failure_lines(gate_result) + _finding_lines(undecided)
+    return gate_result.exit_status, _shown(lines, diagnosis.simulated)
+
+
+def _shown(lines: list[str], is_simulated: bool) -> list[str]:
+    return list(map(escape_controls, [wording.SIMULATED] * bool(lines and is_simulated) + lines))
 
 
 def _failure_lines(gate_result: GateResult) -> list[str]:

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -27,8 +28,9 @@ def run_suite(programs):
     return run
 
 
-def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite):
-    done = run_suite("--gpuleak-simulate")
+@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite, workers):
+    done = run_suite("--gpuleak-simulate", *workers)
     cases = ElementTree.parse("out.xml").iter("testcase")
     failures = {each.get("name"): each.findtext("failure") for each in cases if len(each)}
     expected = {
@@ -88,6 +90,20 @@ def test_not_asked_for_it_does_nothing(run_suite):
     )
 
 
-def test_parallel_tests_are_refused(run_suite):
-    done = run_suite("--gpuleak", "-n", "2")
-    assert (done.returncode, "Add -n 0" in done.stderr) == (4, True)
+@pytest.mark.slow
+def test_what_the_workers_keep_adds_up(run_suite):
+    with open("test_suite.py", "a") as file:
+        file.write("@pytest.mark.parametrize('n', range(50))\ndef test_keeps(n): allocate(256)")
+    done = run_suite("--gpuleak-simulate", "-k", "keeps", "--dist=each", "--tx=2*popen")
+    assert (done.returncode, "100 passed" in done.stdout) == (1, True), done.stdout
+    assert "LEAK  25 GiB in 100 live allocations" in done.stdout
+
+
+@pytest.mark.slow
+def test_worker_that_replaces_a_crashed_one_is_traced_too(run_suite):
+    Path("test_crash.py").write_text("import os\ndef test_crashes(): os._exit(1)")
+    tests = ["test_crash.py", "test_suite.py::test_leaks"]
+    done = run_suite("--gpuleak-simulate", "-n", "1", *tests)
+    assert "Worker gw0 crashed" in done.stdout
+    assert "LEAK  160 MiB in 40 live allocations" in done.stdout
+    assert os.listdir("journals") == []
