@@ -60,6 +60,8 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
         command=tuple(trace.command),
         exit_status=trace.exit_status,
         duration_s=max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9,
+        start_unix_s=min((node.start_unix_s for node in trace.nodes), default=0),
+        end_unix_s=max((node.end_unix_s for node in trace.nodes), default=0),
         process_count=sum(len(node.processes) for node in trace.nodes),
         call_count=coverage.count_gpu_calls(trace),
         gaps=(*coverage.find_gaps(trace), *coverage.find_hidden_devices(accounts)),

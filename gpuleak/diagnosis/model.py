@@ -38,6 +38,8 @@ class ProcessName(Record, frozen=True):
     host: str
     pid: int
     rank: int | None
+    name: str | None = None
+    """What the job calls it: a Ray actor, or a member that was named by hand."""
 
 
 def in_rank_order(names: Iterable[ProcessName]) -> tuple[ProcessName, ...]:
@@ -149,6 +151,7 @@ class FailedAllocation(Record, frozen=True):
     device: str | None = None
     """The device's UUID."""
     pool: PoolState | None = None
+    unix_s: float | None = None
 
 
 class Finding(Record, frozen=True):
@@ -259,6 +262,10 @@ class DeviceReport(Record, frozen=True):
     """The growth of the job's own memory, from the end of start-up to its own peak."""
     vendor: str = "nvidia"
     pools: tuple[PoolTimeline, ...] = ()
+    rate_bytes_per_s: float = 0
+    """How fast all that still grows on it does."""
+    start_unix_s: float = 0
+    """When its node's time, and so its timeline, began."""
 
 
 class Balance(Record, frozen=True):
@@ -308,6 +315,9 @@ class Diagnosis(Record, frozen=True):
     """The frameworks whose pools the job used. Their blocks were seen, and not what is in them."""
     launch_count: int | None = None
     """How many kernel and graph launches, copies and fills. None if they were not counted."""
+    start_unix_s: float = 0
+    end_unix_s: float = 0
+    """When the first node began to record and the last one ended, each by its own clock."""
     reclaiming: bool = False
     reclaimed_bytes: int = 0
 

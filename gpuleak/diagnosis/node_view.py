@@ -221,7 +221,7 @@ class NodeView:
 
     def name(self, process: int) -> ProcessName:
         each = self.node.processes[process]
-        return ProcessName(self.node.host, each.pid, each.rank)
+        return ProcessName(self.node.host, each.pid, each.rank, each.name)
 
     def library_version(self, process: int, name: str) -> str | None:
         for index in self.node.processes[process].modules:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
-from gpuleak.system.units import format_ranges, parse_seconds
+from gpuleak.system.units import format_ranges, parse_date, parse_seconds
 from gpuleak.trace.model import ACCOUNTED, Holding, Node, Trace
 
 FEWEST_ITERATIONS = 4
@@ -15,7 +15,7 @@ FEWEST_ITERATIONS = 4
 class Selection(NamedTuple):
     """The window of time, the ranks and the devices that are asked about.
 
-    `start` and `end` are times such as "90s", or marks such as "step:10".
+    `start` and `end` are times such as "90s", dates with a time, or marks such as "step:10".
     """
 
     start: str | None = None
@@ -118,6 +118,8 @@ def time_of_mark(node: Node, mark: Holding, number: int) -> int:
 def _time_of_position(position: str, node: Node) -> int:
     if (seconds := parse_seconds(position)) is not None:
         return round(seconds * 1e9)
+    if (unix_s := parse_date(position)) is not None:
+        return max(round((unix_s - node.start_unix_s) * 1e9), 0)
     name, _, number = position.rpartition(":")
     if not (name and number.isdecimal() and len(number) < 16):
         name, number = position, "1"

@@ -19,6 +19,7 @@ def dashboard_lines(
     if shown.simulated:
         yield f"SIMULATED  {shown.simulated}"
     yield f"{'Running' if is_running else 'Ended'}: {shown.run}"
+    yield from (f"When: {text}" for label, text in shown.notes if label == "When")
     yield f"{headline.tag}  {headline.text}"
     yield from (f"{'':{len(headline.tag)}}  {each}" for each in headline.additions)
     yield from (f"  Failed: {each.text}" for each in shown.failures[:_MOST_ROWS])

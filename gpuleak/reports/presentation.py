@@ -33,6 +33,7 @@ from gpuleak.reports.model import (
     ShownFinding,
     Stack,
 )
+from gpuleak.reports.period import period
 from gpuleak.system.units import format_duration
 
 _MOST_SEPARATE_ROWS = 8
@@ -55,6 +56,8 @@ def present(diagnosis: Diagnosis) -> Presentation:
     ]
     notes = [("Note", note) for note in diagnosis.notes]
     notes += [("Only", diagnosis.selection)] * bool(diagnosis.selection)
+    if diagnosis.start_unix_s:
+        notes.append(("When", period(diagnosis)))
     return Presentation(
         simulated=wording.SIMULATED if diagnosis.simulated else None,
         headline=run_headline(diagnosis),

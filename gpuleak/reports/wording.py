@@ -28,7 +28,13 @@ from gpuleak.diagnosis.stacks.spelling import (
     position,
     short_function,
 )
-from gpuleak.system.units import format_bytes, format_duration, format_exit, format_ranges
+from gpuleak.system.units import (
+    format_bytes,
+    format_date,
+    format_duration,
+    format_exit,
+    format_ranges,
+)
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
 _ROLES = {"free": "Freed by", "export": "Exported by", "allocate": "Made by"}
@@ -73,16 +79,29 @@ def kind_noun(kind: str) -> str:
 
 
 def processes(names: Sequence[ProcessName]) -> str:
-    """Names processes by rank, or else by pid, such as "ranks 0-3 and pid 812"."""
+    """Names processes by rank, or else by name and pid, such as "ranks 0-3 and pid 812"."""
     ranks = {each.rank for each in names if each.rank is not None}
-    pids = [str(each.pid) for each in names if each.rank is None]
+    pids = [str(each.pid) for each in names if each.rank is None and not each.name]
     parts = []
     if ranks:
         parts.append(f"rank{'s' * (len(ranks) > 1)} {format_ranges(ranks)}")
     if pids:
         more = f" and {len(pids) - 3} more" if len(pids) > 3 else ""
         parts.append(f"pid{'s' * (len(pids) > 1)} {', '.join(pids[:3])}{more}")
-    return " and ".join(parts)
+    return " and ".join(filter(None, (_named(names), *parts)))
+
+
+def _named(names: Sequence[ProcessName]) -> str:
+    """The processes that the job has names for. Their ranks, if any, are listed as well."""
+    groups: dict[str, list[ProcessName]] = {}
+    for each in names:
+        if each.name:
+            groups.setdefault(each.name, []).append(each)
+    shown = [
+        f"{name} ({f'{len(group)} processes' if group[1:] else f'pid {group[0].pid}'})"
+        for name, group in groups.items()
+    ]
+    return ", ".join(shown[:3]) + f" and {len(shown) - 3} more" * (len(shown) > 3)
 
 
 def holding(attribution: Attribution) -> str:
@@ -151,9 +170,10 @@ def releases(finding: Finding) -> str:
 def failed_allocation(failed: FailedAllocation) -> str:
     free = "" if failed.free_bytes is None else f" with {format_bytes(failed.free_bytes)} free"
     caller = f"{processes([failed.process])}  {place(failed.site)}".rstrip()
+    when = f", at {format_date(failed.unix_s)}" if failed.unix_s else ""
     if failed.pool:
-        return f"{caller}: {format_bytes(failed.size_bytes)} from {failed.pool.name}'s pool"
-    return f"{caller}: {failed.call} of {format_bytes(failed.size_bytes)}{free}"
+        return f"{caller}: {format_bytes(failed.size_bytes)} from {failed.pool.name}'s pool{when}"
+    return f"{caller}: {failed.call} of {format_bytes(failed.size_bytes)}{free}{when}"
 
 
 def pool_state(pool: PoolState) -> Iterator[tuple[str, str]]:

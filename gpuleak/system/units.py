@@ -4,6 +4,7 @@ import re
 import signal
 import unicodedata
 from collections.abc import Iterable
+from datetime import datetime, timezone
 
 MIB = 1 << 20
 
@@ -22,6 +23,11 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.{int(seconds < 9.95)}f} s"
+
+
+def format_date(unix_s: float) -> str:
+    """A wall-clock time, in UTC as gpuleak's log has it."""
+    return f"{datetime.fromtimestamp(unix_s, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def format_ranges(numbers: Iterable[int]) -> str:
@@ -91,6 +97,17 @@ def parse_seconds(text: str) -> float | None:
             return None
         total += parts[0] * _SECONDS[parts[1]]
     return total
+
+
+def parse_date(text: str) -> float | None:
+    """Parses a date such as 2026-03-01 14:00 into Unix time. UTC, unless it has an offset."""
+    if not re.match(r"\d{4}-\d\d-\d\d", text):
+        return None
+    try:
+        date = datetime.fromisoformat(re.sub(r" ?(UTC|Z)$", "", text))
+    except ValueError:
+        return None
+    return date.replace(tzinfo=date.tzinfo or timezone.utc).timestamp()
 
 
 def parse_bytes(text: str) -> int | None:

@@ -113,6 +113,8 @@ class Process(Record, frozen=True):
     """Its allocations that succeeded only after reclaiming."""
     ambiguous_closes: Amount = 0
     """Its closes that were taken for owed ones, though a live mapping had their address."""
+    name: str | None = None
+    """What the job calls it: a Ray actor, or a member that was named by hand."""
 
 
 class Sample(Record, frozen=True, array_like=True):
@@ -276,6 +278,15 @@ class Node(Record, frozen=True):
     reclaim_from: list[str] | None = None
     """The user's patterns of holders, beside the transports. None unless gpuleak reclaimed."""
 
+    @property
+    def start_unix_s(self) -> float:
+        """0 if a damaged trace has no possible time here."""
+        return self.start_unix_ns / 1e9 if 0 < self.start_unix_ns < 2**63 else 0
+
+    @property
+    def end_unix_s(self) -> float:
+        return self.start_unix_s + self.moments_ns[-1] / 1e9
+
 
 class Trace(Record, frozen=True):
     """A whole job."""
@@ -293,3 +304,5 @@ class Trace(Record, frozen=True):
     attached: bool = False
     job: str = ""
     member_count: Index = 0
+    has_named_members: bool = False
+    """Its members were named by hand, and not by a launcher."""

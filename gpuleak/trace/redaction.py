@@ -101,6 +101,7 @@ class _Redactor:
             replace(
                 each,
                 program=self.path(each.program),
+                name=None,
                 settings={
                     name: self.words(setting_value(value)) for name, value in each.settings.items()
                 },

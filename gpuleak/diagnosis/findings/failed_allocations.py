@@ -41,6 +41,7 @@ def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAlloc
         size_bytes=call.size_bytes,
         free_bytes=call.free_bytes,
         time_s=call.time_ns / 1e9,
+        unix_s=view.node.start_unix_s + call.time_ns / 1e9,
         process=view.name(failure.site.process),
         site=stack.site,
         stack=stack.frames,

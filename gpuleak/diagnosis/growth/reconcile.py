@@ -338,6 +338,8 @@ class DeviceAccount:
             job_growth_bytes=self.job_growth_bytes(),
             vendor=self.device.vendor,
             pools=tuple(self._pool_timelines()),
+            rate_bytes_per_s=self._bytes_per_s,
+            start_unix_s=self.view.node.start_unix_s,
             bytes_by_finding={
                 ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
             },
