@@ -28,6 +28,17 @@ def running_folder(path: Path) -> JournalFolder | None:
     return None
 
 
+def is_running(path: Path) -> bool:
+    """Whether the job that will write `path` still runs, here or on nodes that write parts."""
+    if running_folder(path):
+        return True
+    # Its gpuleak ran on this machine, and was killed.
+    if JournalFolder(journal_link_path(path)).run_file.exists():
+        return False
+    parts = Parts.newest_beside(path)
+    return parts is not None and parts.is_being_written()
+
+
 def read_current(path: Path) -> Trace:
     """Reads the newest trace for a path: a running job's so far, unmerged parts, or the file."""
     deadline = time.monotonic() + _FIRST_TRACE_WAIT_S

@@ -27,6 +27,7 @@ from gpuleak.trace.writer import encode_trace
 _RUNNING, _FINISHED = ".running.json.gz", ".json.gz"
 _OUTER = "outer"
 _FIRST_OUTER_S = 2
+_SILENT_INTERVALS = 2.5
 
 
 def interval_s() -> float:
@@ -87,9 +88,18 @@ class Parts:
             with contextlib.suppress(OSError):
                 ages[path] = path.stat().st_mtime
         # Only the file system's own clock is common to all nodes.
-        oldest = max(ages.values(), default=0) - 2.5 * interval_s()
+        oldest = max(ages.values(), default=0) - _SILENT_INTERVALS * interval_s()
         ages.pop(self.outer_file, None)
         return [path for path in ages if path.name.endswith(_RUNNING) and ages[path] > oldest]
+
+    def is_being_written(self) -> bool:
+        """Whether any node has reported lately, by this machine's clock."""
+        oldest = time.time() - _SILENT_INTERVALS * interval_s()
+        for path in self.files():
+            with contextlib.suppress(OSError):
+                if path.name.endswith(_RUNNING) and path.stat().st_mtime > oldest:
+                    return True
+        return False
 
     def remove(self, files: Sequence[Path]) -> None:
         """Removes these files, and the folder if that leaves it empty."""
