@@ -25,6 +25,7 @@ from gpuleak.errors import GpuleakError
 @click.option("--no-inject", is_flag=True, help="Load nothing: use the GPU's figures alone.")
 @common.reclaim_option
 @common.reclaim_from_option
+@common.metrics_option
 @common.journal_option
 @common.source_option
 @common.verbose_option
@@ -38,6 +39,7 @@ def attach(
     no_inject: bool,
     reclaim: bool,
     holders: tuple[str, ...],
+    metrics: Path | None,
     journal_dir: Path | None,
     source: bool,
     verbose: bool,
@@ -66,5 +68,6 @@ def attach(
         with_source=source,
         say=common.say,
         reclaim_from=reclaim_from,
+        metrics=metrics,
     )
     common.show_diagnosis(trace, sys.stderr, verbose)

@@ -39,6 +39,12 @@ journal_option = click.option(
     metavar="FOLDER",
     help="A local folder for the journals while the job runs.  [default: $TMPDIR]",
 )
+metrics_option = click.option(
+    "--metrics",
+    type=PATH,
+    metavar="FILE",
+    help="Keep Prometheus metrics in this text file, such as gpuleak.prom.",
+)
 source_option = click.option(
     "--source", is_flag=True, help="Keep the source line of each frame in the trace."
 )
@@ -55,7 +61,7 @@ reclaim_from_option = click.option(
     help="Reclaim, also from the program or library whose file name matches.",
 )
 from_option = click.option(
-    "--from", "start", metavar="WHEN", help="A time such as 90s, or a mark: step:10."
+    "--from", "start", metavar="WHEN", help="90s, a mark (step:10), or 2026-03-01T14:00 in UTC."
 )
 to_option = click.option("--to", "end", metavar="WHEN", help="Likewise.")
 verbose_option = click.option(

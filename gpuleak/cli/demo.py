@@ -20,9 +20,12 @@ _CTYPES = ("libffi*", "_ctypes*", "python*", "libpython*")
 @click.command()
 @common.trace_output_option
 @click.option("--reclaim", is_flag=True, help="Give the stranded memory back while it runs.")
+@common.metrics_option
 @common.simulate_option
 @common.verbose_option
-def demo(output: Path, reclaim: bool, simulate: Simulation, verbose: bool) -> int:
+def demo(
+    output: Path, reclaim: bool, metrics: Path | None, simulate: Simulation, verbose: bool
+) -> int:
     """Trace a small leak between two processes.
 
     Without a GPU, the same program runs on a stand-in driver and the report says so.
@@ -48,6 +51,7 @@ def demo(output: Path, reclaim: bool, simulate: Simulation, verbose: bool) -> in
         output,
         simulate=simulate,
         say=common.say,
+        metrics=metrics,
         reclaim_from=(_BINDINGS if vendor is NVIDIA else _CTYPES) if reclaim else None,
     )
     if outcome.exit_status:

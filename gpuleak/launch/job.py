@@ -32,6 +32,7 @@ PASSED_ON = (
     signal.SIGUSR2,
     signal.SIGALRM,
 )
+_ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _PROBE_WAIT_S = 0.1
 _GRACE_S = 5
 _UNINTERRUPTED_S = 2
@@ -48,6 +49,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._previous_handlers: dict[int, Any] = {}
         self.was_signalled = False
+        self.was_told_to_end = False
         self.timed_out = False
         self.on_signal: Callable[[], None] = lambda: None
 
@@ -151,11 +153,15 @@ class Supervisor:
     def pause(self, seconds: float) -> bool:
         """Sleeps where there is no job to pass a signal to. Returns True, early, if one came."""
         select.select([self._arrivals], [], [], seconds)
+        if os.getpid() == 1:
+            _reap_orphans(self._signal_probe)
         return bool(set(self._take_arrivals()) - (set(self._ignored) - {signal.SIGINT}))
 
     def _take_arrivals(self) -> list[int]:
         with contextlib.suppress(BlockingIOError):
-            return [number for number in os.read(self._arrivals, 4096) if number in PASSED_ON]
+            arrivals = [each for each in os.read(self._arrivals, 4096) if each in PASSED_ON]
+            self.was_told_to_end |= bool(_ENDING.intersection(arrivals) - set(self._ignored))
+            return arrivals
         return []
 
     def _pass_on(self, arrivals: list[int], job: "subprocess.Popen[bytes]") -> None:

@@ -27,6 +27,11 @@ class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     member_count: int = 0
     log: Path | None = msgspec.field(default_factory=log_path)
     reclaim_from: tuple[bytes, ...] | None = None
+    wait_s: float = 0
+    """How long to wait for processes that outlive a rank."""
+    metrics: Path | None = None
+    """Where each node keeps its own metrics, if no gpuleak waits outside the job."""
+    has_named_members: bool = False
 
     def reclaiming(self, patterns: Sequence[str] | None) -> "JobTicket":
         encoded = None if patterns is None else tuple(map(os.fsencode, patterns))

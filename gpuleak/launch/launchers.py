@@ -6,6 +6,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gpuleak.errors import GpuleakError
 from gpuleak.system import procfs
 from gpuleak.system.digest import digest
 from gpuleak.system.log import logger
@@ -13,6 +14,9 @@ from gpuleak.system.log import logger
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
 _MPI_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun)(\..*)?")
 _MOST_ANCESTORS = 16
+_LONGEST_NAME = 253
+NAMED_MEMBER = "member "
+"""Begins the name of a member that was named by hand, which is no rank even if it is a number."""
 
 
 class Membership(NamedTuple):
@@ -24,6 +28,7 @@ class Membership(NamedTuple):
     """This member's rank, or a digest where a member is a whole node."""
     member_count: int
     """How many members there are. 0 if that is not known."""
+    is_by_hand: bool = False
 
 
 class _Launcher(NamedTuple):
@@ -71,6 +76,26 @@ def find_membership(command: Sequence[str], variables: Mapping[str, str]) -> Mem
             return Membership(digest(*key), variables[launcher.rank], count)
         break
     return _as_torchrun_node(command, variables)
+
+
+def named_membership(job: str | None, member: str | None, count: int | None) -> Membership | None:
+    """The membership that --job, --member and --members give, if any was given."""
+    if job is None and member is None and count is None:
+        return None
+    if job is None or count is None:
+        raise GpuleakError(
+            "--job and --members go together, so that a missing member shows. "
+            "Write --job NAME --members COUNT in each member."
+        )
+    member = socket.gethostname() if member is None else member
+    for option, name in (("--job", job), ("--member", member)):
+        # Kubernetes leaves $(NAME) as it is if there is no such variable.
+        if not name.strip() or not name.isprintable() or "$(" in name or len(name) > _LONGEST_NAME:
+            raise GpuleakError(
+                f"{option} `{name[:_LONGEST_NAME]}` is not a name. Give up to {_LONGEST_NAME} "
+                "printable characters, and check that any variable in it is set."
+            )
+    return Membership(digest(job), f"{NAMED_MEMBER}{member}", count, is_by_hand=True)
 
 
 def find_unjoined_rank(variables: Mapping[str, str]) -> str | None:

@@ -43,7 +43,7 @@ class AgentResult(NamedTuple):
     """The whole job's encoded trace, if this node merged it."""
 
 
-def _open(path: Path, flags: int) -> int:
+def _open(path: Path | str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
@@ -70,13 +70,13 @@ def _locked(root: Path) -> Iterator[os.stat_result]:
         os.close(descriptor)
 
 
-def close_if_empty(folder: JournalFolder) -> bool:
-    """Closes the folder if all its ranks have left, and says whether it did.
+def close_if_empty(folder: JournalFolder, is_needed: Callable[[], bool]) -> bool:
+    """Closes the folder if all its ranks have left and it is not needed, and says whether it did.
 
     Once closed, a folder takes in no one: a later rank starts another.
     """
     with _locked(folder.root):
-        if is_empty := _is_free(folder.root / _MEMBERS):
+        if is_empty := _is_free(folder.root / _MEMBERS) and not is_needed():
             (folder.root / _CLOSED).touch()
         return is_empty
 
@@ -86,8 +86,14 @@ def read_members(folder: JournalFolder) -> list[Member]:
     for line in (folder.root / _MEMBERS).read_text(errors="replace").splitlines():
         with ignoring(ValueError):
             pid, status, name = line.split(" ", 2)
-            members[pid] = Member(name, int(pid), int(status) if status else None)
+            members[pid, name] = Member(name, int(pid), int(status) if status else None)
     return list(members.values())
+
+
+def add_member(folder: JournalFolder, pid: int, name: str, exit_status: int | None = None) -> None:
+    status = "" if exit_status is None else exit_status
+    with open(folder.root / _MEMBERS, "ab", buffering=0, opener=_open) as file:
+        file.write(os.fsencode(f"{pid} {status} {name}\n"))
 
 
 def leave_message(folder: JournalFolder, message: str) -> None:
@@ -115,13 +121,17 @@ class NodeRegistration:
     """One rank's place in the node's folder."""
 
     def __init__(
-        self, ticket: JobTicket, name: str, set_up: Callable[[JournalFolder, int], None]
+        self,
+        ticket: JobTicket,
+        name: str,
+        set_up: Callable[[JournalFolder, int], None],
+        pid: int | None = None,
     ) -> None:
-        """Joins the node's folder, or makes one.
+        """Joins the node's folder, or makes one, for this process or for `pid`.
 
         The first rank calls `set_up`, to start an agent that keeps the given descriptor.
         """
-        self._name = name
+        self._name, self._pid = name, pid or os.getpid()
         parent = Path(ticket.journal_parent or tempfile.gettempdir()).resolve()
         key = digest(str(ticket.parts), boot_id(), socket.gethostname(), str(os.getuid()))
         for attempt in itertools.count():
@@ -146,7 +156,7 @@ class NodeRegistration:
             self._members = _open(root / _MEMBERS, os.O_RDWR | os.O_APPEND)
             unless_registered.callback(os.close, self._members)
             fcntl.flock(self._members, fcntl.LOCK_SH)
-            self._record(None)
+            add_member(self.folder, self._pid, self._name)
             self._messages = _open(root / _MESSAGES, os.O_RDONLY)
             self._trace = _open(root / _TRACE, os.O_RDONLY)
             self._agent = _open(root / _AGENT, os.O_RDONLY)
@@ -157,17 +167,13 @@ class NodeRegistration:
             unless_registered.pop_all()
         return True
 
-    def _record(self, exit_status: int | None) -> None:
-        status = "" if exit_status is None else exit_status
-        os.write(self._members, os.fsencode(f"{os.getpid()} {status} {self._name}\n"))
-
     def leave(self, exit_status: int) -> AgentResult:
         """Records the rank's exit status and gives up its place.
 
         The last rank waits for the agent, which a scheduler would otherwise kill.
         """
         with ignoring(OSError):
-            self._record(exit_status)
+            add_member(self.folder, self._pid, self._name, exit_status)
         try:
             with _locked(self.folder.root):
                 os.close(self._members)

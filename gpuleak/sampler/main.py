@@ -78,6 +78,8 @@ class Sampler:
             self._read_work_clocks()
             if time.monotonic() > next_search or not self._memory.gpu_pids <= self._known_gpu_pids:
                 began_s = time.thread_time()
+                # In a long job, an ended worker's pid comes round to a stranger.
+                roots = {k: v for k, v in roots.items() if procfs.is_running(k, v)}
                 self._note_gpu_users(roots)
                 by_cost_s = (time.thread_time() - began_s) / _SHARE_FOR_FAMILY
                 next_search = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)

@@ -135,6 +135,11 @@ class JournalFolder(msgspec.Struct, frozen=True):
         """The trace so far, which `watch` and `report` read while the job runs."""
         return self.root / "latest.json"
 
+    @property
+    def ray_mark(self) -> Path:
+        """A file that is there if the job has workers on a Ray cluster."""
+        return self.root / "ray"
+
     def write_run(self, run: Run) -> None:
         write_atomically(self.run_file, msgspec.json.encode(run))
 

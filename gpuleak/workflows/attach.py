@@ -35,6 +35,7 @@ from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.parts import OuterPartWriter, Parts
 from gpuleak.workflows.journal_link import journal_link
+from gpuleak.workflows.metrics_file import MetricsFile, require_metrics_file
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducing.background import reducing
 from gpuleak.workflows.saving import save_trace
@@ -125,6 +126,7 @@ def attach_and_record(
     with_source: bool = False,
     say: Callable[[str], None] = lambda _: None,
     reclaim_from: Sequence[str] | None = None,
+    metrics: Path | None = None,
 ) -> Trace:
     """Attaches to the chosen processes, records them, and saves and returns the trace.
 
@@ -134,6 +136,9 @@ def attach_and_record(
     search = TargetSearch(choice)
     targets = search.require_some()
     require_writable(output)
+    if metrics:
+        require_metrics_file(metrics, output)
+    metrics_file = MetricsFile(metrics, say)
     machines = (each.simulated_machine for each in targets)
     machine: Path | str | None = next(filter(None, machines), None)
     # Another user's variables cannot be read.
@@ -163,14 +168,16 @@ def attach_and_record(
             doing = "recording" if reclaim_from is None else "reclaiming, and recording"
             say(f"{doing} {count} in {folder.root} until {until}")
             is_decided = _watch_for_decision(folder, say) if until_decided else lambda: False
-            _record(supervisor, search, attached, duration_s, is_decided)
-            gaps = attached.detach()
+            with metrics_file.following(folder):
+                _record(supervisor, search, attached, duration_s, is_decided)
+                gaps = attached.detach()
         with supervisor.finishing():
             with progress("making the trace", say):
                 trace = reduced().finish(run, gaps=gaps)
             trace = replace(trace, modules=[*trace.modules, *attached.pool_modules.values()])
             trace = with_source_lines(trace) if with_source else trace
             save_trace(trace, output, say)
+            metrics_file.finish(trace)
         parts.remove([parts.outer_file])
         folder.remove()
     return trace

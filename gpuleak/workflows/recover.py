@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpuleak import __version__
 from gpuleak.errors import GpuleakError
 from gpuleak.system.journal_folder import PREFIX, JournalFolder, Run
 from gpuleak.system.log import ignoring
-from gpuleak.trace.model import Trace
+from gpuleak.trace.model import Gap, Trace
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.merge import merge_parts
@@ -17,6 +19,12 @@ from gpuleak.workflows.journal_link import output_of
 from gpuleak.workflows.progress import progress
 from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.saving import save_trace
+
+_ONE_RAY_NODE = Gap(
+    "ray-workers",
+    "This is only the driver's node of a Ray job. Merge it with the other nodes' parts, which lie "
+    "beside the job's output.",
+)
 
 
 def recover_trace(path: Path, output: Path, say: Callable[[str], None]) -> Trace:
@@ -36,6 +44,9 @@ def recover_trace(path: Path, output: Path, say: Callable[[str], None]) -> Trace
         time.sleep(0.1)
         with progress("reading the journals", say):
             trace = _resume(folder, run, say)
+        if folder.ray_mark.exists():
+            (node,) = trace.nodes
+            trace = replace(trace, nodes=[replace(node, gaps=[*node.gaps, _ONE_RAY_NODE])])
     save_trace(trace, output, say)
     return trace
 

@@ -17,8 +17,11 @@ from gpuleak.trace.model import Gap, Trace
 from gpuleak.trace.overlap import Overlaps
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.writer import require_writable
+from gpuleak.workflows.cluster.named_members import has_all_members, with_members_counted
 from gpuleak.workflows.cluster.parts import Parts, read_parts
 from gpuleak.workflows.progress import progress
+from gpuleak.workflows.ray.folder import RayFolder
+from gpuleak.workflows.ray.workers import with_actor_names
 from gpuleak.workflows.saving import save_trace
 
 _LAST_PARTS_S = 10
@@ -53,6 +56,9 @@ def merge_files(paths: Sequence[Path], output: Path, say: Say) -> Trace:
 
     with progress(f"merging {len(files)} parts", say):
         merged = merge_traces(of_one_job(), len(files))
+    merged = with_members_counted(merged)
+    for folder in filter(Path.is_dir, paths):
+        merged = with_actor_names(merged, RayFolder(folder).read_workers())
     if len(commands) > 1:
         one, other, *_ = commands.values()
         say(
@@ -84,9 +90,11 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
     deadline = time.monotonic() + _LAST_PARTS_S * waits
     while parts.running() and time.monotonic() < deadline:
         time.sleep(0.05)
+    workers = RayFolder(parts.folder).read_workers()
     if not (files := [each for each in parts.files() if each != parts.outer_file]):
-        return outer, []
-    merged, taken = _merge_part_files([outer], files)
+        return with_actor_names(outer, workers), []
+    merged, taken, _ = _merge_part_files([outer], files)
+    merged = with_actor_names(merged, workers)
     # A login node has no part in the job, and no GPU.
     (home,) = outer.nodes
     if not home.processes and len(merged.nodes) > 1:
@@ -96,12 +104,15 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
     return replace(merged, exit_status=outer.exit_status), taken
 
 
-def _merge_part_files(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Trace, list[Path]]:
-    """Merges the parts in `files` after `first`, and also returns the files that it took in.
+def _merge_part_files(
+    first: Iterable[Trace], files: Sequence[Path]
+) -> tuple[Trace, list[Path], list[Path]]:
+    """Merges the parts in `files` after `first`. Also returns those it took in and left out.
 
     A member cannot be on two nodes, so of two that claim one, the older is another run's.
     """
     taken: list[Path] = []
+    left_out: list[Path] = []
     problems: list[str] = []
     node_of_member: dict[str, object] = {}
 
@@ -117,6 +128,8 @@ def _merge_part_files(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Tr
             if belongs(trace):
                 taken.append(path)
                 yield trace
+            else:
+                left_out.append(path)
 
     try:
         merged = merge_traces(itertools.chain(first, traces()), len(files))
@@ -124,7 +137,7 @@ def _merge_part_files(first: Iterable[Trace], files: Sequence[Path]) -> tuple[Tr
         raise GpuleakError(f"No part can be read. {' '.join(problems[:1])}") from None
     node = merged.nodes[0]
     gaps = [*node.gaps, *(Gap("part-damaged", f"Another node's part was {e}") for e in problems)]
-    return replace(merged, nodes=[replace(node, gaps=gaps), *merged.nodes[1:]]), taken
+    return replace(merged, nodes=[replace(node, gaps=gaps), *merged.nodes[1:]]), taken, left_out
 
 
 def _newest_first(path: Path) -> float:
@@ -140,17 +153,20 @@ def merge_parts(parts: Parts, output: Path) -> tuple[Trace, list[Path], bool]:
     Returns the trace, the files, and whether the trace that is at `output` was taken in too. That
     is so when some nodes of a job had finished, and merged, before the others began.
     """
-    merged, taken = _merge_part_files([], parts.files())
+    merged, taken, left_out = _merge_part_files([], parts.files())
+    merged = with_actor_names(merged, RayFolder(parts.folder).read_workers())
     with contextlib.suppress(GpuleakError):
         earlier = None if is_stream(output) else read_trace(output)
-        if earlier and merged.job and earlier.job == merged.job:
+        # One that lacks no member is of an earlier run under the same name.
+        if earlier and merged.job and earlier.job == merged.job and not has_all_members(earlier):
             known = {identity_of(node) for node in merged.nodes}
             others = (node for node in earlier.nodes if identity_of(node) not in known)
             members = {name for node in merged.nodes for name in node.members}
             if members.isdisjoint(name for node in others for name in node.members):
                 count = len(earlier.nodes) + len(merged.nodes)
-                return merge_traces([earlier, merged], count), taken, True
-    return merged, taken, False
+                merged = merge_traces([earlier, merged], count)
+                return with_members_counted(merged, left_out), taken, True
+    return with_members_counted(merged, left_out), taken, False
 
 
 def merge_if_last(parts: Parts, own_part: Path, output: Path, say: Say) -> Trace | None:

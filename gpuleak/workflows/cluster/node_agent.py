@@ -22,10 +22,14 @@ from gpuleak.trace.model import Trace
 from gpuleak.trace.sources import with_source_lines
 from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows.cluster.merge import merge_if_last
+from gpuleak.workflows.cluster.named_members import with_member_name
 from gpuleak.workflows.cluster.parts import Parts, PartWriter
+from gpuleak.workflows.metrics_file import MetricsFile
+from gpuleak.workflows.ray.folder import RayFolder
+from gpuleak.workflows.ray.workers import NodeWorkers, is_worker
 from gpuleak.workflows.reducing.background import reducing
 
-_POLL_S = 0.03
+_POLL_S, _RAY_POLL_S = 0.03, 0.25
 
 
 class _Agent:
@@ -37,6 +41,7 @@ class _Agent:
         self._parts = Parts(ticket.parts)
         self._writer = PartWriter(self._parts, self._as_part)
         self._members: list[rendezvous.Member] = []
+        self._ray_workers = NodeWorkers(folder, RayFolder(ticket.parts))
 
     def serve(self) -> None:
         # A scheduler's warning may be followed by SIGKILL, and by the wiping of this folder.
@@ -48,15 +53,18 @@ class _Agent:
         )
         self._members = rendezvous.read_members(self._folder)
         say = partial(rendezvous.leave_message, self._folder)
+        metrics = MetricsFile(self._ticket.metrics, say)
         with reducing(self._folder, self._run, say, self._writer) as reduced:
-            with sampler:
+            with sampler, metrics.following(self._folder):
                 self._follow_members(sampler)
                 wait_for_writers(self._folder.processes)
             # A rank that could not say how it ended was killed.
-            statuses = [-9 if e.exit_status is None else e.exit_status for e in self._members]
+            ranks = [each for each in self._members if not is_worker(each.name)]
+            statuses = [-9 if each.exit_status is None else each.exit_status for each in ranks]
             run = replace(self._run, exit_status=next(filter(None, statuses), 0))
             trace = reduced().finish(run, preload_obstacles(run.command))
         part = self._writer.finish(with_source_lines(trace) if self._ticket.with_source else trace)
+        metrics.finish(trace)
         output = self._ticket.output
         if output and (merged := merge_if_last(self._parts, part, output, say)):
             rendezvous.leave_trace(self._folder, encode_trace(merged))
@@ -65,9 +73,9 @@ class _Agent:
         followed: set[int] = set()
         is_over = False
         while not is_over:
-            time.sleep(_POLL_S)
+            time.sleep(_RAY_POLL_S if self._ray_workers.names else _POLL_S)
             try:
-                is_over = rendezvous.close_if_empty(self._folder)
+                is_over = rendezvous.close_if_empty(self._folder, self._ray_workers.need_agent)
                 self._members = rendezvous.read_members(self._folder)
             except OSError:
                 # The folder is gone, which the trace will say.
@@ -82,7 +90,8 @@ class _Agent:
             trace,
             job=self._ticket.job,
             member_count=self._ticket.member_count,
-            nodes=[replace(trace.nodes[0], members=names)],
+            has_named_members=self._ticket.has_named_members,
+            nodes=[with_member_name(replace(trace.nodes[0], members=names))],
         )
 
 

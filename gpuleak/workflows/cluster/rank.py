@@ -18,6 +18,7 @@ from gpuleak.launch.job_ticket import JobTicket
 from gpuleak.launch.launchers import Membership
 from gpuleak.launch.program import require_runnable
 from gpuleak.launch.rendezvous import AgentResult, NodeRegistration
+from gpuleak.launch.survivors import wait_for_survivors
 from gpuleak.system.installation import python_running
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import describe_failure, join_log
@@ -25,6 +26,7 @@ from gpuleak.system.units import log_safe
 from gpuleak.system.vendors import Simulation
 from gpuleak.trace.writer import require_writable
 from gpuleak.workflows.cluster.parts import Parts
+from gpuleak.workflows.metrics_file import require_metrics_file
 
 
 class RankOutcome(NamedTuple):
@@ -45,10 +47,14 @@ def run_member(
     with_source: bool,
     say: Callable[[str], None],
     reclaim_from: Sequence[str] | None = None,
+    wait_s: float = 0,
+    metrics: Path | None = None,
 ) -> RankOutcome:
     """Runs one rank of `srun gpuleak run`, in which every rank has a gpuleak of its own."""
     require_runnable(command[0])
     require_writable(output)
+    if metrics:
+        require_metrics_file(metrics, output)
     ticket = JobTicket(
         membership.job,
         Parts.beside(output, membership.job).folder,
@@ -57,17 +63,18 @@ def run_member(
         with_source,
         output.absolute(),
         membership.member_count,
+        wait_s=wait_s,
+        metrics=metrics and metrics.absolute(),
+        has_named_members=membership.is_by_hand,
     ).reclaiming(reclaim_from)
     return _run_with_agent(command, None, ticket, membership.member, say)
 
 
-def _run_with_agent(
-    command: Sequence[str],
-    executable: str | None,
-    ticket: JobTicket,
-    name: str,
-    say: Callable[[str], None],
-) -> RankOutcome:
+def join_node(
+    command: Sequence[str], ticket: JobTicket, name: str, pid: int | None = None
+) -> NodeRegistration:
+    """Joins this node's share of a job, and starts its agent if no one has yet."""
+
     def start_agent(folder: JournalFolder, agent_lock: int) -> None:
         folder.populate(list(command), ticket.simulated, reclaim_from=ticket.reclaim_patterns)
         # Blocked until it has its handlers, so that an early signal does not kill it.
@@ -89,18 +96,31 @@ def _run_with_agent(
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
+    registration = NodeRegistration(ticket, name, start_agent, pid)
+    _wait_for_sampler(registration.folder, 30 if ticket.simulated else 1)
+    return registration
+
+
+def _run_with_agent(
+    command: Sequence[str],
+    executable: str | None,
+    ticket: JobTicket,
+    name: str,
+    say: Callable[[str], None],
+) -> RankOutcome:
     with Supervisor() as supervisor:
         registration, environment = None, untraced_environment()
         # One node's trouble must not end a job that runs on hundreds.
         try:
-            registration = NodeRegistration(ticket, name, start_agent)
+            registration = join_node(command, ticket, name)
             environment = job_environment(registration.folder, ticket.simulated)
-            _wait_for_sampler(registration.folder, 30 if ticket.simulated else 1)
         except Exception as error:
             cause = describe_failure(error)
             say(f"{os.uname().nodename} is not traced: {cause} Try another --journal-dir.")
         status = supervisor.wait(supervisor.start(command, environment, executable=executable))
         try:
+            if registration and ticket.wait_s:
+                wait_for_survivors(supervisor, registration.folder, ticket.wait_s, say)
             with supervisor.finishing():
                 agent_result = registration.leave(status) if registration else AgentResult()
         except (Exception, KeyboardInterrupt) as error:

@@ -1,0 +1,1 @@
+"""Jobs on a Ray cluster: joining their workers, naming their actors, and missing none."""
