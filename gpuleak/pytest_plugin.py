@@ -24,6 +24,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--gpuleak-simulate-vendor", choices=list(VENDORS), help="the same, on that vendor's"
     )
+    group.addoption(
+        "--gpuleak-no-pools", action="store_true", help="do not look inside frameworks' pools"
+    )
 
 
 def _simulation(config: pytest.Config) -> Simulation:
@@ -48,11 +51,14 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
     xdist's own hook comes first, and settles whether there are workers.
     """
-    if not _is_asked_for(config) or _has_workers(config):
+    if not _is_asked_for(config):
         return None
+    from gpuleak.launch.job_ticket import NO_POOLS
     from gpuleak.workflows.pytest_session import FOLDER_VARIABLE, run_pytest_traced
 
-    if FOLDER_VARIABLE in os.environ:
+    if config.option.gpuleak_no_pools:
+        os.environ.update(NO_POOLS)
+    if FOLDER_VARIABLE in os.environ or _has_workers(config):
         return None
     if capture := config.pluginmanager.get_plugin("capturemanager"):
         capture.stop_global_capturing()

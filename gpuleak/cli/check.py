@@ -53,6 +53,7 @@ class _SplitAtDashes(click.Command):
 @click.option("--config", type=common.PATH, help="[default: gpuleak.toml or pyproject.toml]")
 @click.option("--junit", type=common.PATH, help="Write JUnit XML here.")
 @click.option("--github", is_flag=True, help="Print GitHub Actions annotations.")
+@common.no_pools_option
 @common.simulate_option
 @common.journal_option
 @common.verbose_option
@@ -94,8 +95,11 @@ def check(
     command = context.meta.get("command") or ()
     if bool(command) == (path is not None):
         raise click.UsageError("Name either a trace, or a command after --.")
-    if path and (output or simulate or journal_dir):
-        raise click.UsageError("-o, --simulate and --journal-dir go with a command after --.")
+    no_pools = context.get_parameter_source("no_pools") is click.core.ParameterSource.COMMANDLINE
+    if path and (output or simulate or journal_dir or no_pools):
+        raise click.UsageError(
+            "-o, --no-pools, --simulate and --journal-dir go with a command after --."
+        )
     selection = Selection(start, end)
     policy = load_policy(settings, config, selection)
     for file in filter(None, (junit, generated)):

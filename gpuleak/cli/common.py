@@ -88,6 +88,22 @@ def simulate_option(command: _Command) -> _Command:
     return flag(vendor(command))
 
 
+def _switch_pools_off(_context: click.Context, _option: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        from gpuleak.launch.job_ticket import NO_POOLS
+
+        os.environ.update(NO_POOLS)
+
+
+no_pools_option = click.option(
+    "--no-pools",
+    is_flag=True,
+    expose_value=False,
+    callback=_switch_pools_off,
+    help="Do not look inside the pools of PyTorch, CuPy and JAX.",
+)
+
+
 def reclaim_patterns(reclaim: bool, holders: Sequence[str]) -> Sequence[str] | None:
     """The user's patterns of holders, or None if nothing is to be reclaimed."""
     require_patterns(holders)

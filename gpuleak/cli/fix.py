@@ -27,6 +27,7 @@ from gpuleak.system.vendors import Simulation
 )
 @click.option("--reclaim", is_flag=True, help="Also try `gpuleak run --reclaim`.")
 @common.reclaim_from_option
+@common.no_pools_option
 @common.simulate_option
 @common.journal_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")

@@ -36,6 +36,7 @@ def _status_of_job() -> int:
 @click.option("--job", metavar="NAME", help="Join the trace of all that are given this name.")
 @click.option("--members", type=click.IntRange(1, 10**7), metavar="N", help="How many those are.")
 @click.option("--member", metavar="NAME", help="Which one this is.  [default: the host's name]")
+@common.no_pools_option
 @common.simulate_option
 @common.journal_option
 @common.source_option

@@ -12,6 +12,13 @@ from gpuleak.system.log import log_path
 from gpuleak.system.procfs import boot_id
 from gpuleak.system.vendors import Simulation
 
+NO_POOLS = {"GPULEAK_NO_POOLS": "1"}
+"""Keeps the hook out of the frameworks' pools, in any process that has it."""
+
+
+def _pool_variables() -> dict[str, str]:
+    return {name: value for name, value in NO_POOLS.items() if name in os.environ}
+
 
 class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     """The settings of a run that its ranks and node agents need."""
@@ -32,6 +39,8 @@ class JobTicket(msgspec.Struct, frozen=True, array_like=True):
     metrics: Path | None = None
     """Where each node keeps its own metrics, if no gpuleak waits outside the job."""
     has_named_members: bool = False
+    variables: dict[str, str] = msgspec.field(default_factory=_pool_variables)
+    """For the hook, since neither Open MPI nor Ray passes our environment on."""
 
     def reclaiming(self, patterns: Sequence[str] | None) -> "JobTicket":
         encoded = None if patterns is None else tuple(map(os.fsencode, patterns))

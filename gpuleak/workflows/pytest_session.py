@@ -1,5 +1,6 @@
 """Traces a pytest session, and judges each test by what happened while it ran, and then all."""
 
+import ctypes
 import os
 import shlex
 import sys
@@ -96,6 +97,8 @@ class TracedSession:
         self._policy = policy
         self._began_ns = self._work_before = 0
         self.tests_with_calls = 0
+        # Missing if the hook could not be loaded, which the session's end reports.
+        self._flush_pools = getattr(ctypes.CDLL(None), "gpuleak_flush_pools", lambda: None)
 
     def begin_test(self) -> None:
         self._catch_up()
@@ -108,6 +111,7 @@ class TracedSession:
         return sum(each.total for each in self._whole.holdings.clocks.values())
 
     def _catch_up(self) -> None:
+        self._flush_pools()
         self._reducer.reduce(None)
         self._reducer.read_work_clocks()
         self._reducer.journals.discard_read_segments(self._folder)

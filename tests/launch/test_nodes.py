@@ -139,16 +139,16 @@ def test_last_rank_sums_up_a_trace_that_goes_nowhere(programs):
     assert (leftovers(), list(Path().glob("*.parts"))) == ([], [])
 
 
-def test_remote_rank_keeps_its_preload_functions_arguments_and_status(programs):
+def test_remote_rank_gets_no_pools_and_keeps_its_preload_functions_arguments_and_status(programs):
     start, environment = launcher("openmpi5", socket.gethostname(), "b")
     environment["BASH_FUNC_module%%"] = "() { echo loaded; }"
     balanced = programs.build("hazards/balanced")
-    script = (
-        f'{balanced}; echo $(module) "$1" ${{LD_PRELOAD##*:}}; sleep 1; exit $((PMIX_RANK / 3 * 7))'
-    )
+    script = f'{balanced}; echo $GPULEAK_NO_POOLS $(module) "$1" ${{LD_PRELOAD##*:}}; sleep 1'
+    script += "; exit $((PMIX_RANK / 3 * 7))"
+    run = [*RUN[:-1], "--no-pools", "--"]
     passed = ["-x", "BASH_FUNC_module%%", "-x", "LD_PRELOAD=libm.so.6"]
-    done = launch([*RUN, *start, *passed, "bash", "-c", script, "bash", "a  'b"], environment)
-    assert (done.returncode, done.stdout) == (7, "loaded a  'b libm.so.6\n" * 4)
+    done = launch([*run, *start, *passed, "bash", "-c", script, "bash", "a  'b"], environment)
+    assert (done.returncode, done.stdout) == (7, "1 loaded a  'b libm.so.6\n" * 4)
     assert [len(node.processes) for node in read_trace(Path("trace.json")).nodes] == [2, 2]
 
 

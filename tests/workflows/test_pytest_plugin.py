@@ -28,7 +28,9 @@ def run_suite(programs):
     return run
 
 
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.slow)], ids=["alone", "xdist"]
+)
 def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite, workers):
     done = run_suite("--gpuleak-simulate", *workers)
     cases = ElementTree.parse("out.xml").iter("testcase")
@@ -107,3 +109,37 @@ def test_worker_that_replaces_a_crashed_one_is_traced_too(run_suite):
     assert "Worker gw0 crashed" in done.stdout
     assert "LEAK  160 MiB in 40 live allocations" in done.stdout
     assert os.listdir("journals") == []
+
+
+POOL_TESTS = """
+@pytest.fixture
+def keep_block():
+    segment, record = allocate(64).value, ctypes.CDLL(None).gpuleak_record_block
+    record.argtypes = (ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)
+    # After this many, the hook records a block only once dozens more have come.
+    for size in (1024, 0) * 5000:
+        record(b"mine", segment, size)
+    return lambda size: record(b"mine", segment, size)
+
+@pytest.mark.gpuleak("1MiB")
+def test_pool_keeps(keep_block):
+    keep_block(32 << 20)
+    driver.cuMemFree_v2(allocate(2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ([], 1),
+        (["--gpuleak-no-pools"], 0),
+        pytest.param(["--gpuleak-no-pools", "-n1"], 0, marks=pytest.mark.slow),
+    ],
+    ids=["pools", "no pools", "no pools in a worker"],
+)
+def test_pools_last_block_counts_against_its_test_unless_pools_are_off(run_suite, options, status):
+    with open("test_suite.py", "a") as file:
+        file.write(POOL_TESTS)
+    done = run_suite("--gpuleak-simulate", "-k", "pool_keeps", *options)
+    assert done.returncode == status, done.stdout
+    assert ("32 MiB left behind is over the budget" in done.stdout) == bool(status)

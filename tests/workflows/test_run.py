@@ -51,6 +51,12 @@ def test_job_inherits_descriptors_ignored_signals_and_environment():
     assert [line for line in traced.splitlines() if not line.startswith(added)] == bare.splitlines()
 
 
+@pytest.mark.parametrize("command", ["run", "check", "fix"])
+def test_no_pools_reaches_the_job(command):
+    gpuleak(command, "--no-pools", "--", "sh", "-c", "echo $GPULEAK_NO_POOLS >seen")
+    assert Path("seen").read_text() == "1\n"
+
+
 def test_script_without_an_interpreter_line_runs_as_in_a_shell(trace):
     Path("job").write_text("echo ran $1\n")
     Path("job").chmod(0o755)

@@ -113,7 +113,7 @@ def _run_with_agent(
         # One node's trouble must not end a job that runs on hundreds.
         try:
             registration = join_node(command, ticket, name)
-            environment = job_environment(registration.folder, ticket.simulated)
+            environment = job_environment(registration.folder, ticket.simulated) | ticket.variables
         except Exception as error:
             cause = describe_failure(error)
             say(f"{os.uname().nodename} is not traced: {cause} Try another --journal-dir.")

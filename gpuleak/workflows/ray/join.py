@@ -67,6 +67,7 @@ def main() -> None:
         ticket = JobTicket.decode(sys.argv[1])
         join_log(ticket.log)
         after = job_environment(_join(ticket, int(sys.argv[2])), ticket.simulated)
+        after |= ticket.variables
         before = untraced_environment()
         lines = [f"export {k}={shlex.quote(v)}" for k, v in after.items() if before.get(k) != v]
         lines += (f"unset {name}" for name in before.keys() - after.keys())
