@@ -53,6 +53,7 @@ class _SplitAtDashes(click.Command):
 @click.option("--config", type=common.PATH, help="[default: gpuleak.toml or pyproject.toml]")
 @click.option("--junit", type=common.PATH, help="Write JUnit XML here.")
 @click.option("--github", is_flag=True, help="Print GitHub Actions annotations.")
+@common.ray_option
 @common.no_pools_option
 @common.simulate_option
 @common.journal_option
@@ -69,6 +70,7 @@ def check(
     config: Path | None,
     junit: Path | None,
     github: bool,
+    ray: bool | None,
     simulate: Simulation,
     journal_dir: Path | None,
     verbose: bool,
@@ -85,6 +87,7 @@ def check(
     from gpuleak.diagnosis.gate.policy import evaluate
     from gpuleak.diagnosis.gate.suppressions import suppressions_for
     from gpuleak.diagnosis.selection import Selection
+    from gpuleak.launch.ray_job import is_submitted
     from gpuleak.reports.github import annotations
     from gpuleak.reports.junit import junit_xml
     from gpuleak.workflows.live import read_current
@@ -96,9 +99,9 @@ def check(
     if bool(command) == (path is not None):
         raise click.UsageError("Name either a trace, or a command after --.")
     no_pools = context.get_parameter_source("no_pools") is click.core.ParameterSource.COMMANDLINE
-    if path and (output or simulate or journal_dir or no_pools):
+    if path and (output or simulate or journal_dir or no_pools or ray):
         raise click.UsageError(
-            "-o, --no-pools, --simulate and --journal-dir go with a command after --."
+            "-o, --ray, --no-pools, --simulate and --journal-dir go with a command after --."
         )
     selection = Selection(start, end)
     policy = load_policy(settings, config, selection)
@@ -109,7 +112,12 @@ def check(
             read_current(path)
             if path
             else run_job(
-                command, output, simulate=simulate, journal_parent=journal_dir, say=common.say
+                command,
+                output,
+                simulate=simulate,
+                journal_parent=journal_dir,
+                say=common.say,
+                on_ray=is_submitted() if ray is None else ray,
             ).trace
         )
     except GpuleakError as error:

@@ -45,6 +45,11 @@ metrics_option = click.option(
     metavar="FILE",
     help="Keep Prometheus metrics in this text file, such as gpuleak.prom.",
 )
+ray_option = click.option(
+    "--ray/--no-ray",
+    default=None,
+    help="Trace the command's workers on a Ray cluster.  [default: under `ray job submit`]",
+)
 source_option = click.option(
     "--source", is_flag=True, help="Keep the source line of each frame in the trace."
 )

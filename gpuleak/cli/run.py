@@ -28,11 +28,7 @@ def _status_of_job() -> int:
 @common.metrics_option
 @click.option("--wait", is_flag=True, help="Also wait for processes that outlive the command.")
 @click.option("--wait-limit", metavar="TIME", help="Wait for them, but no longer than this.")
-@click.option(
-    "--ray/--no-ray",
-    default=None,
-    help="Trace the command's workers on a Ray cluster.  [default: under `ray job submit`]",
-)
+@common.ray_option
 @click.option("--job", metavar="NAME", help="Join the trace of all that are given this name.")
 @click.option("--members", type=click.IntRange(1, 10**7), metavar="N", help="How many those are.")
 @click.option("--member", metavar="NAME", help="Which one this is.  [default: the host's name]")
@@ -69,7 +65,7 @@ def run(
     from gpuleak.launch.environment import untraced_environment
     from gpuleak.launch.job import exit_like_job
     from gpuleak.launch.launchers import find_membership, find_unjoined_rank, named_membership
-    from gpuleak.launch.ray_job import JOB_CONFIG
+    from gpuleak.launch.ray_job import is_submitted
     from gpuleak.sampler.process import SamplerProcess
 
     reclaim_from = common.reclaim_patterns(reclaim, holders)
@@ -78,9 +74,9 @@ def run(
     if membership and (alone or ray):
         raise GpuleakError(f"--job does not go with {'--ray' if ray else '--alone'}. Drop one.")
     # A driver inherits the variables of whatever launcher started Ray, and is none of its ranks.
-    on_ray = JOB_CONFIG in os.environ and not membership if ray is None else ray
+    on_ray = is_submitted() and not membership if ray is None else ray
     alone = alone or on_ray
-    trace, encoded_trace = None, b""
+    trace, encoded_trace, has_survivors = None, b"", False
     if not alone and (membership := membership or find_membership(command, os.environ)):
         from gpuleak.workflows.cluster.rank import run_member
 
@@ -122,14 +118,15 @@ def run(
                 on_ray=on_ray,
             )
         exit_status, trace = outcome.exit_status, outcome.trace
+        has_survivors = outcome.has_survivors
     try:
         if trace or encoded_trace:
             from gpuleak.trace.reader import decode_trace
 
             trace = trace or decode_trace(encoded_trace)
             common.show_diagnosis(trace, sys.stderr, verbose)
-            codes = {gap.code for node in trace.nodes for gap in node.gaps}
-            if "still-running" in codes and not wait_s:
+            has_survivors |= any(e.code == "still-running" for n in trace.nodes for e in n.gaps)
+            if has_survivors and not wait_s:
                 common.say("processes outlived the command. To trace them to their end, add --wait")
     # The job's status matters more than its summary.
     except (Exception, KeyboardInterrupt) as error:

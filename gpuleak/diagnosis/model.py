@@ -32,7 +32,7 @@ class StackFrame(Record, frozen=True):
         return self.offset is None
 
 
-class ProcessName(Record, frozen=True):
+class ProcessName(Record, frozen=True, omit_defaults=True):
     """What identifies a process to a reader."""
 
     host: str

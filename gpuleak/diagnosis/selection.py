@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
-from gpuleak.system.units import format_ranges, parse_date, parse_seconds
+from gpuleak.system.units import format_date, format_ranges, parse_date, parse_seconds
 from gpuleak.trace.model import ACCOUNTED, Holding, Node, Trace
 
 FEWEST_ITERATIONS = 4
@@ -74,7 +74,11 @@ class Selection(NamedTuple):
         windows = [self.window_ns(node) for node in trace.nodes]
         if (self.start or self.end) and all(start >= end for start, end in windows):
             length = max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9
-            raise GpuleakError(f"Nothing lies {self.describe()}. The trace is {length:.1f} s long.")
+            began = min((node.start_unix_s for node in trace.nodes), default=0)
+            since = f" It began at {format_date(began)}." * bool(began)
+            raise GpuleakError(
+                f"Nothing lies {self.describe()}. The trace is {length:.1f} s long.{since}"
+            )
 
     def window_ns(self, node: Node) -> tuple[int, int]:
         last_ns = node.moments_ns[-1]
@@ -124,6 +128,8 @@ def _time_of_position(position: str, node: Node) -> int:
     if not (name and number.isdecimal() and len(number) < 16):
         name, number = position, "1"
     mark = busiest_mark(each for each in node.holdings if each.state == name)
+    if mark is None and re.match(r"\d{4}-", position):
+        raise GpuleakError(f"{position} is not a date. Write it like 2026-03-01T14:00, in UTC.")
     if mark is None:
         names = sorted({each.state for each in node.holdings if each.kind == "mark"})
         nearest = difflib.get_close_matches(name, names, 1, 0)

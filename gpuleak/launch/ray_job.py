@@ -16,8 +16,13 @@ from gpuleak.errors import GpuleakError
 from gpuleak.launch.job_ticket import JobTicket
 from gpuleak.system.installation import python_running
 
-JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 """What `ray job submit` gives its entry point, and `ray.init` reads."""
+
+
+def is_submitted() -> bool:
+    """Whether `ray job submit` started this process."""
+    return _JOB_CONFIG in os.environ
 
 
 def require_driver(command: Sequence[str]) -> None:
@@ -41,12 +46,12 @@ def driver_variables(ticket: JobTicket, variables: Mapping[str, str]) -> dict[st
             "keep such folders out of PYTHONPATH."
         )
     try:
-        config = json.loads(variables.get(JOB_CONFIG, "{}"))
+        config = json.loads(variables.get(_JOB_CONFIG, "{}"))
         environment = config["runtime_env"] = config.get("runtime_env") or {}
         own = dict(environment.get("env_vars") or {})
         config["metadata"] = {**(config.get("metadata") or {}), "gpuleak": ticket.job}
     except (ValueError, TypeError, AttributeError):
-        raise GpuleakError(f"{JOB_CONFIG} is not a Ray job's settings. Unset it.") from None
+        raise GpuleakError(f"{_JOB_CONFIG} is not a Ray job's settings. Unset it.") from None
     # Ray expands these in order, sorted or not, so the first still sees the node's own BASH_ENV.
     environment["env_vars"] = {
         "BASH_BEFORE_GPULEAK": own.pop("BASH_ENV", "${BASH_ENV}"),
@@ -57,5 +62,5 @@ def driver_variables(ticket: JobTicket, variables: Mapping[str, str]) -> dict[st
         **own,
     }
     # A driver that was given no settings must not begin to fail for a conflict with them.
-    override = {} if JOB_CONFIG in variables else {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
-    return {JOB_CONFIG: json.dumps(config), **override}
+    override = {} if _JOB_CONFIG in variables else {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
+    return {_JOB_CONFIG: json.dumps(config), **override}

@@ -38,6 +38,10 @@ class _Survivors:
         }
 
 
+def has_survivors(folder: JournalFolder) -> bool:
+    return _Survivors(folder).are_left()
+
+
 def wait_for_survivors(
     supervisor: Supervisor,
     folder: JournalFolder,

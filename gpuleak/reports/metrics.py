@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily
 
@@ -50,12 +51,18 @@ _Sample = tuple[str, Mapping[str, str], float | None]
 """A metric, its labels, and its value if that is known."""
 
 
+class Start(NamedTuple):
+    """All that is known of a job that has only just started."""
+
+    unix_s: float
+    is_simulated: bool
+
+
 class Metrics:
     """A collector for prometheus-client. `run` tells this job's series from its neighbours'."""
 
-    def __init__(self, run: str, status: Status | None, now_unix_s: float) -> None:
-        """Without a status, the job has only just started."""
-        self._run, self._status, self._now_unix_s = run, status, now_unix_s
+    def __init__(self, run: str, status: Status | Start) -> None:
+        self._run, self._status = run, status
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families: dict[str, GaugeMetricFamily] = {}
@@ -71,13 +78,24 @@ class Metrics:
 
     def _samples(self) -> Iterator[_Sample]:
         status = self._status
-        yield "running", {}, status.is_running if status else 1
-        as_of_unix_s = status.as_of_unix_s if status else self._now_unix_s
-        yield "last_update_timestamp_seconds", {}, as_of_unix_s
-        yield from _one_of("verdict", {}, status.diagnosis.verdict if status else INCOMPLETE)
-        if status:
+        if isinstance(status, Start):
+            yield from _state_samples(True, status.unix_s, INCOMPLETE, status.is_simulated)
+        else:
+            diagnosis = status.diagnosis
+            yield from _state_samples(
+                status.is_running, status.as_of_unix_s, diagnosis.verdict, diagnosis.simulated
+            )
             yield "gaps", {}, status.gap_count
-            yield from _job_samples(status.diagnosis)
+            yield from _job_samples(diagnosis)
+
+
+def _state_samples(
+    is_running: bool, as_of_unix_s: float, verdict: str, is_simulated: bool
+) -> Iterator[_Sample]:
+    yield "running", {}, is_running
+    yield "simulated", {}, is_simulated
+    yield "last_update_timestamp_seconds", {}, as_of_unix_s
+    yield from _one_of("verdict", {}, verdict)
 
 
 def _one_of(name: str, labels: Mapping[str, str], verdict: str) -> Iterator[_Sample]:
@@ -87,7 +105,6 @@ def _one_of(name: str, labels: Mapping[str, str], verdict: str) -> Iterator[_Sam
 def _job_samples(diagnosis: Diagnosis) -> Iterator[_Sample]:
     findings = sorted(diagnosis.findings, key=lambda each: SEVERITY.index(each.verdict))
     failures = [*diagnosis.failed_allocations, *(each.failed_allocation for each in findings)]
-    yield "simulated", {}, diagnosis.simulated
     yield "unseen_pools", {}, len(diagnosis.unseen_pools)
     yield "failed_allocations", {}, len({(e.process, e.stack) for e in failures if e})
     yield "reclaimed_bytes", {}, diagnosis.reclaimed_bytes

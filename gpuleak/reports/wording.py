@@ -38,7 +38,7 @@ from gpuleak.system.units import (
 
 SIMULATED = "A stand-in driver ran this job. No figure here comes from a real GPU."
 _ROLES = {"free": "Freed by", "export": "Exported by", "allocate": "Made by"}
-_FROM_A_TRANSPORT = "keeps the cache, and closes each mapping once its owner has let go"
+_FROM_A_TRANSPORT = "keeps the cache, and closes each mapping when its owner lets go"
 _FROM_ANOTHER_HOLDER = "safe only if it never uses a mapping after its owner has let go"
 _KIND_NOUNS = {
     "device-memory": "allocation",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpuleak.errors import GpuleakError
 from gpuleak.system.files import is_stream
-from gpuleak.system.journal_folder import JournalFolder
+from gpuleak.system.journal_folder import JournalFolder, Run
 from gpuleak.system.log import describe_failure
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import read_trace
@@ -48,8 +48,11 @@ def require_metrics_file(named: Path, output: Path | None) -> None:
 class MetricsFile:
     """One run's metrics. Its failures are told, and never end the run."""
 
-    def __init__(self, named: Path | None, say: Callable[[str], None]) -> None:
-        """Without a name, it does nothing."""
+    def __init__(
+        self, named: Path | None, say: Callable[[str], None], is_one_node: bool = False
+    ) -> None:
+        """Without a name, it does nothing. With `is_one_node`, other nodes have their own files."""
+        self._is_one_node = is_one_node
         self._path, self._say = named and metrics_path(named), say
         self._written: os.stat_result | None = None
         self._is_failing = self._is_shared = False
@@ -81,7 +84,7 @@ class MetricsFile:
     ) -> None:
         # An earlier run's verdict must not pass for this one's.
         with self._reporting_failure():
-            self._write(None, is_running=True)
+            self._write(folder.read_run(), is_running=True)
         seen_ns, pause_s = 0, _POLL_S
         while not stop.wait(pause_s):
             began_s, is_first = time.thread_time(), not seen_ns
@@ -94,16 +97,18 @@ class MetricsFile:
             cost_s = 0 if is_first else time.thread_time() - began_s
             pause_s = min(max(cost_s / _SHARE, _POLL_S), _LONGEST_PAUSE_S)
 
-    def _write(self, trace: Trace | None, is_running: bool) -> None:
+    def _write(self, known: Trace | Run, is_running: bool) -> None:
         if self._path is None:
             return
         from prometheus_client import write_to_textfile
 
-        from gpuleak.reports.metrics import Metrics
+        from gpuleak.reports.metrics import Metrics, Start
         from gpuleak.workflows.status import status_of
 
-        status = status_of(trace, is_running) if trace else None
-        metrics = Metrics(self._path.stem, status, time.time())
+        if isinstance(known, Run):
+            metrics = Metrics(self._path.stem, Start(time.time(), known.simulated))
+        else:
+            metrics = Metrics(self._path.stem, status_of(known, is_running, self._is_one_node))
         self._notice_other_writer(self._path)
         write_to_textfile(str(self._path), metrics)
         self._written, self._is_failing = self._path.stat(), False

@@ -16,7 +16,7 @@ from gpuleak.launch.job import Supervisor
 from gpuleak.launch.job_ticket import JobTicket
 from gpuleak.launch.program import preload_obstacles, require_runnable
 from gpuleak.launch.ray_job import driver_variables, require_driver
-from gpuleak.launch.survivors import wait_for_survivors
+from gpuleak.launch.survivors import has_survivors, wait_for_survivors
 from gpuleak.sampler.process import SamplerProcess
 from gpuleak.system.files import is_stream
 from gpuleak.system.journal_folder import JournalFolder
@@ -46,6 +46,8 @@ class Outcome:
     seconds: float = 0
     timed_out: bool = False
     was_interrupted: bool = False
+    has_survivors: bool = False
+    """No process made a GPU call, and some that still run may yet."""
 
 
 @contextlib.contextmanager
@@ -169,4 +171,12 @@ def run_job(
             command_line = shlex.join(["gpuleak", "recover", str(folder.root)])
             say(f"no trace was written: {describe_failure(error)} Try `{command_line}`.")
             supervisor.wait(job, limit_s)
-    return Outcome(job.returncode, trace, seconds, supervisor.timed_out, supervisor.was_signalled)
+    saw_none = trace is not None and not any(node.processes for node in trace.nodes)
+    return Outcome(
+        job.returncode,
+        trace,
+        seconds,
+        supervisor.timed_out,
+        supervisor.was_signalled,
+        saw_none and has_survivors(folder),
+    )

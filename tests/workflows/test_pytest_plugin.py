@@ -47,7 +47,7 @@ def test_only_the_tests_that_leaked_fail_and_each_shows_its_finding(run_suite, w
         assert phrase in failures[name]
     assert "allocate  test_suite.py:" in failures["test_leaks"]
     assert "the tests together" not in done.stdout
-    assert os.listdir("journals") == []
+    assert list(Path("journals").glob("gpuleak*")) == []
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_worker_that_replaces_a_crashed_one_is_traced_too(run_suite):
     done = run_suite("--gpuleak-simulate", "-n", "1", *tests)
     assert "Worker gw0 crashed" in done.stdout
     assert "LEAK  160 MiB in 40 live allocations" in done.stdout
-    assert os.listdir("journals") == []
+    assert list(Path("journals").glob("gpuleak*")) == []
 
 
 POOL_TESTS = """

@@ -25,6 +25,8 @@ from gpuleak.workflows.ray.workers import with_actor_names
 from gpuleak.workflows.saving import save_trace
 
 _LAST_PARTS_S = 10
+_LAST_RAY_PARTS_S = 120
+"""No rank waits for a Ray node's agent, which begins its last part only once the job has ended."""
 _LOCK_WAIT_S = 100
 
 Say = Callable[[str], None]
@@ -87,10 +89,12 @@ def with_parts(outer: Trace, parts: Parts, waits: bool) -> tuple[Trace, list[Pat
 
     It also returns the files that it took in. With `waits`, running nodes get a moment to finish.
     """
-    deadline = time.monotonic() + _LAST_PARTS_S * waits
+    ray = RayFolder(parts.folder)
+    limit_s = _LAST_RAY_PARTS_S if ray.cluster.exists() else _LAST_PARTS_S
+    deadline = time.monotonic() + limit_s * waits
     while parts.running() and time.monotonic() < deadline:
         time.sleep(0.05)
-    workers = RayFolder(parts.folder).read_workers()
+    workers = ray.read_workers()
     if not (files := [each for each in parts.files() if each != parts.outer_file]):
         return with_actor_names(outer, workers), []
     merged, taken, _ = _merge_part_files([outer], files)

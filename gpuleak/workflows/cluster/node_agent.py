@@ -53,7 +53,7 @@ class _Agent:
         )
         self._members = rendezvous.read_members(self._folder)
         say = partial(rendezvous.leave_message, self._folder)
-        metrics = MetricsFile(self._ticket.metrics, say)
+        metrics = MetricsFile(self._ticket.metrics, say, is_one_node=True)
         with reducing(self._folder, self._run, say, self._writer) as reduced:
             with sampler, metrics.following(self._folder):
                 self._follow_members(sampler)
