@@ -1,4 +1,7 @@
-"""A real Ray cluster of two nodes, a and b, on a network of their own that leads nowhere."""
+"""A real Ray cluster of two nodes, a and b, on a network of their own that leads nowhere.
+
+So nothing leaves the machine, although Ray looks for a route outside to learn its own address.
+"""
 
 import contextlib
 import os
@@ -17,6 +20,14 @@ VARIABLES = [
     "RAY_USAGE_STATS_ENABLED=0",
     "RAY_USAGE_STATS_REPORT_URL=off",
     "RAY_AUTH_MODE=disabled",
+    # A busy machine must not pass for a dead one.
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S=300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT=300",
+    "RAY_agent_register_timeout_ms=300000",
+    "RAY_health_check_failure_threshold=100",
+    "RAY_raylet_start_wait_time_s=300",
+    "RAY_worker_register_timeout_seconds=300",
+    "RAY_memory_monitor_refresh_ms=0",
 ]
 
 
@@ -26,7 +37,7 @@ class RayCluster:
         self.ray = str(Path(python).with_name("ray"))
         self._started = []
 
-    def start(self):
+    def start(self, with_dashboard):
         (self.folder / "ssh").symlink_to(TESTS / "programs/cluster/on_node")
         addresses = "".join(f"ip address add {each} dev lo; " for each in ADDRESSES.values())
         script = f"ip link set lo up; {addresses}echo; exec cat"
@@ -34,7 +45,7 @@ class RayCluster:
         self._network = subprocess.Popen(["unshare", "--net", "sh", "-ec", script], **pipes)
         self._started.append(self._network)
         assert self._network.stdout.readline()
-        self._start_node("a", "--head", "--no-monitor")
+        self._start_node("a", "--head", "--no-monitor", f"--include-dashboard={with_dashboard}")
         self._start_node("b", f"--address={ADDRESSES['a']}:6379")
 
     def _start_node(self, name, *options):
@@ -57,7 +68,7 @@ class RayCluster:
             subprocess.Popen(["nsenter", network, self.folder / "ssh", name, line])
         )
         status = home / "status"
-        assert wait_for(lambda: status.exists() and status.read_text(), 120) == "0\n", (
+        assert wait_for(lambda: status.exists() and status.read_text(), 400) == "0\n", (
             home / "log"
         ).read_text()
 

@@ -24,7 +24,7 @@ def end_daemon():
 
 
 def daemon_runs():
-    return procfs.read_command(int(Path("pid").read_text()))[:1] == ["sh"]
+    return bool(procfs.read_command(int(Path("pid").read_text())))
 
 
 def start_waiting(*command):

@@ -15,6 +15,7 @@ import time
 import ray
 
 ROUNDS, WEIGHTS_BYTES = 60, 8 << 20
+ADDRESS = "192.0.2.1"
 HEALTHY = ("healthy", "hidden")
 
 
@@ -43,7 +44,8 @@ class Server:
     def describe(self):
         parent = open(f"/proc/{os.getppid()}/comm").read().strip()  # noqa: SIM115
         preloads = "libm.so.6" in os.environ["LD_PRELOAD"]
-        return parent, preloads, os.environ["OF_THE_DRIVER"], os.environ.get("BASH_ENV")
+        names = ("OF_THE_DRIVER", "BASH_ENV", "GPULEAK_NO_POOLS")
+        return parent, preloads, *map(os.environ.get, names)
 
 
 @ray.remote(num_cpus=0)
@@ -79,7 +81,9 @@ def main(scene):
     variables = {"env_vars": {"OF_THE_DRIVER": "kept"}}
     if scene == "local":
         options = {"include_dashboard": False, "object_store_memory": 80 << 20, "num_cpus": 1}
-        ray.init("local", resources={"a": 1}, runtime_env=variables, **options)
+        ray.init(
+            "local", resources={"a": 1}, runtime_env=variables, _node_ip_address=ADDRESS, **options
+        )
     else:
         ray.init(runtime_env=variables)
     pairs = []
