@@ -104,7 +104,9 @@ def test_detached_actors_are_waited_for(cluster):
     Path("go").touch()
     output_of(job)
     report = report_of("detached.json")
-    assert (report["findings"][0]["bytes"], report["gaps"]) == (2 * PAIRS_BYTES, ())
+    (leak,) = (each for each in report["findings"] if each["verdict"] == "leak")
+    assert (leak["bytes"], leak["owner"]["site"]["function"]) == (PAIRS_BYTES, "train_later")
+    assert report["gaps"] == ()
 
 
 @long
