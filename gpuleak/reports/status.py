@@ -14,7 +14,7 @@ from gpuleak.diagnosis.model import (
 )
 from gpuleak.reports.json import as_plain_data
 
-_HISTORIES = ("timeline", "bytes_by_finding", "overhead_bytes", "others_bytes")
+_HISTORIES = ("timeline", "bytes_by_finding", "overhead_bytes", "others_bytes", "pools")
 
 
 class Status(Record, frozen=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.cluster import leftovers, needs_nodes, ranks_by_host
 from support.commands import GPULEAK, MIB, report_of
+from support.metrics import read_metrics
 from support.recorded import TESTS
 
 pytestmark = [
@@ -29,8 +30,8 @@ def test_both_forms_give_one_trace_also_at_the_time_limit(programs):
         one=$(submit limit-outside "{RUN} -o limit-outside.json -- srun {long} 4000 200")
         two=$(submit limit-inside "srun {RUN} -o limit-inside.json -- {long} 4000 200")
         place="-N2 -n4 --ntasks-per-node=2"
-        {RUN} -o outside.json -- srun $place {short}
-        srun $place {RUN} -o inside.json -- {short}
+        {RUN} -o outside.json --metrics job.prom -- srun $place {short}
+        srun $place {RUN} -o inside.json --metrics {{host}}.prom -- {short}
         for job in $one $two; do scontrol update job $job EndTime=now+1; done
         while [ -n "$(squeue -h)" ]; do sleep 0.2; done
         scontrol show job | grep -c JobState=TIMEOUT"""
@@ -50,3 +51,7 @@ def test_both_forms_give_one_trace_also_at_the_time_limit(programs):
             # These ranks do not wait for each other, so their peaks need not fall together.
             assert finding["bytes_by_holder"] == (40 * 8 * MIB,) * 4
     assert (len(list(Path().glob("*.json"))), leftovers()) == (4, [])
+    for name, hosts in (("job", ["a", "b"]), ("a", ["a"]), ("b", ["b"])):
+        metrics = read_metrics(f"{name}.prom")
+        assert sorted(each.labels["host"] for each in metrics.named("device_used_bytes")) == hosts
+        assert (metrics.verdicts(), metrics.values("gaps")) == (["leak"], [0]), name

@@ -20,6 +20,8 @@ VARIABLES = [
     "RAY_USAGE_STATS_ENABLED=0",
     "RAY_USAGE_STATS_REPORT_URL=off",
     "RAY_AUTH_MODE=disabled",
+    # Older releases hide the GPUs from an actor that asks for none.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES=1",
     # A busy machine must not pass for a dead one.
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S=300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT=300",
