@@ -1,4 +1,4 @@
-"""Real Ray on two nodes, on the stand-in driver. GPULEAK_TEST_RAY names a Python that has it.
+"""Real Ray on two nodes, on the stand-in driver. GPULEAK_TEST_RAY names a Python that has 2.61.
 
 GPULEAK_TEST_LONG_RAY adds a minute of tests, which need ray[default].
 """
