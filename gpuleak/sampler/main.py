@@ -31,6 +31,7 @@ from gpuleak.system.journal_status import Identity, read_status
 from gpuleak.system.log import describe_failure, join_log, logger
 from gpuleak.system.vendors import VENDORS
 
+_FIRST_READING_S = 2
 _FAMILY_INTERVAL_S = 1.0
 _SHARE_FOR_FAMILY = 1 / 300
 """Of the time, for finding the job's processes. That reads about all of a node's thousands."""
@@ -48,9 +49,14 @@ class Sampler:
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
         self._memory = MemorySampler(self._log, is_attached=folder.read_run().attached)
+        self._has_tried = threading.Event()
 
     def sample_memory(self) -> None:
-        self._memory.run(lambda: os.write(1, b"ready\n"))
+        self._memory.run(self._say_ready)
+
+    def _say_ready(self) -> None:
+        self._has_tried.set()
+        os.write(1, b"ready\n")
 
     def run_reporting_failure(self, work: Callable[[], None]) -> None:
         try:
@@ -90,6 +96,8 @@ class Sampler:
             ):
                 break
         self._note_starts_and_ends(is_last=True)
+        # A short job can end before it is known whether the devices can be read at all.
+        self._has_tried.wait(_FIRST_READING_S)
         if self._memory.is_stuck:
             self._log.write(SourceFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))
