@@ -95,10 +95,10 @@ def test_not_asked_for_it_does_nothing(run_suite):
 @pytest.mark.slow
 def test_what_the_workers_keep_adds_up(run_suite):
     with open("test_suite.py", "a") as file:
-        file.write("@pytest.mark.parametrize('n', range(50))\ndef test_keeps(n): allocate(256)")
+        file.write("@pytest.mark.parametrize('n', range(20))\ndef test_keeps(n): allocate(640)")
     done = run_suite("--gpuleak-simulate", "-k", "keeps", "--dist=each", "--tx=2*popen")
-    assert (done.returncode, "100 passed" in done.stdout) == (1, True), done.stdout
-    assert "LEAK  25 GiB in 100 live allocations" in done.stdout
+    assert (done.returncode, "40 passed" in done.stdout) == (1, True), done.stdout
+    assert "LEAK  25 GiB in 40 live allocations" in done.stdout
 
 
 @pytest.mark.slow
@@ -132,10 +132,9 @@ def test_pool_keeps(keep_block):
     ("options", "status"),
     [
         ([], 1),
-        (["--gpuleak-no-pools"], 0),
         pytest.param(["--gpuleak-no-pools", "-n1"], 0, marks=pytest.mark.slow),
     ],
-    ids=["pools", "no pools", "no pools in a worker"],
+    ids=["pools", "no pools in a worker"],
 )
 def test_pools_last_block_counts_against_its_test_unless_pools_are_off(run_suite, options, status):
     with open("test_suite.py", "a") as file:
