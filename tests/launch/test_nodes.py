@@ -253,7 +253,7 @@ def test_torchrun_on_each_node_gives_one_trace(programs, form):
 
 def test_only_a_launchers_own_tasks_are_members():
     task = {name: str(value) for name, value in as_task(1).items()}
-    assert find_membership(["app"], task)[1:] == ("1", 2)
+    assert find_membership(["app"], task)[1:3] == ("1", 2)
     for other in (
         {"SLURM_STEP_NUM_TASKS": "1"},
         {"SLURM_PTY_PORT": "1"},
