@@ -9,11 +9,9 @@ from support.cases import assert_passes, only_finding
 from support.commands import MIB, gpuleak
 from support.frameworks import find_frameworks
 from support.programs import SOURCES, line_of
+from support.running import standin_environment
 
-from gpuleak.system.installation import standin_folder
-
-# One worker runs them all, so that the libraries are built once.
-pytestmark = [pytest.mark.any_driver, pytest.mark.slow, pytest.mark.xdist_group("frameworks")]
+pytestmark = [pytest.mark.any_driver, pytest.mark.slow]
 
 KIND = "pool-block-pile-up"
 GRAPH = "grad_fn -> tensors saved for backward"
@@ -101,9 +99,7 @@ def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     assert_passes(traced)
     assert len(gpuleak("report", traced.path).stdout.splitlines()) <= 6
     environment = {**os.environ, **frameworks.environment}
-    if not on_gpu:
-        environment["LD_LIBRARY_PATH"] += f":{standin_folder()}"
-        environment["GPULEAK_SIMULATED_MACHINE"] = os.path.abspath("machine")
+    environment = environment if on_gpu else standin_environment(environment)
     command = [frameworks.python, SOURCES / "python/pool_leaks.py", "healthy_profiled"]
     bare = subprocess.check_output(command, env=environment, text=True)
     assert re.fullmatch(r"live [1-9]\d+\nhistory [1-9]\d+\nprofile [1-9]\d+\n", bare)

@@ -1,6 +1,7 @@
 """Ordinary PyTorch mistakes, and healthy jobs that look like them: pool_leaks.py CASE...
 
-Each case has a process of its own. A comment that starts with a case's name marks the line that makes what it leaks.
+Each case has a process of its own. A comment that starts with a case's name marks the line
+that makes what it leaks.
 """
 
 import collections
