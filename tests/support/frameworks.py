@@ -36,5 +36,7 @@ def find_frameworks(on_gpu, folder):
             "DISABLE_ADDMM_CUDA_LT": "1",
             "COMPILE_BACKEND": "aot_eager",
             "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONDONTWRITEBYTECODE": "",
         }
     return Frameworks(python, site_packages, environment)

@@ -23,8 +23,8 @@ static int enter(void) { return context ? 0 : cudaSetDevice(device); }
 /* The driver's function takes the same arguments, and numbers its errors alike. */
 #define FORWARD(name, to)                                                                          \
     int name(word a, word b, word c, word d) {                                                     \
-        int (*volatile call)(word, word, word, word) = (void *)to; \
-        return enter() ?: call(a, b, c, d); \
+        int (*volatile call)(word, word, word, word) = (void *)to;                                 \
+        return enter() ?: call(a, b, c, d);                                                        \
     }
 FORWARD(cudaDeviceGetDefaultMemPool, cuDeviceGetDefaultMemPool)
 FORWARD(cudaDeviceGetGraphMemAttribute, cuDeviceGetGraphMemAttribute)
