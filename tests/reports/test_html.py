@@ -19,6 +19,7 @@ from test_presentation import (
     run,
 )
 
+from gpuleak import get_include
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.diagnosis.model import Diagnosis, Link
 from gpuleak.reports.html import write_html
@@ -103,6 +104,14 @@ def test_page_works_by_keyboard_in_both_themes_and_shows_source_lines(programs, 
     page.emulate_media(color_scheme="dark")
     wait_until(page, f"chart.layout.font.color != '{light[1]}'")
     assert page.evaluate(background) != light[0]
+
+
+def test_pools_live_memory_is_drawn_under_its_reserve(programs, trace, show):
+    page = show(trace(programs.build("cases/own_pool", f"-I{get_include()}")).path)
+    peaks = "document.getElementById('pools').data.map(e => [e.name, Math.max(...e.y)])"
+    assert dict(page.evaluate(peaks)) == {"live": pytest.approx(160, abs=40), "reserved": 320}
+    assert "live in Arena's pool" in page.inner_text("#pools-legend")
+    assert show(eight_leaks()).is_hidden("#pools")
 
 
 def test_text_from_the_trace_makes_no_element(show):

@@ -14,6 +14,8 @@ from support.ring import TRANSPORTS, mpi_environment, prefix_of
 pytestmark = pytest.mark.any_driver
 
 SHARE, CASES = TESTS / "programs/workloads/torch_share.py", SOURCES / "python/torch_cases.py"
+UNSEEN = {"GPULEAK_NO_POOLS": "1"}
+"""test_framework_pools.py has what is seen inside."""
 ALLOCATORS = {"default": "", "expandable": "expandable_segments:True"}
 
 
@@ -72,7 +74,7 @@ def test_one_export_for_each_consumer(python):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_growing_list(python, allocator):
-    traced = python(CASES, "growing-list", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator])
+    traced = python(CASES, "growing-list", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator], **UNSEEN)
     kind = "allocation-pile-up" if allocator == "default" else "block-pile-up"
     finding = only_finding(traced, kind, "leak")
     assert (finding["holder"]["library"], finding["labels"][0]) == ("PyTorch", "Grew at")
@@ -89,7 +91,9 @@ def test_level_list(python, allocator):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_fragmenting_pool(python, allocator):
-    report = python(CASES, "fragmenting", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator]).report
+    report = python(
+        CASES, "fragmenting", PYTORCH_CUDA_ALLOC_CONF=ALLOCATORS[allocator], **UNSEEN
+    ).report
     offered = [remedy["value"] for each in report["findings"] for remedy in each["remedies"]]
     if allocator == "default":
         blocks = range(64, 184, 2)
@@ -122,7 +126,7 @@ def test_healthy_program(python, on_gpu, name):
 
 def test_pinned_copies(python):
     finding = only_finding(
-        python(TESTS / "programs/workloads/pool_cases.py", "pinned-copies"),
+        python(TESTS / "programs/workloads/pool_cases.py", "pinned-copies", **UNSEEN),
         "allocation-pile-up",
         "leak",
     )
@@ -130,5 +134,5 @@ def test_pinned_copies(python):
 
 
 def test_leak_under_a_pools_reserve_is_said_not_to_be_seen(python):
-    traced = python(TESTS / "programs/workloads/pool_cases.py", "under-the-reserve")
+    traced = python(TESTS / "programs/workloads/pool_cases.py", "under-the-reserve", **UNSEEN)
     assert "did not see inside PyTorch's pool" in gpuleak("report", traced.path).stdout

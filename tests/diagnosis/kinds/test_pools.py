@@ -8,11 +8,13 @@ import sys
 import pytest
 from support.cases import assert_passes, only_finding
 from support.commands import MIB, gpuleak
-from support.programs import INCLUDE, SOURCES, line_of
+from support.programs import SOURCES, line_of
+
+from gpuleak import get_include
 
 KIND = "pool-block-pile-up"
 PYTHONS = os.environ.get("GPULEAK_TEST_PYTHONS", sys.executable).split(":")
-PUBLIC = f"-I{INCLUDE.parents[1] / 'include'}"
+PUBLIC = f"-I{get_include()}"
 
 
 def test_pool_that_reports_its_blocks_has_its_leak_found_under_its_reserve(programs, trace):
@@ -31,6 +33,12 @@ def test_pool_whose_blocks_come_back_passes(programs, trace):
 @pytest.mark.parametrize(("error_bytes", "kind"), [(0, KIND), (512, "allocation-pile-up")])
 def test_pool_is_believed_only_if_its_blocks_add_up_to_its_own_count(case, error_bytes, kind):
     assert only_finding(case("miscounted_pool", error_bytes), kind, "leak")["bytes"] == 160 * MIB
+
+
+def test_rmms_pool_is_said_not_to_be_seen(programs, trace):
+    traced = trace(programs.build("cases/own_pool", PUBLIC, output="librmm.so"), "healthy")
+    assert traced.report["unseen_pools"] == ["RMM"]
+    assert "did not see inside RMM's pool" in gpuleak("report", traced.path).stdout
 
 
 @pytest.fixture

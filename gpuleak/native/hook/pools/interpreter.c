@@ -46,8 +46,8 @@ static object *load(void) {
                          : NULL;
     if (!names || !py.PyEval_EvalCode(code, names, names))
         return NULL;
-    object *sources =
-        py.PyBytes_FromStringAndSize(inside_modules, inside_modules_end - inside_modules);
+    object *sources = py.PyBytes_FromStringAndSize(
+        inside_modules, (ptrdiff_t)((uintptr_t)inside_modules_end - (uintptr_t)inside_modules));
     return py.PyObject_CallFunction(py.PyDict_GetItemString(names, "load"), "NN", sources,
                                     make_services());
 }

@@ -16,13 +16,13 @@ struct amount {
 /* One allocator's blocks on one device. */
 struct pool {
     char name[48];
+    struct amount live;
+    word high_bytes, new_count; /* since the last flush */
     int ordinal;
+    unsigned disagreements;
     uint8_t device;
     bool is_silent; /* its blocks are kept only so that a walk can look for them */
     bool is_abandoned, has_changed, has_segment;
-    struct amount live;
-    word high_bytes, new_count; /* since the last flush */
-    unsigned disagreements;
 };
 
 enum pool_record {

@@ -13,9 +13,11 @@
 /* Reads a tuple of bytes objects, and returns how many. */
 static unsigned read_fields(object *tuple, const char *fields[MOST_FIELDS]) {
     unsigned count = 0;
-    while (count < MOST_FIELDS && count < py.PyTuple_Size(tuple) &&
-           (fields[count] = py.PyBytes_AsString(py.PyTuple_GetItem(tuple, count))))
-        count++;
+    for (; count < MOST_FIELDS && count < py.PyTuple_Size(tuple); count++) {
+        fields[count] = py.PyBytes_AsString(py.PyTuple_GetItem(tuple, count));
+        if (!fields[count])
+            break;
+    }
     return count;
 }
 

@@ -15,20 +15,30 @@ static struct sites {
 static uint32_t site_count, first_changed;
 uint32_t period;
 
+/* Near each other in the order of their stacks, so that few pages are touched. */
+static uint32_t *slot_for(const struct pool *pool, uint32_t stack) {
+    size_t slot = (((size_t)stack * 4) + ((word)pool / sizeof *pool % 4)) % SLOT_COUNT;
+    for (uint32_t index; (index = sites->slots[slot]); slot = (slot + 1) % SLOT_COUNT)
+        if (sites->all[index].pool == pool && sites->all[index].stack == stack)
+            break;
+    return &sites->slots[slot];
+}
+
 uint32_t find_site(struct pool *pool, uint32_t stack) {
     sites = sites ? sites : map_pages(sizeof *sites);
     if (!sites)
         return 0;
-    /* Near each other in the order of their stacks, so that few pages are touched. */
-    size_t slot = (((size_t)stack * 4) + ((word)pool / sizeof *pool % 4)) % SLOT_COUNT;
-    for (uint32_t index; (index = sites->slots[slot]); slot = (slot + 1) % SLOT_COUNT)
-        if (sites->all[index].pool == pool && sites->all[index].stack == stack)
-            return index;
+    uint32_t *slot = slot_for(pool, stack);
     /* The last few are for each pool's blocks of all further stacks. */
-    if (stack && site_count >= MOST_SITES - MOST_POOLS - 1)
-        return find_site(pool, 0);
-    sites->all[++site_count] = (struct site){.pool = pool, .stack = stack};
-    return sites->slots[slot] = site_count;
+    if (!*slot && site_count >= MOST_SITES - MOST_POOLS - 1) {
+        stack = 0;
+        slot = slot_for(pool, stack);
+    }
+    if (!*slot) {
+        *slot = ++site_count;
+        sites->all[*slot] = (struct site){.pool = pool, .stack = stack};
+    }
+    return *slot;
 }
 
 struct site *site_at(uint32_t index) { return index <= site_count ? &sites->all[index] : NULL; }

@@ -101,7 +101,7 @@ size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
         }
     }
     const struct block *oldest[MOST_SUSPECTS][SAMPLES_A_SUSPECT] = {{0}};
-    for (struct block *block = NULL; count && (block = next_block(block));)
+    for (struct block *block = count ? next_block(NULL) : NULL; block; block = next_block(block))
         for (unsigned at = 0; at < count; at++)
             if (ranked[at] == block->site)
                 keep_if_older(oldest[at], block);
