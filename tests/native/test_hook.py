@@ -217,6 +217,10 @@ def test_hook_needs_only_glibc_2_28_and_exports_only_what_it_wraps():
         "close",
         "gpuleak_attach_1",
         "gpuleak_record_mark",
+        "gpuleak_record_block",
+        "gpuleak_flush_pools",
+        "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+        "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
         *re.findall(r"^CALL\((\w+)", TABLE, re.M),
     }
 
