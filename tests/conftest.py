@@ -22,6 +22,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "any_driver: runs on the real driver under --gpu")
     config.addinivalue_line("markers", "standin_only: needs what only the stand-in offers")
     config.addinivalue_line("markers", "also_on(*vendors): runs on those stand-ins too")
+    config.addinivalue_line("markers", "long: those of the slow ones that CI has no time for")
     config.addinivalue_line("markers", "vendors: AMD and Intel, which `-m vendors` runs")
     config.addinivalue_line(
         "markers", "slow: real launchers and drivers, the browser, and long runs"

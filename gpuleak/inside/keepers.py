@@ -15,7 +15,7 @@ from gpuleak.inside.classes import attributes_of, is_a, name_of
 from gpuleak.inside.frames import is_in_backward, running_frames, variables_of
 from gpuleak.inside.hook import Hook, as_fields
 from gpuleak.inside.steps import Wording
-from gpuleak.inside.walk import Walk, parents_among
+from gpuleak.inside.walk import Walk, parents_among, with_all_referrers
 
 _LONGEST_S = 1.0
 """Of the processor's time, so that a busy machine loses no path."""
@@ -76,14 +76,20 @@ class _Search:
         """By the sample's index: the object that has it, and what that holds."""
         self._walk = Walk(self._visit, time.thread_time() + _LONGEST_S)
         self._roots: Roots = {}
+        self._unreached: list[object] = []
 
-    def _visit(self, item: object, reader: Reader) -> bool:
-        address = reader.address(item)
+    def _unfound_at(self, address: int) -> list[int]:
         at = bisect.bisect(self._starts, address) - 1
         # A pool's block and the driver's, or an array on two devices, may start together.
-        for index in range(bisect.bisect_left(self._starts, self._starts[at]), at + 1):
-            if index not in self._found and address - self._starts[at] < self._samples[index][1]:
-                self._found[index] = item, reader.describe(item)
+        return [
+            index
+            for index in range(bisect.bisect_left(self._starts, self._starts[at]), at + 1)
+            if index not in self._found and address - self._starts[at] < self._samples[index][1]
+        ]
+
+    def _visit(self, item: object, reader: Reader) -> bool:
+        for index in self._unfound_at(reader.address(item)):
+            self._found[index] = item, reader.describe(item)
         return len(self._found) == len(self._samples) or self._walk.is_late
 
     def _spread(self, roots: Sequence[tuple[str, object]]) -> None:
@@ -118,19 +124,29 @@ class _Search:
         main = modules.pop("__main__", {})
         self._spread([(f"global {name}", value) for name, value in main.items()] + own)
         if not walk.is_over:
+            self._search_upwards()
+        if not walk.is_over:
             self._spread(
                 [(f"{name}.{key}", e) for name in modules for key, e in modules[name].items()]
             )
         if not walk.is_over:
             self._search_the_unreached()
 
+    def _search_upwards(self) -> None:
+        """Finds small garbage from its blocks, which spares it the walk through every module."""
+        walk = self._walk
+        candidates = walk.frameworks_objects(gc.get_objects())
+        owners = [item for item, reader in candidates if self._unfound_at(reader.address(item))]
+        self._unreached += with_all_referrers(owners, walk.seen)
+        walk.spread(self._unreached)
+
     def _search_the_unreached(self) -> None:
         """Looks in garbage, and in what no variable names."""
         walk = self._walk
         own = {*map(id, walk.levels), *map(id, vars(walk).values()), *map(id, vars(self).values())}
         own.update(map(id, (*self._roots.values(), *walk.hidden.values(), *self._found.values())))
-        self._unreached = [e for e in gc.get_objects() if id(e) not in walk.seen]
-        self._unreached = [each for each in self._unreached if id(each) not in own]
+        unseen = [each for each in gc.get_objects() if id(each) not in walk.seen]
+        self._unreached += (each for each in unseen if id(each) not in own and each is not unseen)
         walk.spread(self._unreached)
 
     def _path(self, chain: list[object]) -> list[str]:

@@ -6,13 +6,15 @@ parents are looked for afterwards, of the few objects that matter.
 
 import gc
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import compress, filterfalse
 
 from gpuleak.inside.buffers import Reader, Readers
 
 _CHUNK = 512
 _MOST_AT_ONCE = 1 << 16
+_MOST_LEVELS_UP, _MOST_ABOVE = 6, 48
+"""Each level up is a pass over all objects, which slows with the number that it looks for."""
 
 Visit = Callable[[object, Reader], bool]
 """Is shown each of a framework's objects, and returns whether the search is over."""
@@ -32,6 +34,24 @@ def parents_among(objects: Sequence[object], wanted: Collection[int]) -> dict[in
                 parents |= dict.fromkeys(found, each)
                 left -= found
     return parents
+
+
+def with_all_referrers(level: list[object], reachable: set[int]) -> list[object]:
+    """Those objects and all that lead to them, if that is few and none is known to be reachable."""
+    found: dict[int, object] = {}
+    for _ in range(_MOST_LEVELS_UP):
+        if len(found) + len(level) > _MOST_ABOVE or not reachable.isdisjoint(map(id, level)):
+            break
+        found.update(zip(map(id, level), level, strict=True))
+        level.clear()
+        if not found:
+            break
+        referrers = gc.get_referrers(*found.values())
+        level += (each for each in referrers if id(each) not in found and each is not found)
+        del referrers
+        if not level:
+            return list(found.values())
+    return []
 
 
 class Walk:
@@ -78,8 +98,7 @@ class Walk:
         self.seen.update(by_id)
         return list(by_id.values())
 
-    def _read(self, objects: list[object]) -> list[tuple[object, str, object]]:
-        """Visits the frameworks' objects among those, and returns their hidden edges."""
+    def frameworks_objects(self, objects: list[object]) -> Iterator[tuple[object, Reader]]:
         kinds = list(map(type, objects))
         kind_ids = list(map(id, kinds))
         if not self._kinds.issuperset(kind_ids):
@@ -87,10 +106,14 @@ class Walk:
                 if key not in self._kinds and (reader := self._readers.find(kind)):
                     self._by_kind[key] = reader
             self._kinds.update(kind_ids)
+        for item in compress(objects, map(self._by_kind.__contains__, kind_ids)):
+            yield item, self._by_kind[id(type(item))]
+
+    def _read(self, objects: list[object]) -> list[tuple[object, str, object]]:
+        """Visits the frameworks' objects among those, and returns their hidden edges."""
         edges: list[tuple[object, str, object]] = []
         self.is_over = self.is_late
-        for item in compress(objects, map(self._by_kind.__contains__, kind_ids)):
-            reader = self._by_kind[id(type(item))]
+        for item, reader in self.frameworks_objects(objects):
             self.is_over = self.is_over or self._visit(item, reader)
             if self.is_over:
                 break

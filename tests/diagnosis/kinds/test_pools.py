@@ -37,7 +37,7 @@ def test_pool_is_believed_only_if_its_blocks_add_up_to_its_own_count(case, error
 
 def test_rmms_pool_is_said_not_to_be_seen(programs, trace):
     traced = trace(programs.build("cases/own_pool", PUBLIC, output="librmm.so"), "healthy")
-    assert traced.report["unseen_pools"] == ["RMM"]
+    assert traced.report["unseen_pools"] == ("RMM",)
     assert "did not see inside RMM's pool" in gpuleak("report", traced.path).stdout
 
 
@@ -45,17 +45,18 @@ def test_rmms_pool_is_said_not_to_be_seen(programs, trace):
 def walk(programs, trace):
     folder = programs.library("mocks/instant", output="_C.so", link_driver=False).parent
 
-    def run(name, python=sys.executable):
+    def run(name, python=sys.executable, left=0):
         environment = {**os.environ, "PYTHONPATH": str(folder)}
         traced = trace(python, SOURCES / "python/pool_walk.py", name, env=environment)
         # Nothing was kept alive, none of its code was run, and Python's settings are as they were.
-        assert traced.done.stdout == "left 0 False 0.005\n"
+        assert traced.done.stdout == f"left {left} False 0.005\n"
         steps = only_finding(traced, KIND, "leak")["kept_by"]
         return traced, [re.sub(r"\[\d+\]", "[]", each) for each in steps]
 
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
 def test_walk_reads_each_pythons_frames_and_records_no_value(walk, python):
     traced, steps = walk("generator", python)
@@ -74,3 +75,7 @@ def test_walk_names_a_closures_variable_and_redaction_keeps_the_finding(walk):
 
 def test_walk_asks_no_class_of_the_programs_anything(walk):
     assert walk("wary")[1] == ["wary() local kept", "Guarded[]"]
+
+
+def test_walk_names_the_cycle_in_garbage_and_leaves_it_to_the_collector(walk):
+    assert walk("garbage", left=60)[1] == ["a reference cycle", "Node.me", "Node.buffer"]

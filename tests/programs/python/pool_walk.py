@@ -91,6 +91,16 @@ def wary():
         list.append(kept, each)
 
 
+class Node:
+    def __init__(self, buffer):
+        self.buffer, self.me = buffer, self
+
+
+def garbage():
+    for each in buffers():
+        Node(each)
+
+
 def crowded():
     """Beside so many other objects, which are nearer to the roots. It prints its longest pause."""
     others = [[] for _ in range(int(sys.argv[2]))]
