@@ -1,6 +1,11 @@
 """What happened on a node, in the terms that later stages use."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from gpuleak.journal.process import ProcessJournal
+    from gpuleak.journal.segments import Records
 
 # A record's flags, as in hook/core/journal.h.
 NO_EFFECT, IN_GRAPH, ON_HOST, BY_DESCRIPTOR, MANAGED, OWED, RETRIED = 1, 2, 4, 8, 16, 32, 64
@@ -86,6 +91,16 @@ class Call(NamedTuple):
         return self.related if is_known else None
 
 
+class CallRun(NamedTuple):
+    """Calls of busy processes with no other event between them, not yet decoded."""
+
+    time_ns: int
+    """That of the first."""
+    rows: "Records"
+    journals: "Sequence[ProcessJournal]"
+    """The busy processes. A row's `process` is its place here, counting from 1."""
+
+
 class ProcessEnd(NamedTuple):
     """The end of a process's journal."""
 
@@ -129,4 +144,4 @@ class Charge(NamedTuple):
     size_bytes: int
 
 
-Event = Call | ProcessEnd | WorkReading | MemoryReading | Charge
+Event = CallRun | Call | ProcessEnd | WorkReading | MemoryReading | Charge

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gpuleak.journal.bulk_calls import BulkCalls
 from gpuleak.journal.events import Charge, Event, MemoryReading, ProcessEnd, WorkReading
 from gpuleak.journal.process import BACKDATING_NS, ProcessJournal
 from gpuleak.journal.sampler_log import SamplerLog
-from gpuleak.journal.segments import Fold, unfolded
+from gpuleak.journal.segments import Fold, Records, unfolded
 from gpuleak.sampler.node_log import Launches, Reading
 from gpuleak.system.journal_folder import JournalFolder, Run
 from gpuleak.system.journal_status import Identity, parse_identity, read_status
@@ -19,6 +21,10 @@ from gpuleak.system.journal_status import Identity, parse_identity, read_status
 END_OF_TIME_NS = 2**63 - 1
 _WRITING_NS = 250_000_000
 """How long a thread may take from reading the clock to finishing its record."""
+BUSY_CALLS = 4096
+"""From this many on, a process's calls stay in arrays."""
+_MOST_BUSY = 32_000
+"""The ledger's compiled part numbers them in 15 bits."""
 
 _time = itemgetter(0)
 
@@ -35,6 +41,8 @@ class NodeJournals:
     was_deleted: bool = False
     early_events: list[Event] = field(default_factory=list)
     """Events that were read and must wait, since something still unread may come before them."""
+    early_calls: BulkCalls = field(default_factory=lambda: BulkCalls([]))
+    busy: list[ProcessJournal] = field(default_factory=list)
     uncharged_bytes: dict[str, int] = field(default_factory=dict)
     """For each device that the job had to itself at the last list of processes, what NVML charged
     to no one. Until the next list, the rest is taken to be the job's."""
@@ -63,11 +71,12 @@ class NodeJournals:
             horizon_ns = self._read_calls(folder, limit_ns, fold)
             is_behind = has_more or horizon_ns < goal_ns
             self.early_events.sort(key=_time)
-            count = len(self.early_events)
+            count, until_ns = len(self.early_events), None
             if horizon_ns < END_OF_TIME_NS:
-                count = bisect.bisect(self.early_events, horizon_ns - BACKDATING_NS, key=_time)
+                until_ns = horizon_ns - BACKDATING_NS
+                count = bisect.bisect(self.early_events, until_ns, key=_time)
             batch, self.early_events = self.early_events[:count], self.early_events[count:]
-            yield batch
+            yield self.early_calls.merged_into(batch, until_ns, self.busy)
 
     def _discover(self, folder: JournalFolder, now_ns: int | None) -> None:
         try:
@@ -108,7 +117,7 @@ class NodeJournals:
         for journal, batches, limit_ns in peeked:
             taken = [journal.take(name, records, horizon_ns) for name, records in batches.items()]
             if taken:
-                self.early_events += journal.decode(taken, fold, readings_ns)
+                self._add_calls(journal, *journal.folded(taken, fold, readings_ns))
             is_all_read = limit_ns is None and sum(map(len, taken)) == sum(
                 map(len, batches.values())
             )
@@ -122,6 +131,28 @@ class NodeJournals:
                     )
             self.early_events += journal.last_work()
         return horizon_ns
+
+    def _add_calls(
+        self,
+        journal: ProcessJournal,
+        records: Records,
+        repeats: NDArray[np.int64],
+        times_ns: NDArray[np.int64],
+    ) -> None:
+        is_busy = journal.taken_count >= BUSY_CALLS and len(self.busy) < _MOST_BUSY
+        if is_busy and not journal.busy_number:
+            self.busy.append(journal)
+            journal.busy_number = len(self.busy)
+        if journal.busy_number:
+            self.early_calls.add(journal.busy_number, records, repeats, times_ns)
+        else:
+            columns = (records.tolist(), repeats.tolist(), times_ns.tolist())
+            self.early_events += journal.decode(zip(*columns, strict=True))
+
+    def most_unread_bytes(self, folder: JournalFolder) -> int:
+        """The largest backlog of a process that is still adding to it."""
+        running = (e for e in self.busy if e.end_ns is None and not e.status.stop_reason)
+        return max((each.unread_bytes(folder.processes / each.name) for each in running), default=0)
 
     @property
     def vendors(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Follows one process's journal."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from gpuleak.system.log import ignoring
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""
 
+_BACKDATED = ("release", "reclaim")
 _BATCH_RECORDS = 1 << 16
 
 
@@ -45,6 +47,8 @@ class ProcessJournal:
     next_times_ns: dict[str, int] = field(default_factory=dict)
     """For the segments that need no look yet: when the next record is, or 0 if none will come."""
     final_segments: list[str] = field(default_factory=list)
+    busy_number: int = 0
+    """Its number among the processes whose calls stay in arrays, or 0."""
 
     def notice_end(self, folder: Path, now_ns: int) -> None:
         """Checks whether the process has ended, for when the sampler has not said so."""
@@ -106,26 +110,35 @@ class ProcessJournal:
             self.latest_ns = max(self.latest_ns, int(exits[count - 1]))
         return records[:count]
 
-    def decode(
+    def folded(
         self, taken: list[Records], fold: Fold, readings_ns: NDArray[np.int64]
-    ) -> list[Call]:
-        """Folds the records, and turns those that remain into calls."""
-        types, devices, name = self.definitions.call_types, self.definitions.devices, self.name
+    ) -> tuple[Records, NDArray[np.int64], NDArray[np.int64]]:
+        """The records that folding leaves, how many calls each stands for, and its time."""
+        types = self.definitions.call_types
         # As plain bytes, which numpy joins many times faster than fields.
         joined = np.concatenate([each.view(np.uint8) for each in taken]).view(RECORD)
         out_of_memory = self.definitions.out_of_memory_results()
         records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns, out_of_memory))
         self.taken_count += len(joined)
+        releases = np.zeros(1 << 16, np.bool_)
+        releases[[n & 0xFFFF for n, e in types.items() if e.action in _BACKDATED]] = True
+        enters, exits = records["enter_ns"], records["exit_ns"]
+        is_early = releases[records["call"]] & (records["result"] == 0)
+        times_ns = np.where(is_early, np.maximum(enters, exits - BACKDATING_NS), exits)
+        # A damaged record has no time.
+        return records, repeats, np.where((enters > 0) & (enters <= exits), times_ns, 0)
+
+    def decode(self, timed: Iterable[tuple[tuple[int, ...], int, int]]) -> list[Call]:
+        """Turns records into calls. Each comes with the two figures that `folded` gives it."""
+        types, devices, name = self.definitions.call_types, self.definitions.devices, self.name
         calls, counts_work = [], self.definitions.counts_work
-        for record, repeat in zip(records.tolist(), repeats.tolist(), strict=True):
-            number, device, flags, result, stack, work, enter_ns, exit_ns = record[:8]
-            if (call_type := types.get(number)) is None or not 0 < enter_ns <= exit_ns:
+        for record, repeat, time_ns in timed:
+            number, device, flags, result, stack, work = record[:6]
+            if (call_type := types.get(number)) is None or not time_ns:
                 self.unreadable_records += repeat
                 continue
             if call_type.kind == "mark":
                 call_type = self.definitions.marks.get(record[8], call_type)
-            is_release = call_type.action in ("release", "reclaim") and not result
-            time_ns = max(enter_ns, exit_ns - BACKDATING_NS) if is_release else exit_ns
             head = (time_ns, name, call_type, result, flags, devices.get(device), stack)
             error_class = self.definitions.class_of(call_type, result) if result else ""
             calls.append(Call._make(head + record[6:] + (repeat, work * counts_work, error_class)))
@@ -139,6 +152,15 @@ class ProcessJournal:
             return []
         self.has_last_work = True
         return [WorkReading(min(filter(None, ends)) - 1, self.name, status.launch_count, True)]
+
+    def unread_bytes(self, folder: Path) -> int:
+        """Roughly, since a segment has its full size from the start."""
+        total = 0
+        for name in _segment_names(folder):
+            with ignoring(OSError):
+                size_bytes = (folder / name).stat().st_size
+                total += size_bytes - self.read_counts.get(name, 0) * RECORD.itemsize
+        return total
 
     def missing_segments(self) -> int:
         numbers = [int(name[:8]) for name in self.read_counts]

@@ -28,6 +28,9 @@ RECORD = np.dtype(
     ]
 )
 
+ROW = np.dtype([*RECORD.descr, ("time_ns", "<i8"), ("repeats", "<u4"), ("process", "<u4")])
+"""A record among those of other processes, as native/ledger/steps.c reads it."""
+
 Records = NDArray[np.void]
 
 

@@ -19,6 +19,14 @@ class Role(enum.Enum):
     """It may keep the memory alive, depending on a kernel module. Only a sample can say."""
 
 
+class Charge(enum.IntEnum):
+    """Which bytes a reference brings to its holding. As in native/ledger/store.h."""
+
+    NOTHING = 0
+    SIZE = 1
+    BLOCK = 2
+
+
 @dataclass(slots=True, eq=False)
 class Block:
     """Physical memory, at the driver's granularity."""
@@ -127,6 +135,13 @@ def _holding_key(reference: Reference) -> HoldingKey:
     return HoldingKey(kind, state, block.memory, block.device, counted, holder, owner, role, made)
 
 
+def charge_of(reference: Reference, key: HoldingKey) -> Charge:
+    if key.owner and key.state != "shared" and reference.allocation:
+        is_charged = reference.allocation.block.charged_to is reference
+        return Charge.BLOCK if is_charged else Charge.NOTHING
+    return Charge.SIZE
+
+
 def _members(whole: Allocation | Block, role: Role) -> dict[Reference, None]:
     if role is Role.OWNS:
         return whole.owned
@@ -139,7 +154,8 @@ class Graph:
 
     holdings: Holdings = field(default_factory=Holdings)
 
-    def add(self, reference: Reference) -> None:
+    def link(self, reference: Reference) -> None:
+        """Makes a reference known to its allocation and its block."""
         if allocation := reference.allocation:
             _members(allocation, reference.role)[reference] = None
             _members(allocation.block, reference.role)[reference] = None
@@ -149,6 +165,10 @@ class Graph:
             elif reference.kind == "memory-mapping":
                 allocation.own_mappings += 1
                 allocation.was_mapped = True
+
+    def add(self, reference: Reference) -> None:
+        if allocation := reference.allocation:
+            self.link(reference)
             self._choose_charged(allocation.block)
             if reference.state != "retained":
                 self.reclassify_owners(allocation)
@@ -201,10 +221,9 @@ class Graph:
     def classify(self, reference: Reference) -> None:
         """Moves a reference, and its bytes, to the holding that now describes it."""
         key = _holding_key(reference)
-        size_bytes = reference.size_bytes
-        if key.owner and key.state != "shared" and reference.allocation:
-            block = reference.allocation.block
-            size_bytes = block.size_bytes if block.charged_to is reference else 0
+        charge, size_bytes = charge_of(reference, key), reference.size_bytes
+        if charge is not Charge.SIZE and reference.allocation:
+            size_bytes = reference.allocation.block.size_bytes if charge else 0
         former = reference.holding
         if former and former.key == key:
             if size_bytes != reference.charged_bytes:

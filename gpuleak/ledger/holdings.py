@@ -121,6 +121,22 @@ class Holdings:
                 holding.low_count = holding.count
             if holding.size_bytes < holding.low_bytes:
                 holding.low_bytes = holding.size_bytes
+        self._note_change(holding, size_bytes)
+
+    def adjust_in_bulk(self, holding: Holding, *change: int) -> None:
+        """Many adjustments at once: their sum, the entries, and the extremes on the way."""
+        count, size_bytes, entered, low_count, low_bytes, high_count, high_bytes = change
+        holding.entered += entered
+        holding.low_count = min(holding.low_count, holding.count + low_count)
+        holding.low_bytes = min(holding.low_bytes, holding.size_bytes + low_bytes)
+        holding.peak_count = max(holding.peak_count, holding.count + high_count)
+        holding.high_bytes = max(holding.high_bytes, holding.size_bytes + high_bytes)
+        holding.peak_bytes = max(holding.peak_bytes, holding.high_bytes)
+        holding.count += count
+        holding.size_bytes += size_bytes
+        self._note_change(holding, size_bytes)
+
+    def _note_change(self, holding: Holding, size_bytes: int) -> None:
         self.changed[holding] = None
         key = holding.key
         if key.counted and key.memory == "device":

@@ -1,5 +1,6 @@
 """Applies a node's events, one after another."""
 
+import contextlib
 import pickle
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -10,14 +11,18 @@ from gpuleak.journal.events import (
     OWED,
     RETRIED,
     Call,
+    CallRun,
     Charge,
     Event,
     MemoryReading,
     ProcessEnd,
     WorkReading,
 )
+from gpuleak.journal.segments import ROW
 from gpuleak.ledger.failures import Failures, explain_failure
 from gpuleak.ledger.holdings import HoldingKey, Holdings, Site
+from gpuleak.ledger.packed.compiled import Stop
+from gpuleak.ledger.packed.packing import Packing
 from gpuleak.ledger.pool_blocks import POOL_BLOCK, PoolBlocks
 from gpuleak.ledger.process import CallCount, ProcessState
 from gpuleak.ledger.rules import RULES
@@ -50,6 +55,8 @@ class Ledger:
     latest_ns: int = 0
     is_attached: bool = False
     next_owner_search_ns: int = 0
+    packing: Packing | None = None
+    """There once a process has been busy."""
 
     @property
     def holdings(self) -> Holdings:
@@ -58,8 +65,12 @@ class Ledger:
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:
             self.latest_ns = max(self.latest_ns, event.time_ns)
+            if self.packing and (name := getattr(event, "process", None)):
+                self.packing.behind.add(name)
             if isinstance(event, Call):
                 self._apply_call(event)
+            elif isinstance(event, CallRun):
+                self._apply_run(event)
             elif isinstance(event, MemoryReading):
                 self._apply_reading(event)
             elif isinstance(event, WorkReading):
@@ -104,7 +115,9 @@ class Ledger:
         self.timeline.add_sample(self.holdings, sample)
         if self.state.earlier_imports and reading.time_ns > self.next_owner_search_ns:
             readings = [each.recent[-1].reading for each in self.samples.values() if each.recent]
-            if mark_ownerless_imports(self.state, {e for each in readings for e in each.users}):
+            users = {e for each in readings for e in each.users}
+            packed_sizes = self.packing.owned_sizes if self.packing else set
+            if mark_ownerless_imports(self.state, users, packed_sizes):
                 self.next_owner_search_ns = reading.time_ns + _OWNER_SEARCH_NS
 
     def _apply_charge(self, charge: Charge) -> None:
@@ -118,8 +131,53 @@ class Ledger:
             process = self.state.process(charge.process)
             process.first_context_ns.setdefault(charge.device, charge.time_ns)
 
+    def packing_for(self, run: CallRun) -> Packing:
+        self.packing = self.packing or Packing(self.state)
+        self.packing.admit(run)
+        return self.packing
+
+    def _apply_run(self, run: CallRun) -> None:
+        """Lets the store repeat the steps that it knows, and applies the other calls singly."""
+        packing, rows, timeline, stop = self.packing_for(run), run.rows, self.timeline, Stop()
+        address, at, count = rows.ctypes.data, 0, len(rows)
+        while at < count:
+            until_moment = timeline.next_moment_at - timeline.call_count
+            if taken := packing.replay(address + at * ROW.itemsize, count - at, until_moment, stop):
+                at += taken
+                self.latest_ns = max(self.latest_ns, time_ns := rows.item(at - 1)[-3])
+                for device, changing_ns in packing.settle().items():
+                    self._device(device).mark_unsettled(*changing_ns)
+                timeline.after_call(self.holdings, time_ns, taken)
+            if at < count and not stop.is_moment_due:
+                self._apply_row(packing, run, rows.item(at), stop)
+                at += 1
+
+    def _apply_row(self, packing: Packing, run: CallRun, row: tuple[int, ...], stop: Stop) -> None:
+        time_ns, repeats, number = row[-3:]
+        events = run.journals[number - 1].decode([(row[:-3], repeats, time_ns)])
+        if not events or not isinstance(call := events[0], Call):
+            self.apply(events)
+        elif stop.is_unknown_step:
+            with packing.learning(call, stop):
+                self.apply(events)
+        else:
+            self.apply(events)
+            # During a census, every release has to be noted.
+            has_census = self.is_attached and not self.state.process(call.process).attached_ns
+            if (number, row[0]) not in packing.roles and not has_census:
+                packing.allow(number, row[0], call.type)
+
+    def _sweeping(
+        self, process: str, how: str, stack: int = 0
+    ) -> contextlib.AbstractContextManager[None]:
+        return (
+            self.packing.sweeping(process, how, stack) if self.packing else contextlib.nullcontext()
+        )
+
     def _apply_call(self, call: Call) -> None:
         process = self.state.process(call.process)
+        if self.packing:
+            self.packing.unpack_for(call)
         clock = self.state.graph.holdings.clock(call.process)
         if call.launch_count not in (0, clock.launch_count):
             clock.advance_to_low_bits(call.launch_count)
@@ -170,7 +228,11 @@ class Ledger:
         rule = record_graph_step if call.flags & IN_GRAPH else RULES.get((kind, action))
         if call.repeats > 1 and action == "release":
             self.state.count_repeats(call)
-        if rule and (evidence := rule(self.state, call)):
+        if kind == "context" and action == "release" and rule:
+            with self._sweeping(call.process, "context", call.stack):
+                rule(self.state, call)
+        # What it seems to release again may have been made in a call that was skipped.
+        elif rule and (evidence := rule(self.state, call)) and not process.skipped_count:
             self.failures.add(call, evidence)
         if call.repeats > 1 and action in ("acquire", "retain") and kind != "context":
             self.state.count_repeats(call)
@@ -235,8 +297,9 @@ class Ledger:
         process = self.state.process(end.process)
         process.end_ns, process.exit_ns = end.time_ns, end.exit_ns or None
         self._milestone(end.time_ns)
-        for table, reference in process.newest_first():
-            self.state.release(table, reference, "exit", 0)
+        with self._sweeping(end.process, "exit"):
+            for table, reference in process.newest_first():
+                self.state.release(table, reference, "exit", 0)
         self.pool_blocks.end_process(self.holdings, end.process)
         self._expect_overhead(end.time_ns, end.time_ns)
         process.released.clear()

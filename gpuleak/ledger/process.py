@@ -102,13 +102,23 @@ class ProcessState:
     retried_count: int = 0
     ambiguous_closes: int = 0
     released_in_census: set[int] = field(default_factory=set)
+    skipped_count: int = 0
+    """Its calls that were only counted, because the reducer was too far behind."""
+    changes: list[tuple[str, int, int]] | None = None
+    """While some of its references may be packed: each table and handle that came or went here."""
 
-    def put(self, table: str, reference: Reference) -> None:
+    def index(self, table: str, reference: Reference) -> None:
+        """Lets a reference be found by its handle."""
         siblings = self.references.setdefault((table, reference.handle), [])
         if table == ADDRESSED and not siblings:
             bisect.insort(self.addresses, reference.handle)
         siblings.append(reference)
         self.released.pop((table, reference.handle), None)
+        if self.changes is not None:
+            self.changes.append((table, reference.handle, 1))
+
+    def put(self, table: str, reference: Reference) -> None:
+        self.index(table, reference)
         if reference.kind not in self.balances:
             self.balances[reference.kind] = Balance()
         self.balances[reference.kind].opens += 1
@@ -122,12 +132,10 @@ class ProcessState:
 
     def pop(self, table: str, reference: Reference, how: str, stack: int) -> None:
         if how != "exit":
-            balance = self.balances[reference.kind]
-            balance.closes += self.shutdown_ns is None
-            balance.closes_in_shutdown += self.shutdown_ns is not None
-            self.released[table, reference.handle] = Released(reference, how, stack)
-            if len(self.released) > _MOST_RELEASED:
-                self.released.popitem(last=False)
+            self.count_closes(reference.kind, 1)
+            self.remember(table, Released(reference, how, stack))
+        if self.changes is not None:
+            self.changes.append((table, reference.handle, -1))
         if reference.kind.endswith("registration"):
             del self.registered[bisect.bisect_left(self.registered, _extent(table, reference))]
         siblings = self.references[table, reference.handle]
@@ -139,6 +147,17 @@ class ProcessState:
             del self.references[table, reference.handle]
             if table == ADDRESSED:
                 del self.addresses[bisect.bisect_left(self.addresses, reference.handle)]
+
+    def count_closes(self, kind: str, count: int) -> None:
+        if self.shutdown_ns is None:
+            self.balances[kind].closes += count
+        else:
+            self.balances[kind].closes_in_shutdown += count
+
+    def remember(self, table: str, released: Released) -> None:
+        self.released[table, released.reference.handle] = released
+        if len(self.released) > _MOST_RELEASED:
+            self.released.popitem(last=False)
 
     def containing(self, address: int) -> Reference | None:
         index = bisect.bisect_right(self.addresses, address) - 1

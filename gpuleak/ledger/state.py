@@ -94,7 +94,7 @@ class LedgerState:
         ):
             del process.shared_blocks[block.granule]
         if not allocation.owned and not allocation.held and allocation in self.export_keys:
-            self._retire(allocation)
+            self.retire(allocation)
         if block.may_be_kept and not block.owned and not block.held and allocation.freed:
             self._count_freed_export(allocation)
 
@@ -148,8 +148,7 @@ class LedgerState:
         else:
             ending = Ending("call", call.stack, in_shutdown)
             holding.endings[ending] = holding.endings.get(ending, 0) + more
-            balance.closes += more * (not in_shutdown)
-            balance.closes_in_shutdown += more * in_shutdown
+            process.count_closes(reference.kind, more)
 
     def name_export(self, allocation: Allocation, key: int) -> None:
         """From now on an open with that key is of this allocation. 0 is no key."""
@@ -166,7 +165,7 @@ class LedgerState:
             allocation.exported = site
             self.graph.reclassify_owners(allocation)
 
-    def _retire(self, allocation: Allocation) -> None:
+    def retire(self, allocation: Allocation) -> None:
         self.retired[allocation] = None
         if len(self.retired) > _MOST_RETIRED_EXPORTS:
             oldest, _ = self.retired.popitem(last=False)

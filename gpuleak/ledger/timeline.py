@@ -8,7 +8,8 @@ from gpuleak.ledger.samples import Sample
 
 _MOST_MOMENTS = 2048
 _MOST_LEVELS = 200_000
-_FEWEST_SLICES = 24
+_SLICES, _FEWEST_SLICES = 256, 24
+_MANY_CALLS = 1 << 14
 _MOST_MILESTONES = 256
 
 
@@ -44,7 +45,9 @@ class Timeline:
         """
         self.call_count += repeats
         if self.call_count >= self.next_moment_at and holdings.changed:
-            self.next_moment_at = self.call_count + self.call_count // (_MOST_MOMENTS // 2) + 1
+            # Thinning keeps no more than the slices, so a busy job is spared the rest.
+            parts = _SLICES if self.call_count > _MANY_CALLS else _MOST_MOMENTS // 2
+            self.next_moment_at = self.call_count + self.call_count // parts + 1
             self.add_moment(holdings, time_ns)
 
     def add_moment(self, holdings: Holdings, time_ns: int, is_milestone: bool = False) -> Moment:
@@ -84,7 +87,7 @@ class Timeline:
         last.samples[device] = sample
 
     def _thin(self) -> None:
-        slices = _MOST_MOMENTS // 8
+        slices = _SLICES
         if self.level_count > _MOST_LEVELS:
             slices = max(_FEWEST_SLICES, len(self.moments) // 8)
         keep = _essential(self.moments)

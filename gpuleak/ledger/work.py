@@ -54,18 +54,22 @@ class Lives:
         work = self.holder.total + self.owner.total
         if self.origin < 0:
             self.origin = work
-        born = work - self.origin
+        self.count_births(born := work - self.origin, count)
+        return born
+
+    def count_births(self, born: int, count: int) -> None:
         while (birth := born // self.bin_work) >= BINS:
             self._widen()
         self.alive[birth] = self.alive.get(birth, 0) + count
-        return born
 
     def end(self, born: int, count: int = 1) -> None:
-        now = self.holder.total + self.owner.total - self.origin
+        self.count_deaths(born, self.holder.total + self.owner.total - self.origin, count)
+
+    def count_deaths(self, born: int, now: int, count: int) -> None:
         while (death := now // self.bin_work) >= BINS:
             self._widen()
         birth = born // self.bin_work
-        self.alive[birth] -= count
+        self.alive[birth] = self.alive.get(birth, 0) - count
         if death - birth > 1:
             _add(self.ended, (birth, death), count)
 

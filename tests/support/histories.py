@@ -116,3 +116,18 @@ def ring_job(folder, rounds, ranks=8, first_rank=0, size=None, leaks=lambda rank
     log.write(Finished(job.now_ns))
     job.write()
     return job
+
+
+def hoarding_job(folder, count, name="cuEventCreate", size=0, stacks=1):
+    """One process that makes `count` objects, from `stacks` stacks in turn, and keeps them all."""
+    job = Job(folder, counts_work=True)
+    owner, records = job.start(), np.zeros(count, RECORD)
+    numbers = np.array([owner.stack(f"make<caller{at}<main") for at in range(stacks)])
+    records["call"], records["stack"] = NUMBERS[name], numbers[np.arange(count) % stacks]
+    records["handle"] = GIB + np.arange(count) * max(size, 64)
+    records["size"], records["detail"], records["work"] = size, 1, 8 * np.arange(1, count + 1)
+    owner.launch_count = 8 * count
+    _add_evenly(job, owner, records)
+    owner.exit()
+    job.write()
+    return job

@@ -1,6 +1,6 @@
 """What a process already had when gpuleak attached. It has no stacks and no history."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from gpuleak.journal.events import Call
 from gpuleak.ledger.graph import Role
@@ -53,7 +53,9 @@ def note_release(ledger: LedgerState, call: Call) -> None:
         holdings.adjust(holdings.find(key), 1, known.charged_bytes if known else call.size_bytes)
 
 
-def mark_ownerless_imports(ledger: LedgerState, gpu_users: Collection[str | None]) -> bool:
+def mark_ownerless_imports(
+    ledger: LedgerState, gpu_users: Collection[str | None], packed_sizes: Callable[[], set[int]]
+) -> bool:
     """Marks as stranded each import whose size no allocation on any GPU has.
 
     Equal sizes prove nothing. Only allocations of a granule or more are sure to be found.
@@ -62,7 +64,7 @@ def mark_ownerless_imports(ledger: LedgerState, gpu_users: Collection[str | None
     users = [ledger.processes.get(name or "") for name in gpu_users]
     if not users or not all(each and each.has_whole_census and not each.has_left for each in users):
         return False
-    live_sizes = {
+    live_sizes = packed_sizes() | {
         reference.size_bytes
         for process in ledger.processes.values()
         for _, reference in process.newest_first()

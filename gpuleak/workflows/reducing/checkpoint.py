@@ -6,6 +6,7 @@ import enum
 import io
 import pickle
 import sys
+import zlib
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ import msgspec
 from gpuleak.journal.node import NodeJournals
 from gpuleak.ledger.ledger import Ledger
 
+_CHECKSUM_BYTES = 4
 _STAGES = ("gpuleak.system.", "gpuleak.sampler.", "gpuleak.journal.", "gpuleak.ledger.")
 
 
@@ -34,11 +36,22 @@ class _RecordsOnly(pickle.Unpickler):
 
 
 def encode(journals: NodeJournals, ledger: Ledger) -> bytes:
-    return pickle.dumps((journals, ledger), protocol=5)
+    content = io.BytesIO()
+    pickle.dump((journals, ledger), content, protocol=5)
+    content.write(_checksum(content.getbuffer()))
+    return content.getvalue()
+
+
+def _checksum(content: memoryview) -> bytes:
+    """The compiled store follows the indexes in its tables without checking them."""
+    with content:
+        return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def decode(content: bytes) -> tuple[NodeJournals, Ledger]:
     """Raises ValueError for anything but a checkpoint."""
+    if _checksum(memoryview(content)[:-_CHECKSUM_BYTES]) != content[-_CHECKSUM_BYTES:]:
+        raise ValueError("wrong checksum")
     try:
         journals, ledger = _RecordsOnly(io.BytesIO(content)).load()
     except Exception as error:

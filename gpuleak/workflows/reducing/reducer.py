@@ -2,17 +2,19 @@
 
 import contextlib
 import gc
+import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from gpuleak.journal.events import Event, WorkReading
+from gpuleak.journal.events import CallRun, Event, WorkReading
 from gpuleak.journal.gaps import find_gaps
 from gpuleak.journal.node import NodeJournals
 from gpuleak.journal.segments import Fold
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger.folding import fold
 from gpuleak.ledger.ledger import Ledger
+from gpuleak.ledger.skipping import Skipping
 from gpuleak.system import clock
 from gpuleak.system.files import write_atomically
 from gpuleak.system.journal_folder import JournalFolder, Run
@@ -24,8 +26,12 @@ from gpuleak.workflows.reducing import checkpoint
 from gpuleak.workflows.reducing.trace_builder import build_trace
 from gpuleak.workflows.reducing.trace_tables import is_hook
 
-_POLL_S = 0.25
+POLL_S = 0.25
 _CHECKPOINT_CALLS = 1_000_000
+SKIPPING_FROM_BYTES, _SKIPPING_UNTIL_BYTES = 112 << 20, 72 << 20
+"""Of a process's unread journal. Its hook gives up at 240 MiB, which includes what is read and waits
+for a checkpoint. Threads that contend have up to 64 MiB of segments open."""
+_BACKLOG_CHECK_S = 0.1
 _SAVING_S = 2.0
 _SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50
 
@@ -78,6 +84,8 @@ class Reducer:
         self._checkpoints = _PeriodicTask(_SHARE_FOR_CHECKPOINTS)
         self._traces = _PeriodicTask(_SHARE_FOR_TRACES)
         self._saved_count = 0
+        self._skipping: Skipping | None = None
+        self._backlog_check_s = 0.0
 
     @classmethod
     def start(cls, folder: JournalFolder, run: Run) -> "Reducer":
@@ -90,11 +98,15 @@ class Reducer:
             return cls.start(folder, run)
         return cls(folder, *checkpoint.decode(folder.checkpoint.read_bytes()))
 
-    def follow(self, stop: threading.Event, writer: PartWriter | None = None) -> None:
-        while True:
+    def follow(
+        self, stop: threading.Event, writer: PartWriter | None = None, budget_s: float = math.inf
+    ) -> None:
+        """Goes on until it is stopped, or has used that much processor time."""
+        until_s = time.thread_time() + budget_s
+        while time.thread_time() < until_s:
             if writer:
                 writer.update(self.trace_so_far)
-            if stop.wait(_POLL_S):
+            if stop.wait(POLL_S):
                 return
             self.reduce(clock.now_ns())
 
@@ -109,9 +121,37 @@ class Reducer:
         for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
             with _without_collection():
-                self._apply(events)
+                self._apply(events if now_ns is None else self._keeping_up(events))
             if now_ns is not None:
                 self._save_if_due()
+
+    def _keeping_up(self, events: Iterable[Event]) -> Iterator[Event]:
+        """The events, less what must be skipped so that no hook has to stop recording."""
+        for event in events:
+            if isinstance(event, CallRun):
+                if time.monotonic() > self._backlog_check_s:
+                    self._check_backlog(event)
+                if self._skipping:
+                    self.ledger.packing_for(event)
+                    event = self._skipping.kept_of(event)
+            yield event
+
+    def _check_backlog(self, run: CallRun) -> None:
+        unread_bytes = self.journals.most_unread_bytes(self._folder)
+        if unread_bytes > SKIPPING_FROM_BYTES:
+            self._skipping = self._skipping or Skipping(self.ledger.packing_for(run))
+        elif unread_bytes < _SKIPPING_UNTIL_BYTES:
+            self._skipping = None
+        self._backlog_check_s = time.monotonic() + _BACKLOG_CHECK_S
+
+    def _skipped_calls(self) -> list[tuple[str, str]]:
+        counts = [e.skipped_count for e in self.ledger.state.processes.values() if e.skipped_count]
+        message = (
+            f"The job made calls faster than gpuleak could follow, so {sum(counts):,} calls of "
+            f"{len(counts)} process(es) were only counted, and what they opened was not seen. "
+            "Leave a core free for gpuleak, or trace fewer ranks on each node."
+        )
+        return [("calls-skipped", message)] if counts else []
 
     def read_work_clocks(self) -> None:
         """Applies the clocks as of the last `reduce`, for a caller that cannot wait for the
@@ -123,7 +163,8 @@ class Reducer:
         ]
         self._apply(readings)
 
-    def _apply(self, events: Sequence[Event]) -> None:
+    def _apply(self, events: Iterable[Event]) -> None:
+        events = list(events) if self.second_ledger else events
         for ledger in filter(None, (self.ledger, self.second_ledger)):
             ledger.apply(events)
 
@@ -151,7 +192,7 @@ class Reducer:
     def trace_so_far(
         self, gaps: Sequence[tuple[str, str]] = (), ledger: Ledger | None = None
     ) -> Trace:
-        gaps = [*gaps, *find_gaps(self.journals, has_ended=False)]
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=False), *self._skipped_calls()]
         finished = (ledger or self.ledger).finished_copy()
         return build_trace(self.journals, finished, self._symbolizer, gaps)
 
@@ -162,8 +203,9 @@ class Reducer:
         self.reduce(None)
         self.ledger.finish()
         self.journals.run = run
-        gaps = [*gaps, *find_gaps(self.journals, has_ended=True)]
+        gaps = [*gaps, *find_gaps(self.journals, has_ended=True), *self._skipped_calls()]
         processes = self.ledger.state.processes.values()
         if not any(call.kind != "phase" for process in processes for call in process.calls):
             gaps[:0] = [("no-preload", obstacle) for obstacle in obstacles]
-        return build_trace(self.journals, self.ledger, self._symbolizer, gaps)
+        with _without_collection():
+            return build_trace(self.journals, self.ledger, self._symbolizer, gaps)
