@@ -211,4 +211,5 @@ class NodeJournals:
         """Deletes what has been read. Only after a checkpoint holds what it said."""
         self.sampler.discard_read_segments(folder.node_log)
         for name, journal in self.processes.items():
-            journal.discard_read_segments(folder.processes / name)
+            if not journal.is_discarded:
+                journal.discard_read_segments(folder.processes / name)

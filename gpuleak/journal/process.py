@@ -42,7 +42,12 @@ class ProcessJournal:
     unreadable_records: int = 0
     latest_ns: int = 0
     read_counts: dict[str, int] = field(default_factory=dict)
+    """For the segments that are still on disk."""
     discarded_bytes: int = 0
+    discarded_count: int = 0
+    last_discarded: int = 0
+    """The highest number among those segments."""
+    is_discarded: bool = False
     taken_count: int = 0
     next_times_ns: dict[str, int] = field(default_factory=dict)
     """For the segments that need no look yet: when the next record is, or 0 if none will come."""
@@ -165,11 +170,12 @@ class ProcessJournal:
     def missing_segments(self) -> int:
         numbers = [int(name[:8]) for name in self.read_counts]
         # A segment that could not be made leaves no file, and the status page says so.
-        if not numbers or self.status.stop_reason:
+        if self.status.stop_reason:
             return 0
-        return max(numbers) - len(numbers)
+        return max([self.last_discarded, *numbers]) - len(numbers) - self.discarded_count
 
     def discard_read_segments(self, folder: Path) -> None:
+        self.is_discarded = self.is_exhausted
         for name in _segment_names(folder):
             with ignoring(OSError):
                 size_bytes = (folder / name).stat().st_size
@@ -177,8 +183,12 @@ class ProcessJournal:
                 if self.is_exhausted or 0 < size_bytes == read_bytes:
                     (folder / name).unlink()
                     self.next_times_ns.pop(name, None)
+                    if self.read_counts.pop(name, None) is not None:
+                        self.discarded_count += 1
+                        self.last_discarded = max(self.last_discarded, int(name[:8]))
                     self.discarded_bytes += size_bytes
-                    report_reduced(folder, self.discarded_bytes)
+                    if not self.is_exhausted:
+                        report_reduced(folder, self.discarded_bytes)
 
 
 def _segment_names(folder: Path) -> list[str]:

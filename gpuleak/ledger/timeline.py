@@ -11,6 +11,8 @@ _MOST_LEVELS = 200_000
 _SLICES, _FEWEST_SLICES = 256, 24
 _MANY_CALLS = 1 << 14
 _MOST_MILESTONES = 256
+_FINEST_BITS = 32
+"""Slices of the recent past are no shorter than 2**32 ns, about 4 s."""
 
 
 @dataclass(slots=True, eq=False)
@@ -94,6 +96,7 @@ class Timeline:
         # Evenly in time and in calls, so that neither a burst nor a long calm loses its shape.
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
+        keep |= _recent(self.moments, slices)
         kept, carried, work = [], dict[Holding, Level](), dict[str, int]()
         for moment in self.moments:
             _merge_levels(carried, moment.levels)
@@ -125,12 +128,29 @@ def _one_per_slice(
 ) -> set[Moment]:
     first = position(moments[0])
     span = position(moments[-1]) - first + 1
-    best: dict[int, Moment] = {}
+    return _best_of_each(moments, lambda moment: (position(moment) - first) * slices // span)
+
+
+def _best_of_each(moments: Sequence[Moment], slice_of: Callable[[Moment], int]) -> set[Moment]:
+    best: dict[int, tuple[tuple[int, int], Moment]] = {}
     for moment in moments:
-        index = (position(moment) - first) * slices // span
-        if index not in best or _settled_count(moment) >= _settled_count(best[index]):
-            best[index] = moment
-    return set(best.values())
+        index, merit = slice_of(moment), _settled_count(moment)
+        if index not in best or merit >= best[index][0]:
+            best[index] = merit, moment
+    return {moment for _, moment in best.values()}
+
+
+def _recent(moments: Sequence[Moment], slices: int) -> set[Moment]:
+    """A long run's recent past, the finer the later, so that a leak that has just begun shows.
+
+    These slices never move, so thinning a thousand times takes no more out of them than once does.
+    """
+    now_ns, keep = moments[-1].time_ns, set[Moment]()
+    for bits in range(_FINEST_BITS, ((now_ns - moments[0].time_ns) // slices).bit_length() + 1):
+        since_ns = now_ns - (slices * 3 // 8 << bits)
+        late = [each for each in moments if each.time_ns > since_ns]
+        keep |= _best_of_each(late, lambda moment: moment.time_ns >> bits)  # noqa: B023
+    return keep
 
 
 def _essential(moments: Sequence[Moment]) -> set[Moment]:

@@ -24,16 +24,17 @@ _OPEN, _CLOSE = 2, 3
 class SharingNode:
     """Each rank allocates, exports and frees, and its neighbour keeps the last `cache` mapped.
 
-    A leak is a mapping that the neighbour never closes, so it has the churn's own stacks.
+    A leak is a mapping that the neighbour never closes. It has the churn's own stacks, unless it is
+    freed in the function `leak_at`.
     """
 
-    def __init__(self, folder, ranks=8, cache=64, largest_bytes=16 * MIB):
+    def __init__(self, folder, ranks=8, cache=64, largest_bytes=16 * MIB, leak_at="exchange"):
         self.job = Job(folder, counts_work=True)
         self.ranks = [self.job.start(at, ranks, at) for at in range(ranks)]
         self._uuids = [f"{UUID[:-1]}{at}" for at in range(ranks)]
         self._log = NodeLogWriter(self.job.folder.node_log)
         self._log.write(Inventory("0", [Gpu(e, "Generated", 80 * GIB) for e in self._uuids]))
-        self._cache, self._largest_bytes = cache, largest_bytes
+        self._cache, self._largest_bytes, self._leak_at = cache, largest_bytes, leak_at
         self._random = np.random.default_rng(0)
         self._cached = np.zeros(cache, np.int64)
         self._round = self._used_bytes = self.leaked_bytes = 0
@@ -60,7 +61,7 @@ class SharingNode:
         evicted, self._cached = queue[:count], queue[count:]
         starts_ns = self.job.now_ns + round_ns * np.arange(count)
         for rank in range(ranks):
-            self._write_calls(rank, numbers, sizes, evicted > 0, starts_ns, round_ns)
+            self._write_calls(rank, numbers, sizes, evicted > 0, is_leaked, starts_ns, round_ns)
         used = self._used_bytes + np.cumsum(blocks - evicted)
         for at in range(0, count, max(round(reading_s * 1e9 / round_ns), 1)):
             time_ns = int(starts_ns[at]) + round_ns * 7 // 8
@@ -71,11 +72,12 @@ class SharingNode:
         self.job.now_ns += count * round_ns
         self.job.write()
 
-    def _write_calls(self, rank, numbers, sizes, evicts, starts_ns, round_ns):
+    def _write_calls(self, rank, numbers, sizes, evicts, is_leaked, starts_ns, round_ns):
         process, ranks = self.ranks[rank], len(self.ranks)
         records = np.zeros((len(numbers), CALLS_A_ROUND), RECORD)
         records["call"] = [NUMBERS[name] for name, _ in _CALLS]
         records["stack"] = [process.stack(at) for _, at in _CALLS]
+        records["stack"][is_leaked, -1] = process.stack(self._leak_at)
         records["work"] = (numbers[:, None] + 1) % 2**32
         records["enter_ns"] = starts_ns[:, None] + round_ns // 8 * np.arange(1, 6) + rank
         records["exit_ns"] = records["enter_ns"] + round_ns // 16
