@@ -1,17 +1,19 @@
 """A journal's definitions: the calls, devices, modules and stacks that its records refer to."""
 
-import io
-import os
+import re
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
-from gpuleak.journal.events import OUT_OF_MEMORY, CallType
-from gpuleak.journal.libraries import Library, undescribed_library
+from gpuleak.journal import call_table
+from gpuleak.journal.call_table import CallTable
+from gpuleak.journal.events import CallType
+from gpuleak.journal.fields import fields_of
 from gpuleak.system.journal_status import open_in_journal
 from gpuleak.system.log import ignoring
+
+_TABLE_LINES = re.compile(call_table.LINES, re.MULTILINE)
 
 
 class LoadedModule(NamedTuple):
@@ -44,8 +46,7 @@ class Definitions:
 
     program: str = ""
     settings: dict[str, str] = field(default_factory=dict)
-    libraries: dict[str, Library] = field(default_factory=dict)
-    call_types: dict[int, CallType] = field(default_factory=dict)
+    table: CallTable = call_table.EMPTY
     marks: dict[int, CallType] = field(default_factory=dict)
     devices: dict[int, str] = field(default_factory=dict)
     vendors: dict[str, str] = field(default_factory=dict)
@@ -64,33 +65,33 @@ class Definitions:
     damaged_lines: int = 0
     _read_bytes: int = 0
 
+    @property
+    def call_types(self) -> dict[int, CallType]:
+        return self.table.call_types
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.damaged_lines or self.table.damaged_lines)
+
     def read_more(self, journal: Path) -> None:
-        with (
-            ignoring(OSError),
-            io.BufferedReader(open_in_journal(journal / "definitions")) as file,
-        ):
+        content = b""
+        with ignoring(OSError), open_in_journal(journal / "definitions") as file:
             file.seek(self._read_bytes)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                self._read_bytes += len(line)
+            content = file.read() or b""
+        self._read_bytes += content.rfind(b"\n") + 1
+        for at, lines in enumerate(_TABLE_LINES.split(content)):
+            if at % 2:
+                self.table = call_table.extended(self.table, lines)
+                continue
+            for fields in fields_of(lines):
                 try:
-                    self._add([_decode(part) for part in line[:-1].split(b"\t")])
+                    self._add(fields)
                 except ValueError:
                     self.damaged_lines += 1
 
-    def _library(self, name: str) -> Library:
-        return self.libraries.setdefault(name, undescribed_library(name))
-
     def class_of(self, call_type: CallType, result: int) -> str:
         """What a failed call's result means."""
-        return self._library(call_type.library).class_of(result, call_type.action)
-
-    def out_of_memory_results(self) -> list[int]:
-        classes = (
-            each for library in self.libraries.values() for each in library.error_classes.items()
-        )
-        return [result for (result, _), error_class in classes if error_class == OUT_OF_MEMORY]
+        return self.table.library(call_type.library).class_of(result, call_type.action)
 
     def _add(self, fields: list[str]) -> None:
         match fields:
@@ -103,28 +104,11 @@ class Definitions:
             case ["setting", entry]:
                 name, _, value = entry.partition("=")
                 self.settings[name] = value
-            case ["library", name, vendor, granule, chunk]:
-                self.libraries[name] = Library(vendor, _size(granule), _size(chunk))
-            case ["may-keep-exports", name]:
-                self._library(name).may_keep_exports = True
-            case ["error", name, result, error_class, action]:
-                self._library(name).error_classes[int(result), action] = error_class
-            case ["call", number, name, library_name, kind, action]:
-                library = self._library(library_name)
-                self.call_types[int(number)] = CallType(
-                    name,
-                    library_name,
-                    kind.replace("_", "-"),
-                    action.replace("_", "-"),
-                    library.granule_bytes,
-                    library.graph_chunk_bytes,
-                    library.may_keep_exports,
-                )
             case ["mark", number, name]:
                 self.marks[int(number)] = CallType(name, "gpuleak", "mark", "set")
             case ["device", number, library_name, name]:
                 self.devices[int(number)] = name
-                self.vendors[name] = self._library(library_name).vendor
+                self.vendors[name] = self.table.library(library_name).vendor
             # As releases before 0.4 wrote it.
             case ["device", number, digits]:
                 self._add(["device", number, "cuda", f"GPU-{uuid.UUID(digits)}"])
@@ -146,11 +130,3 @@ class Definitions:
                 self.gaps[code, detail] = None
             case _:
                 raise ValueError(fields)
-
-
-def _size(text: str) -> int:
-    return min(max(int(text), 1), 1 << 40)
-
-
-def _decode(part: bytes) -> str:
-    return os.fsdecode(unquote_to_bytes(part) if b"%" in part else part)

@@ -81,7 +81,7 @@ def _process_gaps(
         yield "calls-lost", f"made {status.lost_calls} calls from inside the hook, unrecorded."
     if (
         journal.unreadable_records
-        or journal.definitions.damaged_lines
+        or journal.definitions.is_damaged
         or journal.missing_segments()
     ):
         yield "journal-damaged", "has a damaged journal, so some of its calls are missing."

@@ -80,12 +80,12 @@ class NodeJournals:
 
     def _discover(self, folder: JournalFolder, now_ns: int | None) -> None:
         try:
-            names = os.listdir(folder.processes)
+            names = set(os.listdir(folder.processes))
         except OSError:
             self.was_deleted = True
             return
         self.unpublished.clear()
-        for name in sorted(set(names) - self.processes.keys()):
+        for name in sorted(names - self.processes.keys()):
             if (identity := parse_identity(name)) is None:
                 continue
             if identity.failure:

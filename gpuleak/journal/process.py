@@ -23,7 +23,6 @@ from gpuleak.system.log import ignoring
 BACKDATING_NS = 250_000_000
 """How far a release is moved towards its entry. One that blocks for longer frees at its end."""
 
-_BACKDATED = ("release", "reclaim")
 _BATCH_RECORDS = 1 << 16
 
 
@@ -119,14 +118,14 @@ class ProcessJournal:
         self, taken: list[Records], fold: Fold, readings_ns: NDArray[np.int64]
     ) -> tuple[Records, NDArray[np.int64], NDArray[np.int64]]:
         """The records that folding leaves, how many calls each stands for, and its time."""
-        types = self.definitions.call_types
+        table = self.definitions.table
         # As plain bytes, which numpy joins many times faster than fields.
         joined = np.concatenate([each.view(np.uint8) for each in taken]).view(RECORD)
-        out_of_memory = self.definitions.out_of_memory_results()
+        types, out_of_memory = table.call_types, table.out_of_memory_results()
         records, repeats = fold(Batch(joined, types, self.taken_count, readings_ns, out_of_memory))
         self.taken_count += len(joined)
         releases = np.zeros(1 << 16, np.bool_)
-        releases[[n & 0xFFFF for n, e in types.items() if e.action in _BACKDATED]] = True
+        releases[table.release_numbers] = True
         enters, exits = records["enter_ns"], records["exit_ns"]
         is_early = releases[records["call"]] & (records["result"] == 0)
         times_ns = np.where(is_early, np.maximum(enters, exits - BACKDATING_NS), exits)

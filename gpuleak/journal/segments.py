@@ -45,7 +45,7 @@ def read_records(segment: Path, first: int, most: int) -> Records:
         # A segment is written in order, so if its last record is there, all are.
         last = os.fstat(file.fileno()).st_size // RECORD.itemsize - 1
         is_full = last >= 0 and os.pread(file.fileno(), 2, last * RECORD.itemsize) != b"\0\0"
-        records = read(most)
+        records = read(max(min(most, last + 1 - first), 0))
         unwritten = np.flatnonzero(records["call"] == 0)
         count = int(unwritten[0]) if len(unwritten) else len(records)
         # Read again: the first copy may have taken a record's fields before its mark.

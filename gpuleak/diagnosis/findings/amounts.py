@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause
+from gpuleak.diagnosis.findings.onset import LONG_RUN_NS, Onset, find_onset
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
@@ -100,9 +101,13 @@ def _gain_in_window(cause: Cause, figures: Figures) -> int:
 
 
 def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
-    view, spans = cause.view, []
-    for process in cause.by_holder:
-        series = view.net_series([each for each in holdings if each.holder.process == process])
+    view, spans, chosen = cause.view, [], set(map(id, holdings))
+    for process, own in cause.by_holder.items():
+        if len(holdings) < len(cause.holdings):
+            own = [each for each in own if id(each) in chosen]
+        if not own:
+            continue
+        series = view.net_series(own)
         end = view.work_end(process)
         if len(arrivals := np.flatnonzero(gains_of(series.entered[: end + 1]))):
             in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
@@ -130,12 +135,37 @@ def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
     Only holders that worked at one time add up, and not those that follow each other.
     """
     spans, rates = _spans(cause, holdings), []
-    for series, first, last, _ in spans:
+    for span in spans:
+        if onset := _onset_of(cause, span):
+            rates.append(onset.bytes_per_s)
+            continue
+        series, first, last, _ = span
         seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
         gain_bytes = int(series.size_bytes[first : last + 1].max() - series.size_bytes[first])
         rates.append(gain_bytes / seconds if seconds else 0)
     firsts, ends = np.array([each.first for each in spans]), np.array([e.work_end for e in spans])
-    return max((float(np.dot(rates, (firsts <= at) & (at <= ends))) for at in firsts), default=0)
+    together = ((firsts <= at) & (at <= ends) for at in set(firsts.tolist()))
+    return max((float(np.dot(rates, each)) for each in together), default=0)
+
+
+def _onset_of(cause: Cause, span: _Span) -> Onset | None:
+    times_ns = cause.view.times_ns
+    if times_ns[span.last] < LONG_RUN_NS or span.last <= span.first:
+        return None
+    return find_onset(times_ns, *span[:3])
+
+
+def began_s(causes: Sequence[Cause]) -> float | None:
+    """How far into a long run they began to grow. Holders that gained little have no say."""
+    onsets = [
+        onset
+        for cause in causes
+        if cause.view.times_ns[-1] >= LONG_RUN_NS
+        for span in _spans(cause, cause.holdings)
+        if (onset := _onset_of(cause, span))
+    ]
+    most = max((each.gain for each in onsets), default=0)
+    return min((each.time_ns / 1e9 for each in onsets if 2 * each.gain > most), default=None)
 
 
 def per_iteration(cause: Cause) -> float:

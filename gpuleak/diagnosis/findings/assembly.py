@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, JudgedCause
 from gpuleak.diagnosis.findings.amounts import (
+    began_s,
     bytes_by_holder,
     measure,
     per_iteration,
@@ -104,6 +105,7 @@ def make_finding(
     advice = advice_for(keeper, holder.library) if keeper and keeper.steps else lead.advice
     marked = sum(map(per_iteration, causes)) if rate else 0
     inferred = sum(map(inferred_per_step, causes)) if rate and has_keeper and not view.mark else 0
+    began = began_s(causes) if is_growing and not lead.judgement.is_peak else None
     return Finding(
         id=own_id,
         legacy_ids=(
@@ -124,7 +126,7 @@ def make_finding(
             source=vendor.source,
         )
         + ", from many lines" * (key.place == MANY_PLACES),
-        reason=lead.judgement.reason,
+        reason=lead.judgement.reason + ("" if began is None else _beginning(began)),
         holder=holder,
         owner=owner,
         holds=example.kind,
@@ -154,6 +156,12 @@ def make_finding(
             *how_to_get_lines(view, owner or holder),
         ),
     )
+
+
+def _beginning(began_s: float) -> str:
+    days, minutes = divmod(round(began_s / 60), 24 * 60)
+    parts = [f"{days} d"] * bool(days) + [f"{minutes // 60} h"] * (days > 0 or minutes >= 60)
+    return f" It began about {' '.join([*parts, f'{minutes % 60} min'])} into the run."
 
 
 def _if_among(caller: StackFrame | None, path: CallPath) -> StackFrame | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import math
 import threading
 import time
@@ -81,6 +82,7 @@ class Reducer:
         self.second_ledger: Ledger | None = None
         """Gets the same events, for a caller that makes the first forget its history."""
         self._symbolizer = Symbolizer()
+        self._loaded_counts: dict[str, int] = {}
         self._checkpoints = _PeriodicTask(_SHARE_FOR_CHECKPOINTS)
         self._traces = _PeriodicTask(_SHARE_FOR_TRACES)
         self._saved_count = 0
@@ -113,8 +115,10 @@ class Reducer:
     def _load_symbols(self) -> None:
         """Opens the modules now, while their files are sure to be the ones that the job loaded."""
         for name, journal in self.journals.processes.items():
-            for module in journal.definitions.modules.values():
-                if not is_hook(module):
+            modules = journal.definitions.modules
+            if len(modules) != self._loaded_counts.get(name, 0):
+                self._loaded_counts[name] = len(modules)
+                for module in itertools.filterfalse(is_hook, modules.values()):
                     self._symbolizer.load(module, self.journals.outer_pid(name))
 
     def reduce(self, now_ns: int | None) -> None:

@@ -3,7 +3,6 @@
 #include "core/calls.h"
 #include "core/definitions.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +28,8 @@ static void define_library(const struct library *library) {
 }
 
 static bool is_first_of_library(unsigned row) {
+    if (row && calls[row - 1].library == calls[row].library)
+        return false;
     unsigned first = 0;
     while (calls[first].library != calls[row].library)
         first++;
@@ -44,11 +45,11 @@ void define_calls(void) {
             continue;
         char name[64];
         const char *meaning = strstr(calls[row].name, "__");
-        snprintf(name, sizeof name, "%.*s", meaning ? (int)(meaning - calls[row].name) : INT_MAX,
-                 calls[row].name);
+        if (meaning)
+            snprintf(name, sizeof name, "%.*s", (int)(meaning - calls[row].name), calls[row].name);
         add_line("call");
         add_number(row + 1);
-        add_text(name);
+        add_text(meaning ? name : calls[row].name);
         add_text(calls[row].released_in ? calls[row].released_in : calls[row].library->name);
         add_text(calls[row].kind);
         add_text(calls[row].action_name);

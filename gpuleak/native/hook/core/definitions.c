@@ -4,12 +4,10 @@
 #include "core/resets.h"
 #include "core/system.h"
 
-#include <stdio.h>
-
 static const char digits[] = "0123456789abcdef";
 
 static lock writing;
-static char pending[8192];
+static char pending[16384];
 static size_t pending_length;
 static bool line_is_open;
 
@@ -30,14 +28,19 @@ static void put_hex(unsigned char byte) {
     put(digits[byte & 15]);
 }
 
+static bool is_plain(unsigned char byte) { return byte >= ' ' && byte != '%' && byte <= '~'; }
+
 static void put_text(const char *text) {
-    for (; *text; text++) {
-        unsigned char byte = *text;
-        if (byte < ' ' || byte == '%' || byte > '~') {
+    while (*text) {
+        size_t length = pending_length;
+        while (length < sizeof pending && is_plain(*text))
+            pending[length++] = *text++;
+        pending_length = length;
+        if (is_plain(*text)) {
+            flush();
+        } else if (*text) {
             put('%');
-            put_hex(byte);
-        } else {
-            put(*text);
+            put_hex(*text++);
         }
     }
 }
@@ -69,8 +72,12 @@ void add_text(const char *text) {
 
 void add_number(uint64_t number) {
     char text[24];
-    snprintf(text, sizeof text, "%llu", (unsigned long long)number);
-    add_text(text);
+    char *first = text + sizeof text - 1;
+    *first = 0;
+    do
+        *--first = digits[number % 10];
+    while (number /= 10);
+    add_text(first);
 }
 
 void add_hex(const void *bytes, size_t count) {

@@ -14,14 +14,14 @@
 
 #define STATUS_MAGIC 0x316b61656c757067U /* "gpuleak1" */
 #define STATUS_BYTES 4096
-#define FIRST_SEGMENT_BYTES ((size_t)64 << 10)
+#define FIRST_SEGMENT_BYTES ((size_t)4 << 10) /* a short process pays for each page */
 #define LARGEST_SEGMENT_BYTES ((size_t)4 << 20)
 #define MOST_UNREAD_BYTES ((uint64_t)240 << 20)
 #define STOPPED_BY_BACKLOG (-1)
 #define STOPPED_BY_DETACH (-2)
 #define FIRST_LEASE_NS 5000000000U
 #define LANE_COUNT 16
-#define POPULATED_BYTES FIRST_SEGMENT_BYTES
+#define POPULATED_BYTES ((size_t)64 << 10)
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
@@ -170,7 +170,10 @@ RARE static bool start_segment(struct lane *lane) {
     if (lane->segment)
         syscall(SYS_munmap, lane->segment, size);
     lane->segment = NULL;
-    size = size < FIRST_SEGMENT_BYTES ? FIRST_SEGMENT_BYTES : size * 4;
+    if (size < POPULATED_BYTES)
+        size = size ? POPULATED_BYTES : FIRST_SEGMENT_BYTES;
+    else
+        size *= 4;
     size = size < LARGEST_SEGMENT_BYTES ? size : LARGEST_SEGMENT_BYTES;
     uint64_t total = __atomic_add_fetch(&journal.segment_bytes, size, __ATOMIC_RELAXED);
     if (total - LOAD(journal.status->reduced_bytes) > MOST_UNREAD_BYTES) {
@@ -186,7 +189,8 @@ RARE static bool start_segment(struct lane *lane) {
         return false;
     }
     /* Where the file system has large pages, they cost a third as much. */
-    syscall(SYS_madvise, lane->segment, size, MADV_HUGEPAGE);
+    if (size >= POPULATED_BYTES)
+        syscall(SYS_madvise, lane->segment, size, MADV_HUGEPAGE);
     STORE(lane->next, lane->segment);
     lane->capacity = size / sizeof(struct record);
     return true;
@@ -219,7 +223,7 @@ void append_record(const struct record *record) {
         STORE(lane->next, slot + 1);
         /* This is cheaper than a fault for each page, but takes a lock that all threads share. */
         if (!((slot - lane->segment) * sizeof *slot % POPULATED_BYTES) &&
-            !LOAD(journal.is_contended))
+            lane->capacity * sizeof *slot >= POPULATED_BYTES && !LOAD(journal.is_contended))
             syscall(SYS_madvise, slot, POPULATED_BYTES, MADV_POPULATE_WRITE);
         size_t mark = sizeof record->call;
         memcpy((char *)slot + mark, (const char *)record + mark, sizeof *record - mark);
