@@ -62,6 +62,7 @@ class Cause:
             groups[holding.holder.process].append(holding)
         return dict(groups)
 
+    @cached_property
     def by_path(self) -> dict[tuple[int, CallPath], list[Holding]]:
         """Its holdings, by holding process and call path."""
         groups = defaultdict(list)

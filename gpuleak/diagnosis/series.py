@@ -1,14 +1,19 @@
 """Holdings' totals at each of a node's moments."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
 Figures = NDArray[np.int64]
+_LEVEL_FIELDS = np.array([0, 1, 2, 5, 3, 4, 0])
+"""Where each row of `changes_of` comes from."""
+_SUMMED_ROWS = np.arange(5)[:, None]
 
 
 class Series(NamedTuple):
@@ -29,44 +34,47 @@ class Series(NamedTuple):
     @property
     def levels(self) -> Figures:
         """The counts, or the bytes where no references stand behind them."""
-        return self.counts if self.counts.any() else self.size_bytes
+        return self.counts if np.count_nonzero(self.counts) else self.size_bytes
 
     def last_arrival(self, until: int = -1) -> int:
         """The index at which the last reference came in."""
-        return int(np.searchsorted(self.entered, self.entered[until]))
+        return int(self.entered.searchsorted(self.entered[until]))
 
 
 def changes_of(holding: Holding) -> Figures:
-    """A holding as a table for `sum_series`, with a row for each level.
+    """A holding as a table for `sum_series`, with a column for each level.
 
-    The columns are its moment, its gains in count, bytes and entries, its two dips, and by how much
-    it peaked above its bytes.
+    The rows are its moment, its gains in count, bytes and entries, its two dips, and by how much it
+    peaked above its bytes.
     """
-    rows, peaks = [], {each.moment: each.size_bytes for each in holding.peaks}
-    count = size = entered = 0
-    for each in holding.levels:
-        gains = (each.count - count, each.size_bytes - size, each.entered - entered)
-        count, size, entered = each.count, each.size_bytes, each.entered
-        dips = (count - each.low_count, size - each.low_bytes)
-        rows.append((each.moment, *gains, *dips, peaks.get(each.moment, size) - size))
-    table = np.array(rows, np.int64).reshape(-1, 7)
+    figures = itertools.chain.from_iterable(map(astuple, holding.levels))
+    levels = np.fromiter(figures, np.int64, 6 * len(holding.levels)).reshape(-1, 6).T
+    table = levels.take(_LEVEL_FIELDS, axis=0)
+    table[4:6] = table[1:3] - table[4:6]
+    table[1:4, 1:] = table[1:4, 1:] - table[1:4, :-1]
+    if peaks := {each.moment: each.size_bytes for each in holding.peaks}:
+        table[6] = [peaks.get(e.moment, e.size_bytes) - e.size_bytes for e in holding.levels]
+    else:
+        table[6] = 0
     # What was reclaimed only moved here, from a holding that has its arrival.
     if holding.state in RECLAIMED_STATES:
-        table[:, 3:] = 0
+        table[3:] = 0
     return table
 
 
 def sum_series(tables: Sequence[Figures], length: int) -> Series:
     """Adds up tables from `changes_of` into a series of `length` moments."""
-    changes, excess = np.zeros((length, 5), np.int64), np.zeros(length, np.int64)
+    sums = np.zeros((6, length), np.int64)
     if tables:
-        table = np.concatenate(tables)
-        np.add.at(changes, table[:, 0], table[:, 1:6])
+        table = np.concatenate(tables, axis=1) if len(tables) > 1 else tables[0]
+        # numpy has a fast way only for flat arrays.
+        np.add.at(sums.ravel(), (table[0] + _SUMMED_ROWS * length).ravel(), table[1:6].ravel())
         # Holdings need not peak together, so only the largest excess is sure.
-        np.maximum.at(excess, table[:, 0], table[:, 6])
-    counts, size_bytes, entries = np.cumsum(changes[:, :3].T, axis=1)
-    lows = (counts - changes[:, 3], size_bytes - changes[:, 4])
-    return Series(counts, size_bytes, *lows, size_bytes + excess, entries)
+        np.maximum.at(sums[5], table[0], table[6])
+        sums[:3].cumsum(axis=1, out=sums[:3])
+        np.subtract(sums[:2], sums[3:5], out=sums[3:5])
+        sums[5] += sums[1]
+    return Series(sums[0], sums[1], sums[3], sums[4], sums[5], sums[2])
 
 
 def bare_series(size_bytes: Figures) -> Series:

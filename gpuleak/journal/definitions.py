@@ -64,6 +64,8 @@ class Definitions:
     """Whether the hook found the board, and can reclaim."""
     damaged_lines: int = 0
     _read_bytes: int = 0
+    _frames: dict[tuple[str, str], Address | PythonLine] = field(default_factory=dict)
+    """Stacks have most of their frames in common."""
 
     @property
     def call_types(self) -> dict[int, CallType]:
@@ -93,6 +95,13 @@ class Definitions:
         """What a failed call's result means."""
         return self.table.library(call_type.library).class_of(result, call_type.action)
 
+    def _frame(self, place: str, offset: str) -> Address | PythonLine:
+        line, module = self.python_lines.get(int(place)), self.modules.get(int(place))
+        frame = line or Address(module, int(offset))
+        if line or module:
+            self._frames[place, offset] = frame
+        return frame
+
     def _add(self, fields: list[str]) -> None:
         match fields:
             case ["program", path]:
@@ -118,9 +127,8 @@ class Definitions:
                 self.python_lines[int(number)] = PythonLine(function, file, int(line) % 2**31)
             case ["stack", number, *pairs]:
                 self.stacks[int(number)] = tuple(
-                    self.python_lines.get(int(place))
-                    or Address(self.modules.get(int(place)), int(offset))
-                    for place, offset in zip(pairs[::2], pairs[1::2], strict=True)
+                    self._frames.get(pair) or self._frame(*pair)
+                    for pair in zip(pairs[::2], pairs[1::2], strict=True)
                 )
             case ["keeper", stack, *texts]:
                 self.keepers[int(stack)] = tuple(texts)

@@ -1,7 +1,6 @@
 """Checks that a trace's parts refer to each other properly, so that later stages need not."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from gpuleak.trace.model import Node, Trace
 
@@ -26,7 +25,7 @@ def find_inconsistency(trace: Trace) -> str | None:
             *([level.moment for level in holding.levels] for holding in node.holdings),
             *([sample.moment for sample in device.samples] for device in node.devices),
         ]
-        if any(later < earlier for each in series for earlier, later in pairwise(each)):
+        if any(each != sorted(each) for each in series):
             return "its timeline runs backwards"
         if not node.moments_ns:
             return "it has no timeline"

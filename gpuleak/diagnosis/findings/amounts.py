@@ -9,6 +9,7 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause
 from gpuleak.diagnosis.findings.onset import LONG_RUN_NS, Onset, find_onset
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.model import BOUNDED, LEAK
+from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
 from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
@@ -101,20 +102,19 @@ def _gain_in_window(cause: Cause, figures: Figures) -> int:
 
 
 def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
-    view, spans, chosen = cause.view, [], set(map(id, holdings))
-    for process, own in cause.by_holder.items():
-        if len(holdings) < len(cause.holdings):
-            own = [each for each in own if id(each) in chosen]
-        if not own:
-            continue
-        series = view.net_series(own)
-        end = view.work_end(process)
-        if len(arrivals := np.flatnonzero(gains_of(series.entered[: end + 1]))):
-            in_work = arrivals[arrivals >= view.moment_at(view.work_start_ns(process))]
-            spans.append(
-                _Span(series, int(in_work.min(initial=arrivals[-1])), int(arrivals[-1]), end)
-            )
-    return spans
+    by_holder: dict[int, list[Holding]] = {process: [] for process in cause.by_holder}
+    for each in holdings:
+        by_holder[each.holder.process].append(each)
+    return [span for own in by_holder.values() if own and (span := _span_of(cause.view, own))]
+
+
+def _span_of(view: NodeView, holdings: Sequence[Holding]) -> _Span | None:
+    process, series = holdings[0].holder.process, view.net_series(holdings)
+    end = view.work_end(process)
+    if not len(arrivals := gains_of(series.entered[: end + 1]).nonzero()[0]):
+        return None
+    in_work = arrivals.searchsorted(view.moment_at(view.work_start_ns(process)))
+    return _Span(series, int(arrivals[min(in_work, len(arrivals) - 1)]), int(arrivals[-1]), end)
 
 
 def _has_clear_end(cause: Cause) -> bool:
@@ -143,6 +143,8 @@ def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
         seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
         gain_bytes = int(series.size_bytes[first : last + 1].max() - series.size_bytes[first])
         rates.append(gain_bytes / seconds if seconds else 0)
+    if len(spans) == 1:
+        return rates[0]
     firsts, ends = np.array([each.first for each in spans]), np.array([e.work_end for e in spans])
     together = ((firsts <= at) & (at <= ends) for at in set(firsts.tolist()))
     return max((float(np.dot(rates, each)) for each in together), default=0)
@@ -192,7 +194,7 @@ def bytes_by_holder(cause: Cause) -> dict[int, int]:
     gains = {}
     for process, holdings in cause.by_holder.items():
         sizes = cause.view.net_series(holdings).size_bytes[start : max(cause.work_end, start) + 1]
-        gains[process] = largest_rise(np.append(0, sizes) if start == 0 else sizes)
+        gains[process] = largest_rise(np.concatenate(([0], sizes)) if start == 0 else sizes)
     return gains
 
 

@@ -71,5 +71,5 @@ def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:
     key = causes[0].key
     if key.place == MANY_PLACES:
         return ()
-    paths = {path for cause in causes for _, path in cause.by_path()}
+    paths = {path for cause in causes for _, path in cause.by_path}
     return tuple(sorted({_digest(key, ("path", key.place[1], *each.names)) for each in paths}))

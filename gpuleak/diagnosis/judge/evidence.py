@@ -13,6 +13,7 @@ from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.series import Figures, Series, gains_of
 
 Floats = NDArray[np.float64]
+_CELLS = np.arange(c.CELLS)
 
 
 class Judgement(NamedTuple):
@@ -102,29 +103,35 @@ def make_profile(history: History) -> Profile:
     cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), c.CELLS - 1)
     last = _before_teardown(history)
     cells = cells[: last + 1]
-    before = np.maximum(np.searchsorted(cells, np.arange(c.CELLS)) - 1, 0)
+    before = np.maximum(cells.searchsorted(_CELLS) - 1, 0)
     arrivals = gains_of(series.entered[: last + 1] - series.entered[0] + 1)
     # In a thinned timeline one moment stands for many arrivals, which came at some even pace.
-    after = np.minimum(before + 1, last)
-    is_thinned = (arrivals[after] >= c.SUSPECT_STAGES) & (cells[after] - cells[before] > 1)
-    is_spread = (arrivals >= c.SUSPECT_STAGES) & (gains_of(cells) > 1)
-    progress = (np.arange(c.CELLS) - cells[before]) / np.maximum(cells[after] - cells[before], 1)
+    after, has_many = np.minimum(before + 1, last), arrivals >= c.SUSPECT_STAGES
+    widths = cells[after] - cells[before]
+    thinned = (has_many[after] & (widths > 1)).nonzero()[0]
+    exact = (~has_many | (gains_of(cells) <= 1)).nonzero()[0]
 
     def lows(levels: Figures, within: Figures) -> Floats:
-        start, end = within[after], np.minimum(levels[after], within[np.minimum(after + 1, last)])
-        evenly = np.floor(start + np.maximum(end - start, 0) * progress.clip(0, 1))
-        figures: Floats = np.where(is_thinned, evenly, levels[before])
-        np.minimum.at(figures, cells[~is_spread], within[: last + 1][~is_spread].astype(float))
+        figures = levels[before].astype(float)
+        if len(thinned):
+            at = after[thinned]
+            progress = (thinned - cells[before[thinned]]) / widths[thinned]
+            start, end = within[at], np.minimum(levels[at], within[np.minimum(at + 1, last)])
+            rise = np.maximum(end - start, 0) * np.minimum(np.maximum(progress, 0), 1)
+            figures[thinned] = np.floor(start + rise)
+        np.minimum.at(figures, cells[exact], within[exact].astype(float))
         return figures
 
     highs = series.size_bytes[before].astype(float)
     np.maximum.at(highs, cells, series.high_bytes[: last + 1].astype(float))
     ages = history.ages
     if ages:
-        births, deaths = ((each - history.work[0]) * scale for each in ages[:2])
+        births = (ages.births - history.work[0]) * scale
+        deaths = (ages.deaths - history.work[0]) * scale
         # The ledger's bins are up to three cells wide.
-        deaths = np.where(deaths < cells[-1] - 3, deaths, np.inf)
-        ages = Ages(*(each[births < c.CELLS] for each in (births, deaths, ages.counts)))
+        deaths[deaths >= cells[-1] - 3] = np.inf
+        is_inside = births < c.CELLS
+        ages = Ages(births[is_inside], deaths[is_inside], ages.counts[is_inside])
     return Profile(
         lows(series.counts, series.low_counts),
         lows(series.size_bytes, series.low_bytes),
@@ -137,9 +144,9 @@ def make_profile(history: History) -> Profile:
 def _before_teardown(history: History) -> int:
     """The last index before a final fall from near its top to under half."""
     levels = history.series.levels
-    late = int(np.searchsorted(history.work, history.work[-1] - c.TEARDOWN_SHARE * history.span))
+    late = int(history.work.searchsorted(history.work[-1] - c.TEARDOWN_SHARE * history.span))
     late = max(late - 1, history.series.last_arrival())
-    top = len(levels) - 1 - int(np.argmax(levels[late:][::-1]))
+    top = len(levels) - 1 - int(levels[late:][::-1].argmax())
     is_sudden = 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max()
     return top if is_sudden else len(levels) - 1
 

@@ -22,8 +22,10 @@ def judge_causes(
     Of the bounded ones only caches are returned. A program's ordinary buffers, a few from one line
     or none that last, need `shows_all`.
     """
+    if not (causes := list(causes)):
+        return
     by_line: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
-    for each in judge_paths(list(causes)):
+    for each in judge_paths(causes):
         key = each.cause.key
         by_line[key._replace(place=MANY_PLACES) if each.spans_causes else key].append(each)
     for key, paths in by_line.items():

@@ -1,12 +1,13 @@
 """Lasting gains, cell by cell: whether they go on at one pace, and whether they have stopped."""
 
+import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import Floats
+from gpuleak.diagnosis.series import Figures
 
 _PARTS = 8
 
@@ -16,13 +17,21 @@ def floor_of(lows: Floats) -> Floats:
     return np.minimum.accumulate(lows[::-1])[::-1]
 
 
-class Gains(NamedTuple):
+@functools.cache
+def _edges(start_share: float, end: int) -> Figures:
+    return np.linspace(start_share * end, end, _PARTS + 1).round().astype(np.int64)
+
+
+class Gains:
     """What a level gained for good in each cell.
 
     It has only the cells that are old enough to tell what lasts from what has not gone yet.
     """
 
-    amounts: Floats
+    def __init__(self, amounts: Floats) -> None:
+        self.amounts = amounts
+        self.cells: list[int] = amounts.nonzero()[0].tolist()
+        """The cells with a gain."""
 
     @classmethod
     def older_than(cls, amounts: Floats, longest_life: float) -> "Gains":
@@ -37,14 +46,11 @@ class Gains(NamedTuple):
         Without ages, the longest rise that was undone stands for the longest life.
         """
         floor = floor_of(lows)
-        on_floor = np.flatnonzero(np.append(True, lows == floor))
-        return cls.older_than(np.diff(floor, append=floor[-1]), int(np.diff(on_floor).max()) - 1)
-
-    @property
-    def cells(self) -> list[int]:
-        """The cells with a gain."""
-        cells: list[int] = np.flatnonzero(self.amounts).tolist()
-        return cells
+        on_floor = (lows == floor).nonzero()[0]
+        longest = max(on_floor[0] + 1, (on_floor[1:] - on_floor[:-1]).max(initial=0))
+        amounts = np.zeros(len(floor))
+        amounts[:-1] = floor[1:] - floor[:-1]
+        return cls.older_than(amounts, int(longest) - 1)
 
     @property
     def calm_share(self) -> float:
@@ -75,7 +81,7 @@ class Gains(NamedTuple):
             or (may_slow and self._is_even(c.SET_UP_SHARE, end, c.SLOWING_PACE))
         ):
             return True
-        return any(
+        return steps >= fewest_steps and any(
             np.count_nonzero(late := self.amounts[int(start * end) :]) >= least
             and late.sum() > c.CLEAR_FACTOR * noise
             and len(late) >= c.CELLS - len(self.amounts)
@@ -89,9 +95,10 @@ class Gains(NamedTuple):
         )
 
     def _is_even(self, start_share: float, end: int, slowest_pace: float) -> bool:
-        totals = np.append(0, np.cumsum(self.amounts[:end]))
-        edges = np.linspace(start_share * end, end, _PARTS + 1).round().astype(int)
-        parts = np.diff(totals[edges])
+        totals = np.zeros(end + 1)
+        self.amounts[:end].cumsum(out=totals[1:])
+        at_edges = totals[_edges(start_share, end)]
+        parts = at_edges[1:] - at_edges[:-1]
         early, late = parts.reshape(2, -1).sum(axis=1)
         return bool(np.count_nonzero(parts) >= _PARTS * 3 / 4 and late >= slowest_pace * early)
 

@@ -29,7 +29,7 @@ def histories_of(
     """A level's histories: by iterations where those are marked, and by `work` for the rest."""
     iterations, start = view.iterations, moments.start
     whole_work = float(work[moments[-1]] - work[start])
-    marks = start + 1 + np.flatnonzero(gains_of(iterations[start : moments.stop])[1:])
+    marks = start + 1 + gains_of(iterations[start : moments.stop])[1:].nonzero()[0]
     if len(marks) > 1 and iterations[marks[-1]] - iterations[marks[0]] >= FEWEST_ITERATIONS - 1:
         clock = _in_iterations(work + iterations, iterations, marks)
         # The first iteration is warm-up.
@@ -65,12 +65,12 @@ def history_by(
 ) -> History | None:
     """A level's history against a clock. None if it gains nothing at those moments."""
     has_gained = (gains_of(series.entered) > 0) | (gains_of(series.size_bytes) > 0)
-    gains = np.flatnonzero(has_gained[moments.start : moments.stop])
+    gains = has_gained[moments.start : moments.stop].nonzero()[0]
     if not len(gains):
         return None
     first, end = moments.start + int(gains[0]), moments.stop
     # What follows the last work is teardown.
-    last = max(int(np.searchsorted(clock[:end], clock[end - 1])), first)
+    last = max(int(clock[:end].searchsorted(clock[end - 1])), first)
     part = slice(first, last + 1)
     levels = Series(*(each[part] for each in series))
     return History(
@@ -85,9 +85,12 @@ def _ages(view: NodeView, holdings: Collection[Holding], clock: Floats) -> Ages 
         return None
     parts = []
     for holding, lives in known:
-        rows = [(e.birth, np.inf if e.death is None else e.death, e.count) for e in lives.cohorts]
-        cohorts = np.array(rows, float)
-        own_work = lives.origin + (cohorts[:, :2] + 0.5) * lives.bin_work
-        at = np.interp(own_work, view.work(processes_of([holding])), clock)
-        parts.append(np.column_stack([np.where(np.isinf(own_work), np.inf, at), cohorts[:, 2]]))
-    return Ages(*np.concatenate(parts).T)
+        deaths = [np.inf if each.death is None else each.death for each in lives.cohorts]
+        births, counts = [e.birth for e in lives.cohorts], [e.count for e in lives.cohorts]
+        cohorts = np.array([births, deaths, counts], float)
+        own_work = lives.origin + (cohorts[:2] + 0.5) * lives.bin_work
+        cohorts[:2] = np.interp(own_work, view.work(processes_of([holding])), clock)
+        cohorts[1, own_work[1] == np.inf] = np.inf
+        parts.append(cohorts)
+    table = np.concatenate(parts, axis=1)
+    return Ages(table[0], table[1], table[2])

@@ -24,7 +24,7 @@ def is_full(lows: Floats, profile: Profile) -> bool:
 
 def falls(lows: Floats) -> bool:
     """Whether the level ever falls after its set-up."""
-    return bool((np.diff(lows[c.SET_UP_CELLS :]) < 0).any())
+    return bool(np.count_nonzero(lows[c.SET_UP_CELLS + 1 :] < lows[c.SET_UP_CELLS : -1]))
 
 
 def deepest_fall(levels: Floats) -> float:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,22 @@ _IN_FLIGHT = Judgement(BOUNDED, "Each is released while the work goes on.")
 _HANDED_OVER = Judgement(BOUNDED, "It only took the place of other entries in the same cache.")
 
 
+class _Rise(NamedTuple):
+    """A history from its first gain to its last arrival."""
+
+    from_ns: int
+    until_ns: int
+    gain: int
+
+
+def _last_rise(histories: Sequence[History]) -> _Rise:
+    if not histories:
+        return _Rise(0, 0, 0)
+    times_ns, own = histories[-1].times_ns, histories[-1].series
+    last = own.last_arrival()
+    return _Rise(int(times_ns[0]), int(times_ns[last]), int(own.counts[last] - own.counts[0]))
+
+
 @dataclass
 class PathGroup:
     """Holdings of one process that are judged as one."""
@@ -36,6 +52,7 @@ class PathGroup:
     view: NodeView
     holdings: list[Holding]
     is_mixed: bool = False
+    _rise: _Rise | None = None
 
     @property
     def process(self) -> int:
@@ -59,15 +76,25 @@ class PathGroup:
             first.state == INSIDE,
         )
 
-    @cached_property
     def histories(self) -> list[History]:
+        """They are not kept, since those of thousands of paths would fill the memory."""
         view = self.view
         # The ages of what came before an attach are not known.
         aged = () if view.displaced_by(self.holdings) else self.holdings
         clock = view.work if self.holdings[0].kind == "event" else view.work_beside_events
         work, series = clock(processes_of(self.holdings)), view.net_series(self.holdings)
         moments = view.working_moments(self.process)
-        return list(histories_of(view, series, work, moments, aged)) if moments else []
+        histories = list(histories_of(view, series, work, moments, aged)) if moments else []
+        self._rise = _last_rise(histories)
+        return histories
+
+    def suspect_rise(self) -> _Rise | None:
+        """Its last rise, if that was by more than set-up."""
+        most = sum(max((e.count for e in each.levels), default=0) for each in self.holdings)
+        if most < c.SUSPECT_STAGES:
+            return None
+        rise = self._rise or _last_rise(self.histories())
+        return rise if rise.gain >= c.SUSPECT_STAGES else None
 
     def lasting_count(self) -> int:
         """The most that it kept through a good part of the work, as against having in flight."""
@@ -96,11 +123,9 @@ class PathGroup:
         """The worst verdict on its histories."""
         holdings = [each for each in self.holdings if each.levels]
         most = sum(each.peak_count for each in holdings)
-        sizes = {level.size_bytes for each in holdings for level in each.levels}
-        sizes |= {peak.size_bytes for each in holdings for peak in each.peaks}
         # Most paths have a buffer or two of one size, and need no closer look.
-        is_plain = most < c.SUSPECT_STAGES and len(sizes) <= c.SUSPECT_STAGES
-        judgement = None if is_plain else worst(map(self._judge_history, self.histories))
+        is_plain = most < c.SUSPECT_STAGES and len(_sizes_of(holdings)) <= c.SUSPECT_STAGES
+        judgement = None if is_plain else worst(map(self._judge_history, self.histories()))
         judgement = judgement or ONE_TIME
         is_busy = sum(each.levels[-1].entered for each in holdings) >= c.SUSPECT_STAGES * most
         is_left = any(each.levels[-1].count for each in holdings) or any(
@@ -115,6 +140,10 @@ class PathGroup:
         if is_counted or judgement.verdict == BOUNDED:
             return judgement
         return allowing_for_unseen_work(view, self.holdings, history, traits, judgement)
+
+
+def _sizes_of(holdings: Iterable[Holding]) -> set[int]:
+    return {e.size_bytes for each in holdings for part in (each.levels, each.peaks) for e in part}
 
 
 @dataclass
@@ -135,7 +164,7 @@ def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
     paths = [
         JudgedPath(cause, path, group := PathGroup(cause.view, holdings), group.judge())
         for cause in causes
-        for (_, path), holdings in cause.by_path().items()
+        for (_, path), holdings in cause.by_path.items()
     ]
     for same_path in _groups(paths, lambda each: (each.cause.key, each.path)):
         _compare_processes(same_path)
@@ -174,7 +203,7 @@ def _compare_processes(paths: Sequence[JudgedPath]) -> None:
     if not wandering:
         return
     leaking = [each for each in paths if each.judgement.verdict == LEAK]
-    histories = [each.group.histories[0] for each in wandering + leaking]
+    histories = [each.group.histories()[0] for each in wandering + leaking]
     if len(profiles := [make_profile(each) for each in histories if each.span]) > 1:
         judgement = judge_profile(added_profiles(profiles), paths[0].group.traits)
         for each in wandering:
@@ -213,18 +242,17 @@ def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
 
     In a cache that two phases share, the later one's entries rise as the earlier one's go.
     """
-    growing = [
-        each for each in paths if each.judgement.verdict != BOUNDED and not each.judgement.is_peak
+    rises = [
+        (each, rise)
+        for each in paths
+        if each.judgement.verdict != BOUNDED and not each.judgement.is_peak
+        if (rise := each.group.suspect_rise())
     ]
-    if not growing:
+    if not rises:
         return
     view = paths[0].group.view
     everyone = view.net_series(_joined_group(paths, True).holdings)
-    for each in growing:
-        for history in each.group.histories[-1:]:
-            own = history.series
-            last = own.last_arrival()
-            rise = slice(*(view.moment_at(history.times_ns[at]) + 1 for at in (0, last)))
-            counts, gain = everyone.low_counts[rise], own.counts[last] - own.counts[0]
-            if len(counts) and gain >= c.SUSPECT_STAGES and np.ptp(counts) <= gain / 2:
-                each.judgement = _HANDED_OVER
+    for each, (from_ns, until_ns, gain) in rises:
+        counts = everyone.low_counts[view.moment_at(from_ns) + 1 : view.moment_at(until_ns) + 1]
+        if len(counts) and np.ptp(counts) <= gain / 2:
+            each.judgement = _HANDED_OVER

@@ -54,6 +54,6 @@ def _silence_ns(view: NodeView, holdings: Sequence[Holding], since_ns: int) -> t
     """The time from `since_ns` until half of them are released, and until the work ends."""
     end_ns, since = view.work_end_ns(holdings[0].holder.process), view.moment_at(since_ns)
     counts = view.series(holdings).counts[since : view.moment_at(end_ns) + 1]
-    gone = np.flatnonzero(2 * counts < counts[0])
+    gone = (2 * counts < counts[0]).nonzero()[0]
     until_ns = int(view.times_ns[since + gone[0]]) if len(gone) else end_ns
     return until_ns - since_ns, end_ns - since_ns

@@ -59,6 +59,8 @@ def path_of(view: NodeView, holding: Holding) -> CallPath:
 
 def distinguishing_frames(path: CallPath, siblings: Collection[CallPath]) -> Callers:
     """The innermost frames that none of the siblings has in the same position."""
+    if not siblings:
+        return Callers()
     return Callers(
         _distinguishing_frame(path.owner, (each.owner for each in siblings)),
         _distinguishing_frame(path.holder, (each.holder for each in siblings)),

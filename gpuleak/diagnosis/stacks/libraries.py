@@ -1,5 +1,6 @@
 """Which library a frame belongs to."""
 
+import functools
 import os
 import re
 from typing import NamedTuple
@@ -80,6 +81,7 @@ _SYSTEM_SOURCE = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def library_of(frame: StackFrame) -> Library | None:
     """The library that a frame is in. None for the user's own code and for unknown libraries."""
     path = frame.module or frame.file or ""

@@ -1,5 +1,6 @@
 """What a stack says: whose line it is, and which library acted."""
 
+import functools
 import os
 import re
 from typing import NamedTuple
@@ -17,6 +18,7 @@ Place = tuple[str, str, int]
 NOWHERE: Place = ("", "", 0)
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def place_of(frame: StackFrame) -> Place:
     file = os.path.basename(frame.file or frame.module or "")
     return file, frame.function or "", frame.line or frame.offset or 0
@@ -67,7 +69,7 @@ def _public_name(frame: StackFrame) -> str | None:
 
 
 def _is_interpreter(frame: StackFrame) -> bool:
-    return _INTERPRETER.match(os.path.basename(frame.module or "")) is not None
+    return _INTERPRETER.match((frame.module or "").rpartition("/")[2]) is not None
 
 
 class Stacks:
@@ -88,6 +90,9 @@ class Stacks:
             for frame in trace.frames
         ]
         self._libraries = [library_of(frame) for frame in self._frames]
+        self._distances = [_distance_from_user(frame) for frame in self._frames]
+        self._python = {at for at, frame in enumerate(self._frames) if frame.is_python}
+        self._interpreters = {at for at, each in enumerate(self._frames) if _is_interpreter(each)}
 
     def __getitem__(self, stack: int) -> StackReading:
         if stack not in self._readings:
@@ -96,12 +101,13 @@ class Stacks:
 
     def _read(self, indexes: list[int]) -> StackReading:
         # Where Python's own frames are known, the interpreter's say nothing more.
-        if any(self._frames[index].is_python for index in indexes):
-            indexes = [index for index in indexes if not _is_interpreter(self._frames[index])]
-        frames = tuple(self._frames[index] for index in indexes)
+        if not self._python.isdisjoint(indexes):
+            indexes = [index for index in indexes if index not in self._interpreters]
+        frames = tuple(map(self._frames.__getitem__, indexes))
         libraries = [self._libraries[index] for index in indexes]
         own = [depth for depth, library in enumerate(libraries) if library is None]
-        site = min(own, key=lambda depth: _distance_from_user(frames[depth]), default=None)
+        distances = [self._distances[indexes[depth]] for depth in own]
+        site = own[distances.index(min(distances))] if own else None
         through = None
         if site and (frames[site - 1].is_python or not frames[site].is_python):
             through = _public_name(frames[site - 1])

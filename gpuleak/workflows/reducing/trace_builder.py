@@ -60,6 +60,7 @@ class _NodeBuilder:
         self._ordered = sorted(journals.processes.values(), key=lambda each: each.status.start_ns)
         self._process_index = {each.name: index for index, each in enumerate(self._ordered)}
         self._device_index: dict[str, int] = {}
+        self._stack_index: dict[tuple[str, int], int] = {}
         self._pools_by_segment = ledger.pool_blocks.names_by_segment()
 
     def build(self, gaps: Iterable[tuple[str, str]]) -> model.Node:
@@ -101,8 +102,10 @@ class _NodeBuilder:
         return None if uuid is None else intern(self._device_index, uuid)
 
     def _stack(self, process: str, stack: int) -> int:
-        definitions = self._journals.processes[process].definitions
-        return self._names.add_stack(definitions.stacks.get(stack, ()))
+        if (process, stack) not in self._stack_index:
+            addresses = self._journals.processes[process].definitions.stacks.get(stack, ())
+            self._stack_index[process, stack] = self._names.add_stack(addresses)
+        return self._stack_index[process, stack]
 
     def _site(self, site: holdings.Site) -> model.Site:
         return model.Site(self._process_index[site.process], self._stack(*site))
@@ -165,7 +168,8 @@ class _NodeBuilder:
         most: dict[holdings.Holding, int] = defaultdict(int)
         for index, moment in enumerate(self._ledger.timeline.moments):
             for holding, level in moment.levels.items():
-                *figures, high_bytes = (min(figure, _LARGEST) for figure in level)
+                is_sane = max(level) <= _LARGEST
+                *figures, high_bytes = level if is_sane else (min(e, _LARGEST) for e in level)
                 levels[holding].append(model.Level(index, *figures))
                 if high_bytes > most[holding]:
                     most[holding] = high_bytes

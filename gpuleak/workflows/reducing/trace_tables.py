@@ -13,17 +13,12 @@ def is_hook(module: LoadedModule | None) -> bool:
     return module is not None and module.path.endswith(HOOK_NAME)
 
 
-def _is_hooks(address: Address | PythonLine) -> bool:
-    """Whether a frame is the hook's, as some are in a call made inside another traced call."""
-    return isinstance(address, Address) and is_hook(address.module)
-
-
 class TraceTables:
     """Gives each distinct module, frame and stack its index."""
 
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
-        self._frames_by_address: dict[Address, list[int]] = {}
+        self._frames_by_address: dict[Address | PythonLine, list[int]] = {}
         self.modules: dict[Module, int] = {}
         self.frames: dict[Frame, int] = {}
         self.stacks: dict[tuple[int, ...], int] = {(): 0}
@@ -38,23 +33,23 @@ class TraceTables:
         return intern(self.modules, module)
 
     def add_stack(self, addresses: tuple[Address | PythonLine, ...]) -> int:
-        frames = tuple(
-            frame
-            for address in addresses
-            if not _is_hooks(address)
-            for frame in self._add_frames(address)
-        )
-        return intern(self.stacks, frames)
+        frames: list[int] = []
+        for each in addresses:
+            if (known := self._frames_by_address.get(each)) is None:
+                known = self._frames_by_address[each] = self._add_frames(each)
+            frames += known
+        return intern(self.stacks, tuple(frames))
 
     def _add_frames(self, address: Address | PythonLine) -> list[int]:
         if isinstance(address, PythonLine):
             function, file = printable(address.function), printable(address.file)
             return [intern(self.frames, Frame(None, None, function, file, address.line or None))]
-        if address not in self._frames_by_address:
-            module = self.add_module(address.module) if address.module else None
-            offset = (address.offset - 1) % 2**63
-            self._frames_by_address[address] = [
-                intern(self.frames, Frame(module, offset, *location))
-                for location in self._symbolizer.locate(address)
-            ]
-        return self._frames_by_address[address]
+        # A call that is made inside another traced call has frames of the hook's.
+        if is_hook(address.module):
+            return []
+        module = self.add_module(address.module) if address.module else None
+        offset = (address.offset - 1) % 2**63
+        return [
+            intern(self.frames, Frame(module, offset, *location))
+            for location in self._symbolizer.locate(address)
+        ]
