@@ -182,6 +182,7 @@ class ProcessJournal:
                 if self.is_exhausted or 0 < size_bytes == read_bytes:
                     (folder / name).unlink()
                     self.next_times_ns.pop(name, None)
+                    self.final_segments = [each for each in self.final_segments if each != name]
                     if self.read_counts.pop(name, None) is not None:
                         self.discarded_count += 1
                         self.last_discarded = max(self.last_discarded, int(name[:8]))

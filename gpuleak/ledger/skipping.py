@@ -12,10 +12,11 @@ from gpuleak.journal.events import OWED, CallRun, CallType
 from gpuleak.journal.segments import Records
 from gpuleak.ledger.bulk import hashed
 from gpuleak.ledger.packed.packing import Packing
+from gpuleak.ledger.pool_blocks import POOL_BLOCK
 from gpuleak.ledger.process import CallCount, ProcessState, table_of
 
 _SKIPPED, _KEPT, _FIRST_TABLE = 0, 1, 2
-_KEPT_KINDS = ("phase", "mark", "context", "registration-scope", "pool", "graph")
+_KEPT_KINDS = ("phase", "mark", "context", "registration-scope", "pool", "graph", POOL_BLOCK)
 _CALL_NUMBERS = 1 << 16
 
 

@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
 import msgspec
 from benchmarks import measuring
+from benchmarks.costs import print_costs
 from benchmarks.hook_cost import instant_driver
 from msgspec.structs import replace
 from support.commands import GPULEAK, report_of
@@ -20,26 +20,6 @@ from gpuleak.workflows.cluster.parts import Parts, PartWriter
 from gpuleak.workflows.reducing.reducer import Reducer
 
 _MB = 10**6
-# From a small process, because a child's peak memory starts out as its parent's.
-_MEASURE = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-
-
-def cost_of(*arguments):
-    output = measuring.run([sys.executable, "-c", _MEASURE, *GPULEAK, *arguments]).stdout
-    seconds, size_bytes = map(float, output.split())
-    return seconds, size_bytes / _MB
-
-
-def print_costs(variants, rounds):
-    timed = {name: lambda words=words: cost_of(*words) for name, words in variants.items()}
-    for name, figures in measuring.alternate(timed, rounds).items():
-        seconds, megabytes = zip(*figures, strict=True)
-        measuring.row(name, measuring.spread(seconds, 1), measuring.spread(megabytes))
 
 
 def many_calls(rounds):
@@ -65,12 +45,11 @@ def many_nodes(rounds, nodes=512):
         ranks = [replace(each, rank=8 * number + each.rank) for each in node.processes]
         node = replace(node, host=f"node{number}", processes=ranks)
         Path(f"parts/{number}.json").write_bytes(msgspec.json.encode(replace(part, nodes=[node])))
-    print_costs(
-        {f"{8 * nodes:,} ranks on {nodes} nodes, merged and reported": ["merge", "parts"]}, rounds
-    )
-    (finding,) = report_of("trace.json")["findings"]
+    measuring.run([*GPULEAK, "merge", "parts", "-o", "nodes.json"])
+    print_costs({f"{8 * nodes:,} ranks on {nodes} nodes": ["report", "nodes.json"]}, rounds)
+    (finding,) = report_of("nodes.json")["findings"]
     assert (finding["verdict"], len(finding["holder"]["processes"])) == ("leak", 8 * nodes)
-    return f"The trace of {nodes} nodes takes {os.path.getsize('trace.json') / _MB:.0f} MB."
+    return f"The trace of {nodes} nodes takes {os.path.getsize('nodes.json') / _MB:.0f} MB."
 
 
 def long_job():
@@ -105,8 +84,8 @@ def long_job():
 
 
 def main(rounds):
-    measuring.heading("From journals or parts to the report", "Seconds", "Peak memory, MB")
     many_calls(min(rounds, 3))
+    print()
     size = many_nodes(min(rounds, 3))
     print(f"\n{size}\n")
     long_job()

@@ -42,9 +42,10 @@ class Programs:
         """A library that opens and closes mappings. gpuleak knows it by its name."""
         return self.library("mocks/transport", *flags, output=name)
 
-    def instant_driver(self):
+    def instant_driver(self, *flags):
         """The folder of a libcuda whose calls take no time."""
-        return self.library("mocks/instant", output="libcuda.so.1", link_driver=False).parent
+        library = self.library("mocks/instant", *flags, output="libcuda.so.1", link_driver=False)
+        return library.parent
 
 
 def line_of(name, marker):

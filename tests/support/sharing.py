@@ -38,6 +38,8 @@ class SharingNode:
         self._random = np.random.default_rng(0)
         self._cached = np.zeros(cache, np.int64)
         self._round = self._used_bytes = self.leaked_bytes = 0
+        self.call_count = ranks
+        """Of the driver's calls."""
         for each in self.ranks:
             each.call("cuDevicePrimaryCtxRetain", 1)
             each.call("MPI_Init")
@@ -48,7 +50,7 @@ class SharingNode:
             fcntl.flock(each, fcntl.LOCK_EX)
 
     def work(self, seconds, calls_per_s, leak_bytes_per_s=0, reading_s=0.1):
-        """The rates are the whole node's."""
+        """The rates are the whole node's. Its ranks work in step, and leak alike."""
         ranks = len(self.ranks)
         count = round(seconds * calls_per_s / ranks / CALLS_A_ROUND)
         round_ns, numbers = round(seconds * 1e9 / count), self._round + np.arange(count)
@@ -90,6 +92,7 @@ class SharingNode:
         is_made = np.ones(records.shape, np.bool_)
         is_made[:, _CLOSE] = evicts
         process.add_records(records.view("V64")[is_made].view(RECORD))
+        self.call_count += int(is_made.sum())
         process.launch_count = int(numbers[-1]) + 1
 
     def end(self):

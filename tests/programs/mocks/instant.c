@@ -1,9 +1,16 @@
 /* A libcuda whose calls take no time and no lock, so that only the hook's own cost is left. */
 #include "cuda_abi.h"
 
+#include <string.h>
+#include <unistd.h>
+
+#ifndef HANDLES
+#define HANDLES 4 /* then they repeat */
+#endif
+
 static __thread uint64_t next_handle;
 
-static uint64_t new_handle(void) { return ((uint64_t)&next_handle << 8) + (next_handle++ % 4); }
+static uint64_t new_handle(void) { return ((uint64_t)&next_handle << 8) + (next_handle++ % HANDLES); }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 CUresult cuInit(unsigned flags) { return 0; }
@@ -20,6 +27,22 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) { return !(*modul
 CUresult cuModuleGetFunction(void **function) { return !(*function = (void *)8); }
 CUresult cuLaunchKernel(void) { return 0; }
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) { return 0; }
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
+    const uint64_t words[8] = {getpid(), address, next_handle};
+    return !memcpy(handle, words, sizeof words);
+}
+
+CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *made, CUipcMemHandle handle, unsigned flags) {
+    return !(*made = new_handle() << 21);
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) { return 0; }
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr address) {
+    *base = address;
+    return !(*size = 2 << 20);
+}
 
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     for (int index = 0; index < 16; index++)
