@@ -100,6 +100,11 @@ class CallRun(NamedTuple):
     journals: "Sequence[ProcessJournal]"
     """The busy processes. A row's `process` is its place here, counting from 1."""
 
+    def decode(self, row: tuple[int, ...]) -> list[Call]:
+        """The call in one of the rows, unless that is damaged."""
+        time_ns, repeats, process = row[-3:]
+        return self.journals[process - 1].decode([(row[:-3], repeats, time_ns)])
+
 
 class ProcessEnd(NamedTuple):
     """The end of a process's journal."""

@@ -37,6 +37,8 @@ CHARGE = "charge"
 
 _NO_WORK = ("release", "reclaim", "find", "launch")
 """Actions that do not advance the work clock. The hook has counted a launch already."""
+_MOST_MISSES = 32
+"""After so many calls in a row that the store could not take, it is asked only once in so many."""
 _OWNER_SEARCH_NS = 500_000_000
 _DEATH_NOTICE_NS = 50_000_000
 _DRIVER_CLEANUP_NS = 500_000_000
@@ -139,22 +141,25 @@ class Ledger:
     def _apply_run(self, run: CallRun) -> None:
         """Lets the store repeat the steps that it knows, and applies the other calls singly."""
         packing, rows, timeline, stop = self.packing_for(run), run.rows, self.timeline, Stop()
-        address, at, count = rows.ctypes.data, 0, len(rows)
+        address, at, count, misses = rows.ctypes.data, 0, len(rows), 0
         while at < count:
             until_moment = timeline.next_moment_at - timeline.call_count
             if taken := packing.replay(address + at * ROW.itemsize, count - at, until_moment, stop):
-                at += taken
+                at, misses = at + taken, 0
                 self.latest_ns = max(self.latest_ns, time_ns := rows.item(at - 1)[-3])
                 for device, changing_ns in packing.settle().items():
                     self._device(device).mark_unsettled(*changing_ns)
                 timeline.after_call(self.holdings, time_ns, taken)
             if at < count and not stop.is_moment_due:
                 self._apply_row(packing, run, rows.item(at), stop)
-                at += 1
+                at, misses = at + 1, 0 if stop.is_unknown_step else misses + 1
+            if misses >= _MOST_MISSES:
+                unasked = rows[at : at + _MOST_MISSES].tolist()
+                self.apply(each for row in unasked for each in run.decode(row))
+                at += len(unasked)
 
     def _apply_row(self, packing: Packing, run: CallRun, row: tuple[int, ...], stop: Stop) -> None:
-        time_ns, repeats, number = row[-3:]
-        events = run.journals[number - 1].decode([(row[:-3], repeats, time_ns)])
+        events, number = run.decode(row), row[-1]
         if not events or not isinstance(call := events[0], Call):
             self.apply(events)
         elif stop.is_unknown_step:

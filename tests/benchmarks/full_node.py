@@ -12,6 +12,7 @@ from support.commands import MIB, report_of
 from support.histories import hoarding_job
 
 from gpuleak.system.installation import MACHINE_VARIABLE, standin_folder
+from gpuleak.trace.reader import read_trace
 
 _SIMULATED = ["run", "--simulate", "--"]
 _SHARING_S = 30
@@ -26,7 +27,8 @@ def sharing(programs):
     for rate, version in (*earlier, (30_000, "this"), (300_000, "this"), (3_000_000, "this")):
         cost = cost_of(version, *_SIMULATED, *command, rate, _SHARING_S)
         report = report_of("trace.json")
-        gaps = ", ".join(sorted({each["code"] for each in report["gaps"]})) or "none"
+        codes = {each.code for each in read_trace(Path("trace.json")).nodes[0].gaps}
+        gaps = ", ".join(sorted(codes)) or "none"
         figures = (f"{each:.1f}" for each in (float(cost.output), *cost[:2]))
         counted = f"{report['call_count']:,}"
         measuring.row(f"{rate:,}", version, *figures, round(cost.megabytes), counted, gaps)
@@ -51,8 +53,11 @@ def stacks_and_objects(programs, rounds):
         "events": hoarding_job(Path(), 10**6),
         "buffers of 2 MiB": hoarding_job(Path(), 10**6, "cuMemAlloc_v2", 2 * MIB),
     }
+    small = hoarding_job(Path(), 10**5, "cuMemAlloc_v2", 512)
     cases = {"10,000 stacks": [*_SIMULATED, stacks, 10_000, 1]}
+    cases["10,000 stacks, five buffers each"] = [*_SIMULATED, stacks, 10_000, 5]
     cases |= {f"A million live {k}": ["recover", job.folder.root] for k, job in jobs.items()}
+    cases["100,000 live buffers of 512 bytes"] = ["recover", small.folder.root]
     print_costs(cases, rounds)
 
 

@@ -12,6 +12,7 @@ from support.synthetic import GIB, MIB, Job
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.journal import node
 from gpuleak.journal.segments import unfolded
+from gpuleak.ledger import ledger as applying
 from gpuleak.ledger import timeline
 from gpuleak.ledger.ledger import Ledger
 from gpuleak.ledger.packed import steps
@@ -127,7 +128,8 @@ def test_random_history_is_the_same_packed(tmp_path_factory, seed):
         patch.setattr(timeline, "_MANY_CALLS", 0)
         patch.setattr(timeline, "_SLICES", 16 if seed % 2 else 256)
         patch.setattr(steps, "MOST_STEPS", 150 if seed % 3 == 0 else steps.MOST_STEPS)
-        assert_packs_to_the_same(job, 0.9)
+        patch.setattr(applying, "_MOST_MISSES", 5 if seed % 5 == 0 else applying._MOST_MISSES)
+        assert_packs_to_the_same(job, 1)
 
 
 def test_ring_with_a_leak_is_the_same_packed_and_through_a_checkpoint(tmp_path):

@@ -32,8 +32,9 @@ def test_skipped_stretches_are_counted_and_leave_nothing_open(
     kept = sum(each.count for each in stranded) - 2 * _CACHE
     # Three of the thirteen seconds were skipped.
     assert kept == pytest.approx(leak_bytes_per_s * 10 / (2 * MIB), rel=0.02)
-    diagnosis = diagnose(reducer.finish(ring.end().run))
-    assert [each.code for each in diagnosis.gaps] == ["calls-skipped"]
+    diagnosis = diagnose(trace := reducer.finish(ring.end().run))
+    assert [each.code for each in trace.nodes[0].gaps] == ["calls-skipped"]
     assert diagnosis.call_count == ring.call_count
+    assert diagnosis.verdict == ("leak" if leak_bytes_per_s else "incomplete")
     leaks = [each.kind for each in diagnosis.findings if each.verdict == "leak"]
     assert leaks == ["stranded-ipc-mapping"] * bool(leak_bytes_per_s)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause
-from gpuleak.diagnosis.findings.onset import LONG_RUN_NS, Onset, find_onset
+from gpuleak.diagnosis.findings.onset import Onset, find_onset, leading
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
@@ -135,9 +136,12 @@ def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
     Only holders that worked at one time add up, and not those that follow each other.
     """
     spans, rates = _spans(cause, holdings), []
-    for span in spans:
-        if onset := _onset_of(cause, span):
-            rates.append(onset.bytes_per_s)
+    onsets = [_onset_of(cause, span) for span in spans]
+    leaders = leading(list(filter(None, onsets)))
+    is_clear = any(each.is_clear for each in leaders)
+    for span, onset in zip(spans, onsets, strict=True):
+        if onset:
+            rates.append(onset.bytes_per_s * (onset.is_clear or (is_clear and onset in leaders)))
             continue
         series, first, last, _ = span
         seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
@@ -158,7 +162,7 @@ def _onset_of(cause: Cause, span: _Span) -> Onset | None:
 
 
 def began_s(causes: Sequence[Cause]) -> float | None:
-    """How far into a long run they began to grow. Holders that gained little have no say."""
+    """How far into a long run they began to grow."""
     onsets = [
         onset
         for cause in causes
@@ -166,8 +170,7 @@ def began_s(causes: Sequence[Cause]) -> float | None:
         for span in _spans(cause, cause.holdings)
         if (onset := _onset_of(cause, span))
     ]
-    most = max((each.gain for each in onsets), default=0)
-    return min((each.time_ns / 1e9 for each in onsets if 2 * each.gain > most), default=None)
+    return min((each.time_ns / 1e9 for each in leading(onsets)), default=None)
 
 
 def per_iteration(cause: Cause) -> float:

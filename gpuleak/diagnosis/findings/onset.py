@@ -1,5 +1,6 @@
 """When a level began to rise, in a run so long that it may have been steady for days before."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,8 @@ from gpuleak.diagnosis.judge.constants import CELLS
 from gpuleak.diagnosis.judge.gains import floor_of
 from gpuleak.diagnosis.series import Figures, Series
 
-LONG_RUN_NS = 600 * 10**9
-"""In a shorter run the chart shows the beginning, and start-up is too much of it to leave out."""
-_CLEAR_DEVIATIONS = 3
+_CLEAR_DEVIATIONS = 6
+"""A cache wanders slowly, so a lesser gain may be half chance."""
 
 
 class Onset(NamedTuple):
@@ -20,7 +20,8 @@ class Onset(NamedTuple):
     gain: int
     """In references, or in bytes where their number did not rise."""
     bytes_per_s: float
-    """0 while the gain is still lost in the level's own swings."""
+    is_clear: bool
+    """Whether that pace stands out from the level's own swings."""
 
 
 def find_onset(times_ns: Figures, series: Series, first: int, last: int) -> Onset | None:
@@ -44,17 +45,23 @@ def find_onset(times_ns: Figures, series: Series, first: int, last: int) -> Onse
     else:
         start = int(times_ns.searchsorted(began_ns))
     sizes = series.size_bytes[first + start : last + 1]
-    return Onset(began_ns, int(gain), _clear_slope(times_ns[start:], sizes))
+    return Onset(began_ns, int(gain), *_slope(times_ns[start:], sizes))
 
 
-def _clear_slope(times_ns: Figures, sizes: Figures) -> float:
+def _slope(times_ns: Figures, sizes: Figures) -> tuple[float, bool]:
     seconds = (times_ns - times_ns[0]) / 1e9
     if len(np.unique(seconds)) < 3:
-        return 0
+        return 0, False
     # Each moment counts for the time that it stands for, since the latest are the closest.
     weights = np.gradient(seconds)
     seconds -= np.average(seconds, weights=weights)
     levels = sizes - np.average(sizes, weights=weights)
     slope = np.dot(weights * seconds, levels) / np.dot(weights * seconds, seconds)
     deviation = np.sqrt(np.average((levels - slope * seconds) ** 2, weights=weights))
-    return float(slope) if slope * np.ptp(seconds) > _CLEAR_DEVIATIONS * deviation else 0
+    return max(float(slope), 0), bool(slope * np.ptp(seconds) > _CLEAR_DEVIATIONS * deviation)
+
+
+def leading(onsets: Sequence[Onset]) -> list[Onset]:
+    """Those of the holders that gained much. The others may have risen by chance."""
+    most = max((each.gain for each in onsets), default=0)
+    return [each for each in onsets if 2 * each.gain > most]

@@ -4,6 +4,9 @@ from gpuleak.system.units import MIB
 
 CELLS = 96
 """The work is cut into this many cells. More would show single rounds, and fewer hide epochs."""
+LONG_RUN_NS = 600 * 10**9
+"""From this length on a rise may be steady for long and still fill few cells, so it gets a closer
+look and a beginning of its own. In a shorter run the chart shows that."""
 
 SET_UP_SHARE = 1 / 8
 """What a path makes first may be set-up, and says nothing of its pace."""

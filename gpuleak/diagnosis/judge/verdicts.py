@@ -53,6 +53,10 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
         return (
             worst([judgement, judge(history.since(start), traits) if start else None]) or judgement
         )
+    if judgement.verdict == UNDECIDED and np.ptp(history.times_ns) >= c.LONG_RUN_NS:
+        start = levels.start_of_final_rise(history)
+        if start and (closer := judge(history.since(start), traits)).verdict == LEAK:
+            return closer
     if is_late and not judgement.is_peak and (judgement.verdict != LEAK or traits.was_given_back):
         wanders = judgement.wanders and traits.is_mixed
         judgement = _undecided("It rose only in the last part of the work.", 2, wanders)

@@ -32,7 +32,7 @@ static void exchange(int rank, long count) {
         CHECK(cuIpcCloseMemHandle(mapped[at]));
 }
 
-static void work(int rank, long count, long ticks, struct timespec due) {
+static void run_rank(int rank, long count, long ticks, struct timespec due) {
     start_device(0);
     while (ticks--) {
         exchange(rank, count);
@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     clock_gettime(CLOCK_MONOTONIC, &began);
     for (int rank = 0; rank < RANKS; rank++) {
         if (!fork()) {
-            work(rank, count, strtol(argv[2], NULL, 10) * TICKS_A_SECOND, began);
+            run_rank(rank, count, strtol(argv[2], NULL, 10) * TICKS_A_SECOND, began);
             return 0;
         }
     }
