@@ -23,7 +23,7 @@ def _rows_of(words: NDArray[np.uint64]) -> Records:
 class BulkCalls:
     """The calls that were read and must wait, since something still unread may come before them."""
 
-    parts: list[bytes]
+    parts: list[bytes | bytearray]
 
     def add(
         self,
@@ -33,11 +33,11 @@ class BulkCalls:
         times_ns: NDArray[np.int64],
     ) -> None:
         # As plain words, which numpy copies many times faster than fields.
-        words = np.empty((len(records), _WORDS), np.uint64)
+        self.parts.append(part := bytearray(len(records) * ROW.itemsize))
+        words = np.frombuffer(part, np.uint64).reshape(-1, _WORDS)
         words[:, :8] = records.view(np.uint64).reshape(-1, 8)
         rows = _rows_of(words)
         rows["time_ns"], rows["repeats"], rows["process"] = times_ns, repeats, process
-        self.parts.append(words.tobytes())
 
     def merged_into(
         self, events: list[Event], until_ns: int | None, journals: Sequence[ProcessJournal]

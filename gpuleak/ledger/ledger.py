@@ -183,6 +183,8 @@ class Ledger:
         process = self.state.process(call.process)
         if self.packing:
             self.packing.unpack_for(call)
+            if call.type.action == "release" and (call.result or self.is_attached):
+                self.packing.recall_release(call)
         clock = self.state.graph.holdings.clock(call.process)
         if call.launch_count not in (0, clock.launch_count):
             clock.advance_to_low_bits(call.launch_count)

@@ -54,6 +54,8 @@ def split_repeats(batch: Batch) -> tuple[Records, Records, NDArray[np.int64]]:
         eras * is_conditional[at],
     )
     order, starts, counts = grouped(keys)
+    if counts.max() <= MOST_EXAMPLES:
+        return records, records[:0], np.zeros(0, np.int64)
     places = np.arange(len(at)) - np.repeat(starts, counts)
     is_single = np.ones(len(records), np.bool_)
     is_single[at[order[places >= MOST_EXAMPLES]]] = False

@@ -110,14 +110,17 @@ class Packing:
         store, number = self.steps.store, self.steps.processes.get(call.process, 0)
         while ring := store.find_named(number, call.handle, call.related):
             self._unpack(ring)
-        if number and call.type.action == "release" and (table := table_of(call.type)) in _TABLES:
-            process = self.ledger.processes[call.process]
-            if not process.get(table, call.handle):
-                self._recall_release(call, table, 2 * number + _TABLES.index(table))
 
-    def _recall_release(self, call: Call, table: str, space: int) -> None:
-        self.behind.add(call.process)
+    def recall_release(self, call: Call) -> None:
+        """Tells the ledger of an earlier release of a call's handle. That is a long search."""
+        number, table = self.steps.processes.get(call.process), table_of(call.type)
+        if not number or table not in _TABLES:
+            return
+        if self.ledger.processes[call.process].get(table, call.handle):
+            return
         self._update_store()
+        self.behind.add(call.process)
+        space = 2 * number + _TABLES.index(table)
         if self.steps.store.last_release(space, call.handle, ctypes.byref(found := Release())):
             shape = self.steps.shapes[found.shape]
             member = shape.members[found.position - shape.first_position]

@@ -110,7 +110,7 @@ class Reducer:
                 writer.update(self.trace_so_far)
             if stop.wait(POLL_S):
                 return
-            self.reduce(clock.now_ns())
+            self.reduce(clock.now_ns(), until_s)
 
     def _load_symbols(self) -> None:
         """Opens the modules now, while their files are sure to be the ones that the job loaded."""
@@ -121,13 +121,16 @@ class Reducer:
                 for module in itertools.filterfalse(is_hook, modules.values()):
                     self._symbolizer.load(module, self.journals.outer_pid(name))
 
-    def reduce(self, now_ns: int | None) -> None:
+    def reduce(self, now_ns: int | None, until_s: float = math.inf) -> None:
+        """Reads up to a time, or all there is. It leaves off at this thread's time `until_s`."""
         for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
             with _without_collection():
                 self._apply(events if now_ns is None else self._keeping_up(events))
             if now_ns is not None:
                 self._save_if_due()
+            if time.thread_time() > until_s:
+                break
 
     def _keeping_up(self, events: Iterable[Event]) -> Iterator[Event]:
         """The events, less what must be skipped so that no hook has to stop recording."""
