@@ -79,11 +79,7 @@ def _process_gaps(
         yield "hook-stopped", f"stopped recording {when}, losing {status.lost_calls} calls: {cause}"
     elif status.lost_calls:
         yield "calls-lost", f"made {status.lost_calls} calls from inside the hook, unrecorded."
-    if (
-        journal.unreadable_records
-        or journal.definitions.is_damaged
-        or journal.missing_segments()
-    ):
+    if journal.unreadable_records or journal.definitions.is_damaged or journal.missing_segments():
         yield "journal-damaged", "has a damaged journal, so some of its calls are missing."
     if has_ended and journal.end_ns is None:
         yield (

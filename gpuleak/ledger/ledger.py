@@ -151,7 +151,7 @@ class Ledger:
                     self._device(device).mark_unsettled(*changing_ns)
                 timeline.after_call(self.holdings, time_ns, taken)
             if at < count and not stop.is_moment_due:
-                self._apply_row(packing, run, rows.item(at), stop)
+                self._apply_row(packing, run, rows[at : at + 1].tolist()[0], stop)
                 at, misses = at + 1, 0 if stop.is_unknown_step else misses + 1
             if misses >= _MOST_MISSES:
                 unasked = rows[at : at + _MOST_MISSES].tolist()
@@ -183,7 +183,8 @@ class Ledger:
         process = self.state.process(call.process)
         if self.packing:
             self.packing.unpack_for(call)
-            if call.type.action == "release" and (call.result or self.is_attached):
+            may_ask = call.result or self.is_attached or call.type.kind == "memory-mapping"
+            if call.type.action == "release" and may_ask:
                 self.packing.recall_release(call)
         clock = self.state.graph.holdings.clock(call.process)
         if call.launch_count not in (0, clock.launch_count):

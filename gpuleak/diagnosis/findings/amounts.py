@@ -114,7 +114,7 @@ def _span_of(view: NodeView, holdings: Sequence[Holding]) -> _Span | None:
     end = view.work_end(process)
     if not len(arrivals := gains_of(series.entered[: end + 1]).nonzero()[0]):
         return None
-    in_work = arrivals.searchsorted(view.moment_at(view.work_start_ns(process)))
+    in_work = int(arrivals.searchsorted(view.moment_at(view.work_start_ns(process))))
     return _Span(series, int(arrivals[min(in_work, len(arrivals) - 1)]), int(arrivals[-1]), end)
 
 

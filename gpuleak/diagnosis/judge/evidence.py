@@ -112,7 +112,7 @@ def make_profile(history: History) -> Profile:
     exact = (~has_many | (gains_of(cells) <= 1)).nonzero()[0]
 
     def lows(levels: Figures, within: Figures) -> Floats:
-        figures = levels[before].astype(float)
+        figures: Floats = levels[before].astype(float)
         if len(thinned):
             at = after[thinned]
             progress = (thinned - cells[before[thinned]]) / widths[thinned]

@@ -5,8 +5,6 @@ Such a process's clock has only the traced calls, so time has to stand for the r
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import History, Judgement, LevelTraits
 from gpuleak.diagnosis.judge.verdicts import judge

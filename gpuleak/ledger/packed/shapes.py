@@ -30,7 +30,8 @@ class Member(NamedTuple):
     charge: Charge
 
     def reference(self, handle: int, size_bytes: int, allocation: Allocation | None) -> Reference:
-        return Reference(*self[:2], handle, size_bytes, *self[2:4], allocation, *self[4:7])
+        place = (self.kind, self.site, handle, size_bytes, self.memory, self.device)
+        return Reference(*place, allocation, self.role, self.state, self.scope)
 
 
 class Origin(NamedTuple):
@@ -82,8 +83,10 @@ def unpack(ledger: LedgerState, shape: Shape, nodes: Sequence[Node]) -> Unpacked
         # Only an owner's address can bring another allocation into the block.
         has_owner = bool(shape.members) and shape.members[0].role is Role.OWNS
         shared_blocks = ledger.processes[origin.made.process].shared_blocks if has_owner else {}
-        extent = (nodes[1].handle, nodes[1].size) if has_owner else (0, nodes[0].size)
-        block = device_block(shared_blocks, origin.device, *extent, origin.granule_bytes)
+        address, size_bytes = (nodes[1].handle, nodes[1].size) if has_owner else (0, nodes[0].size)
+        block = device_block(
+            shared_blocks, origin.device, address, size_bytes, origin.granule_bytes
+        )
         allocation = Allocation(block, *origin[2:])
         ledger.name_export(allocation, nodes[0].handle)
         if nodes[0].handle and not shape.members:

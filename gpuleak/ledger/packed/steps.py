@@ -53,8 +53,8 @@ class Steps:
         after = example.shape()
         now = iter(after.members)
         changes = [
-            (before.members[at] if at < len(before.members) else None, each.holding and next(now))
-            for at, each in enumerate(example.references)
+            (old, next(now) if each.holding else None)
+            for old, each in zip((*before.members, None), example.references, strict=False)
         ]
         moves: list[int] = []
         # What ends goes first, as in the graph.

@@ -1,5 +1,5 @@
 /* The packed references, found by their handles. */
-#include "store.h"
+#include "exported.h"
 
 #include <stdlib.h>
 
@@ -126,8 +126,8 @@ void log_release(struct store *store, struct release release) {
 }
 
 /* The last release of a handle. False if it is forgotten, or the ledger made it itself. */
-EXPORTED bool store_last_release(struct store *store, unsigned space, uint64_t handle,
-                                 struct release *found) {
+bool store_last_release(struct store *store, unsigned space, uint64_t handle,
+                        struct release *found) {
     uint64_t end = TOTAL(releases);
     for (uint64_t number = end; number && end - number < MOST_RELEASES; number--) {
         *found = ITEMS(struct release, RELEASES)[(number - 1) % MOST_RELEASES];
@@ -138,8 +138,7 @@ EXPORTED bool store_last_release(struct store *store, unsigned space, uint64_t h
 }
 
 /* Counts a reference that the ledger has itself. No step is taken on a call that meets one. */
-EXPORTED void store_count_unpacked(struct store *store, unsigned space, uint64_t handle,
-                                   int change) {
+void store_count_unpacked(struct store *store, unsigned space, uint64_t handle, int change) {
     if (!make_room_for_nodes(store))
         return;
     uint32_t index = find_node(store, space, handle);
@@ -171,8 +170,8 @@ static uint32_t find_near(const struct store *store, uint16_t space, uint64_t ad
 }
 
 /* A ring that a call with these fields could be about, or 0. */
-EXPORTED uint32_t store_find_named(struct store *store, unsigned process, uint64_t handle,
-                                   uint64_t related) {
+uint32_t store_find_named(struct store *store, unsigned process, uint64_t handle,
+                          uint64_t related) {
     const uint32_t found[] = {
         find_node(store, KEYS, related),
         process ? find_node(store, event_space(process), handle) : 0,
@@ -186,7 +185,7 @@ EXPORTED uint32_t store_find_named(struct store *store, unsigned process, uint64
 }
 
 /* Takes a ring out of the store, and returns how many nodes it had. */
-EXPORTED unsigned store_take(struct store *store, uint32_t first, struct node *into) {
+unsigned store_take(struct store *store, uint32_t first, struct node *into) {
     uint32_t ring[MOST_NODES];
     unsigned count = list_ring(store, first, ring);
     for (unsigned at = 0; at < count; at++) {
@@ -197,7 +196,7 @@ EXPORTED unsigned store_take(struct store *store, uint32_t first, struct node *i
 }
 
 /* Notes a ring of each shape, by that shape. */
-EXPORTED void store_find_examples(struct store *store, uint32_t *rings) {
+void store_find_examples(struct store *store, uint32_t *rings) {
     for (uint32_t at = 1; at < COUNT(struct node, NODES); at++)
         if (NODE(at)->shape && NODE(at)->shape != UNPACKED)
             rings[NODE(at)->shape] = at;

@@ -1,6 +1,6 @@
 /* Repeats known steps, and stops at any call that has none. */
 #include "core/journal.h"
-#include "store.h"
+#include "exported.h"
 
 #include <string.h>
 
@@ -28,8 +28,8 @@ struct stop {
     uint32_t is_unknown_step, ring, is_moment_due;
 };
 
-EXPORTED bool store_set_process(struct store *store, unsigned number, int64_t work,
-                                int64_t launches, bool counts_work, bool in_shutdown) {
+bool store_set_process(struct store *store, unsigned number, int64_t work, int64_t launches,
+                       bool counts_work, bool in_shutdown) {
     while (number >= COUNT(struct process, PROCESSES) && !TOTAL(is_out_of_memory))
         append(store, PROCESSES, &(struct process){0}, sizeof(struct process));
     if (TOTAL(is_out_of_memory))
@@ -41,7 +41,7 @@ EXPORTED bool store_set_process(struct store *store, unsigned number, int64_t wo
     return true;
 }
 
-EXPORTED void store_set_role(struct store *store, unsigned process, unsigned call, unsigned role) {
+void store_set_role(struct store *store, unsigned process, unsigned call, unsigned role) {
     if (call < CALL_NUMBERS)
         PROCESS(process)->roles[call] = role;
 }
@@ -66,9 +66,8 @@ static uint32_t *slot_of(const struct store *store, const struct situation *situ
 }
 
 /* A step without a situation is for a sweep. Returns its number. */
-EXPORTED uint32_t store_add_step(struct store *store, const struct situation *situation,
-                                 unsigned shape, int64_t granule, const struct move *moves,
-                                 unsigned move_count) {
+uint32_t store_add_step(struct store *store, const struct situation *situation, unsigned shape,
+                        int64_t granule, const struct move *moves, unsigned move_count) {
     struct step step = {.granule = granule,
                         .shape = shape,
                         .first_move = COUNT(struct move, MOVES),
@@ -85,7 +84,7 @@ EXPORTED uint32_t store_add_step(struct store *store, const struct situation *si
     return number;
 }
 
-EXPORTED void store_forget_steps(struct store *store) {
+void store_forget_steps(struct store *store) {
     store->tables[STEPS].bytes = sizeof(struct step);
     store->tables[MOVES].bytes = 0;
     memset(ITEMS(void, STEP_INDEX), 0, store->tables[STEP_INDEX].bytes);
@@ -244,8 +243,8 @@ static void note_times(struct step *step, const struct record *record) {
 }
 
 /* Returns how many rows it took. After `until_moment` of them, it stops once anything changed. */
-EXPORTED int64_t store_replay(struct store *store, const struct row *rows, int64_t count,
-                              int64_t until_moment, bool has_changed, struct stop *stop) {
+int64_t store_replay(struct store *store, const struct row *rows, int64_t count,
+                     int64_t until_moment, bool has_changed, struct stop *stop) {
     struct subject subject;
     *stop = (struct stop){0};
     for (int64_t at = 0; at < count; at++) {
@@ -277,7 +276,7 @@ EXPORTED int64_t store_replay(struct store *store, const struct row *rows, int64
 }
 
 /* Takes a step on every ring whose shape has one, as when a context or a process ends. */
-EXPORTED void store_sweep(struct store *store, const uint32_t *step_by_shape, uint32_t stack) {
+void store_sweep(struct store *store, const uint32_t *step_by_shape, uint32_t stack) {
     uint32_t ring[MOST_NODES];
     for (uint32_t at = COUNT(struct node, NODES) - 1; at; at--) {
         uint16_t shape = NODE(at)->shape;

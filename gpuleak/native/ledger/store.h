@@ -1,13 +1,11 @@
 /* A busy node's ordinary buffers and events, packed, and the steps that the ledger's rules were
  * seen to take on them. No rule is written here: docs/internals.md says how steps are learned.
- * ledger/packed/compiled.py mirrors what is exported. */
+ * ledger/packed/compiled.py mirrors the layouts. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#define EXPORTED __attribute__((visibility("default")))
 
 #define MOST_NODES 10       /* in one ring */
 #define PAGE_BITS 21        /* no two packed references start in one page */

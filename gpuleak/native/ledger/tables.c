@@ -1,5 +1,5 @@
 /* The store's memory. */
-#include "store.h"
+#include "exported.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,13 +27,13 @@ void append(struct store *store, int table, const void *item, size_t bytes) {
     store->tables[table].bytes += bytes;
 }
 
-EXPORTED void store_free(struct store *store) {
+void store_free(struct store *store) {
     for (int table = 0; table < TABLE_COUNT; table++)
         free(store->tables[table].items);
     memset(store, 0, sizeof *store);
 }
 
-EXPORTED bool store_init(struct store *store) {
+bool store_init(struct store *store) {
     /* Item 0 of a table stands for none. */
     const size_t sizes[TABLE_COUNT] = {
         [TOTALS] = sizeof(struct totals),
@@ -48,14 +48,15 @@ EXPORTED bool store_init(struct store *store) {
         [MISSES] = STEP_SLOTS,
     };
     for (int table = 0; table < TABLE_COUNT; table++) {
-        store->tables[table] = (struct table){calloc(sizes[table] + 1, 1), sizes[table], sizes[table]};
+        store->tables[table] =
+            (struct table){calloc(sizes[table] + 1, 1), sizes[table], sizes[table]};
         if (!store->tables[table].items)
             return false;
     }
     return true;
 }
 
-EXPORTED bool store_load(struct store *store, int table, const void *items, uint64_t bytes) {
+bool store_load(struct store *store, int table, const void *items, uint64_t bytes) {
     store->tables[table].bytes = 0;
     append(store, table, items, bytes);
     return store->tables[table].bytes == bytes;

@@ -1,12 +1,11 @@
 /* Adds up what the steps did to the holdings, for the ledger to take over in one go. */
-#include "store.h"
+#include "exported.h"
 
 #define BINS 64 /* as in ledger/work.py */
 #define TALLY(holding) (ITEMS(struct tally, TALLIES) + (holding))
 
 /* `owner` is 0 where the holder is the owner. Returns the holding's number. */
-EXPORTED uint32_t store_add_holding(struct store *store, unsigned holder, unsigned owner,
-                                    int64_t origin) {
+uint32_t store_add_holding(struct store *store, unsigned holder, unsigned owner, int64_t origin) {
     struct tally tally = {.origin = origin, .holder = holder, .owner = owner};
     append(store, TALLIES, &tally, sizeof tally);
     return COUNT(struct tally, TALLIES) - 1;
@@ -73,7 +72,7 @@ void end_life(struct store *store, uint32_t holding, int64_t born) {
 }
 
 /* Fills REPORT with four counts, and then as many changes, cohorts, steps and clocks. */
-EXPORTED bool store_report(struct store *store) {
+bool store_report(struct store *store) {
     const uint32_t *changed = ITEMS(uint32_t, CHANGED);
     for (size_t at = 0; at < COUNT(uint32_t, CHANGED); at++) {
         close_cohort(store, &TALLY(changed[at])->births);

@@ -30,8 +30,8 @@ from gpuleak.workflows.reducing.trace_tables import is_hook
 POLL_S = 0.25
 _CHECKPOINT_CALLS = 1_000_000
 SKIPPING_FROM_BYTES, _SKIPPING_UNTIL_BYTES = 112 << 20, 72 << 20
-"""Of a process's unread journal. Its hook gives up at 240 MiB, which includes what is read and waits
-for a checkpoint. Threads that contend have up to 64 MiB of segments open."""
+"""Of a process's unread journal. Its hook gives up at 240 MiB, which includes what is read and
+waits for a checkpoint. Threads that contend have up to 64 MiB of segments open."""
 _BACKLOG_CHECK_S = 0.1
 _SAVING_S = 2.0
 _SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50

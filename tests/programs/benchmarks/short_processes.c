@@ -1,4 +1,5 @@
-/* short_processes COUNT: children, one after another, that each use a buffer. Prints the seconds. */
+/* short_processes COUNT: children, one after another, that each use a buffer. Prints the seconds.
+ */
 #include "case.h"
 
 #include <sys/wait.h>

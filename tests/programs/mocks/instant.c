@@ -10,7 +10,9 @@
 
 static __thread uint64_t next_handle;
 
-static uint64_t new_handle(void) { return ((uint64_t)&next_handle << 8) + (next_handle++ % HANDLES); }
+static uint64_t new_handle(void) {
+    return ((uint64_t)&next_handle << 8) + (next_handle++ % HANDLES);
+}
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 CUresult cuInit(unsigned flags) { return 0; }

@@ -18,7 +18,7 @@ static void flush(void) {
 }
 
 static void put(char letter) {
-    if (pending_length == sizeof pending)
+    if (pending_length >= sizeof pending)
         flush();
     pending[pending_length++] = letter;
 }
