@@ -15,7 +15,7 @@ from gpuleak.system.installation import MACHINE_VARIABLE, standin_folder
 from gpuleak.trace.reader import read_trace
 
 _SIMULATED = ["run", "--simulate", "--"]
-_SHARING_S = 30
+_SHARING_S = 20
 
 
 def sharing(programs):
@@ -24,7 +24,7 @@ def sharing(programs):
     columns = ("Job, s", "All, s", "Processor, s", "Memory, MB", "Calls counted", "Gaps")
     measuring.heading("Calls a second", "gpuleak", *columns)
     earlier = [(30_000, "earlier")] * ("earlier" in VERSIONS)
-    for rate, version in (*earlier, (30_000, "this"), (300_000, "this"), (3_000_000, "this")):
+    for rate, version in (*earlier, (30_000, "this"), (300_000, "this"), (2_000_000, "this")):
         cost = cost_of(version, *_SIMULATED, *command, rate, _SHARING_S)
         report = report_of("trace.json")
         codes = {each.code for each in read_trace(Path("trace.json")).nodes[0].gaps}
