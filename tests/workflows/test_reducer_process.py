@@ -63,6 +63,7 @@ def test_its_death_is_reported_at_once_and_made_up_for(running):
 def test_it_ends_when_gpuleak_is_killed_and_leaves_the_journals(running):
     tool, reducer = running
     start_ticks = procfs.read_stat(reducer).start_ticks
+    wait_for(Path("trace.json.journals").exists)
     tool.kill()
     wait_for(lambda: not procfs.is_running(reducer, start_ticks))
     assert Path("trace.json.journals/run.json").exists()

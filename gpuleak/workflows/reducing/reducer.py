@@ -33,6 +33,8 @@ SKIPPING_FROM_BYTES, _SKIPPING_UNTIL_BYTES = 112 << 20, 72 << 20
 """Of a process's unread journal. Its hook gives up at 240 MiB, which includes what is read and
 waits for a checkpoint. Threads that contend have up to 64 MiB of segments open."""
 _BACKLOG_CHECK_S = 0.1
+_FOLDED_REPEATS = 2
+"""Where a record stands for more calls, reading is the work, and skipping would save little."""
 _SAVING_S = 2.0
 _SHARE_FOR_CHECKPOINTS, _SHARE_FOR_TRACES = 1 / 200, 1 / 50
 
@@ -145,7 +147,8 @@ class Reducer:
 
     def _check_backlog(self, run: CallRun) -> None:
         unread_bytes = self.journals.most_unread_bytes(self._folder)
-        if unread_bytes > SKIPPING_FROM_BYTES:
+        is_folded = run.rows["repeats"].mean() > _FOLDED_REPEATS
+        if unread_bytes > SKIPPING_FROM_BYTES and not is_folded:
             self._skipping = self._skipping or Skipping(self.ledger.packing_for(run))
         elif unread_bytes < _SKIPPING_UNTIL_BYTES:
             self._skipping = None
