@@ -14,6 +14,7 @@ from support.kills import build_counter, kill_round_in
 from support.synthetic import MIB
 
 from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.journal import node
 from gpuleak.ledger import cancelling
 from gpuleak.reports.text import write_text
 from gpuleak.trace.reader import decode_trace
@@ -109,11 +110,12 @@ def test_full_disk_stops_the_recording_and_not_the_job(programs, kibibytes):
     assert gpuleak("check", "trace.json").returncode == 3
 
 
-@pytest.mark.parametrize("history", ["shared", "folded"])
+@pytest.mark.parametrize("history", ["shared", "folded", "packed"])
 @pytest.mark.no_cover
 def test_damaged_journal_gives_a_trace_that_reads(tmp_path, monkeypatch, history):
     monkeypatch.setattr(cancelling, "FEWEST_CALLS", 0)
-    job = ring_job(tmp_path, 14, 2) if history == "shared" else churning_job(tmp_path, 400, 12)
+    monkeypatch.setattr(node, "BUSY_CALLS", 0 if history == "packed" else node.BUSY_CALLS)
+    job = churning_job(tmp_path, 400, 12) if history == "folded" else ring_job(tmp_path, 14, 2)
     paths = sorted([*job.folder.processes.glob("*/*"), *job.folder.node_log.iterdir()])
     files = {path: path.read_bytes() for path in paths}
     generator, reported = random.Random(2), 0
