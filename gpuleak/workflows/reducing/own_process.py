@@ -15,6 +15,9 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
+# numpy imports this on demand. If another thread were doing so at the fork, its lock would stay.
+import numpy.ma  # noqa: F401
+
 from gpuleak.errors import GpuleakError
 from gpuleak.system import clock
 from gpuleak.system.journal_folder import Run
@@ -36,7 +39,7 @@ class ReducerProcess:
         # They stay blocked there: a scheduler signals every process of a job that may outlive that.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            # Python warns of other threads. They only wait, and hold no lock that it needs.
+            # Python warns of other threads. They hold no lock that it needs.
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
                 self.pid = os.fork()
