@@ -5,6 +5,8 @@ from typing import TypeVar
 
 BINS = 64
 _RECORDED_BITS = 32
+_MOST_LAUNCHES = 2**53
+"""A damaged journal's count must not overflow in the store."""
 
 _Key = TypeVar("_Key")
 
@@ -25,6 +27,7 @@ class WorkClock:
 
     def advance_to(self, launch_count: int) -> None:
         """Takes in a count of launches. Those come from two sources, and so not always in order."""
+        launch_count = min(launch_count, _MOST_LAUNCHES)
         if launch_count > self.launch_count:
             self.total += launch_count - self.launch_count
             self.launch_count = launch_count

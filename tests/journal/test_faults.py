@@ -110,16 +110,17 @@ def test_full_disk_stops_the_recording_and_not_the_job(programs, kibibytes):
     assert gpuleak("check", "trace.json").returncode == 3
 
 
-@pytest.mark.parametrize("history", ["shared", "folded", "packed"])
+@pytest.mark.parametrize("history", ["shared", "folded"])
 @pytest.mark.no_cover
 def test_damaged_journal_gives_a_trace_that_reads(tmp_path, monkeypatch, history):
     monkeypatch.setattr(cancelling, "FEWEST_CALLS", 0)
-    monkeypatch.setattr(node, "BUSY_CALLS", 0 if history == "packed" else node.BUSY_CALLS)
-    job = churning_job(tmp_path, 400, 12) if history == "folded" else ring_job(tmp_path, 14, 2)
+    job = ring_job(tmp_path, 14, 2) if history == "shared" else churning_job(tmp_path, 400, 12)
     paths = sorted([*job.folder.processes.glob("*/*"), *job.folder.node_log.iterdir()])
     files = {path: path.read_bytes() for path in paths}
     generator, reported = random.Random(2), 0
-    for _ in range(int(os.environ.get("GPULEAK_FUZZ_ROUNDS", 100))):
+    for number in range(int(os.environ.get("GPULEAK_FUZZ_ROUNDS", 100))):
+        # Every other round goes through the store.
+        monkeypatch.setattr(node, "BUSY_CALLS", 2**62 * (number % 2))
         path = generator.choice(list(files))
         content = bytearray(files[path])
         for _ in range(generator.randint(1, 30)):

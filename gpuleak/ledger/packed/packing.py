@@ -47,7 +47,7 @@ class Packing:
     ledger: LedgerState
     steps: Steps = field(default_factory=lambda: Steps(Store(), {}))
     names: dict[int, str] = field(default_factory=dict)
-    """Of the busy processes that still run, by their numbers."""
+    """Of the busy processes, by their numbers. A dead one's clock still counts for its holders."""
     counts_work: dict[int, bool] = field(default_factory=dict)
     roles: dict[tuple[int, int], int] = field(default_factory=dict)
     """By process and call number, for the calls that have been seen."""
@@ -168,9 +168,6 @@ class Packing:
         self._update_store()
         self.steps.store.sweep(step_by_shape, stack)
         self.settle()
-        if how == "exit":
-            self.names.pop(self.steps.processes[process], None)
-            self.ledger.processes[process].changes = None
 
     def _examples_in(self, process: str) -> dict[int, int]:
         """A ring of each shape in which the process has a reference."""
