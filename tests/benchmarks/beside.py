@@ -1,4 +1,4 @@
-"""What gpuleak's own two processes take from a node, once a job of 8 processes has settled."""
+"""What gpuleak's own processes take from a node, once a job of 8 processes has settled."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ from benchmarks import measuring
 from support.commands import GPULEAK, samplers_among
 
 from gpuleak.system import procfs
+from gpuleak.workflows.reducing.own_process import NAME
 
 _SETTLING_S, _WINDOW_S = 22, 12
 
@@ -18,6 +19,17 @@ def processor_seconds(pid):
     return sum(int((each / "schedstat").read_text().split()[0]) for each in tasks) / 1e9
 
 
+def proportional_bytes(pid):
+    """With a share of each shared page, since the reducer is a fork."""
+    return int(procfs.read_text(f"/proc/{pid}/smaps_rollup").partition("Pss:")[2].split()[0]) << 10
+
+
+def own_processes(gpuleak):
+    family = procfs.family(gpuleak)
+    reducers = [pid for pid in family if procfs.read_text(f"/proc/{pid}/comm") == NAME]
+    return {"gpuleak and the reducer": [gpuleak, *reducers], "The sampler": samplers_among(family)}
+
+
 def main(rounds):
     pause_ms = (_SETTLING_S + _WINDOW_S * (rounds + 1)) * 1000 // 1400
     pair = f"{measuring.programs().build('hazards/long_job')} 4 {pause_ms} & "
@@ -25,18 +37,18 @@ def main(rounds):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
         try:
             time.sleep(_SETTLING_S)
-            (sampler,) = samplers_among(procfs.family(job.pid))
-            pids = {"gpuleak, with the reducer": job.pid, "The sampler": sampler}
-            shares = {name: [] for name in pids}
+            shares = {name: [] for name in own_processes(job.pid)}
             for _ in range(rounds):
-                before = {name: processor_seconds(pid) for name, pid in pids.items()}
+                pids = (pid for each in own_processes(job.pid).values() for pid in each)
+                before = {pid: processor_seconds(pid) for pid in pids}
                 time.sleep(_WINDOW_S)
-                for name, pid in pids.items():
-                    shares[name].append(100 * (processor_seconds(pid) - before[name]) / _WINDOW_S)
+                for name, pids in own_processes(job.pid).items():
+                    used_s = sum(processor_seconds(pid) - before.get(pid, 0) for pid in pids)
+                    shares[name].append(100 * used_s / _WINDOW_S)
             measuring.heading("Process", "% of a core", "Memory, MB")
-            for name, pid in pids.items():
-                size_kb = int(procfs.read_status(pid)["VmRSS"].split()[0])
-                measuring.row(name, measuring.spread(shares[name], 1), round(size_kb * 1024 / 1e6))
+            for name, pids in own_processes(job.pid).items():
+                size_mb = sum(map(proportional_bytes, pids)) / 1e6
+                measuring.row(name, measuring.spread(shares[name], 1), round(size_mb))
         finally:
             Path("stop").touch()
     assert job.returncode == os.EX_OK

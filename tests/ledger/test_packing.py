@@ -75,6 +75,7 @@ def random_job(folder, seed):
     generator, job = random.Random(seed), Job(folder, counts_work=True)
     processes = [job.start() for _ in range(3)]
     buffers, mappings, events, keys = {}, {}, set(), [0]
+    exporters = {}
     for step in range(1, 2500):
         process, chance = generator.choice(processes), generator.random()
         process.launch_count += generator.randint(0, 2)
@@ -87,6 +88,7 @@ def random_job(folder, seed):
             if chance < 0.3:
                 # Now and then a key is used again, for another buffer.
                 keys.append(keys[-1] if chance < 0.01 else step)
+                exporters[keys[-1]] = process
                 process.call(
                     "cuIpcGetMemHandle", address + size // 2 * (step % 9 == 0), 0, keys[-1]
                 )
@@ -94,7 +96,9 @@ def random_job(folder, seed):
             process.call("cuMemFree_v2", address)
             del buffers[place]
         elif chance < 0.7 and (there not in mappings or chance < 0.355):
-            mappings[there] = generator.choice(keys[-2:])
+            # No driver lets a process open its own export.
+            foreign = [each for each in keys[-3:] if exporters.get(each) is not process]
+            mappings[there] = generator.choice(foreign or [0])
             process.call("cuIpcOpenMemHandle_v2", there[1], 2 * MIB, mappings[there])
         elif chance < 0.7:
             process.call("cuIpcCloseMemHandle", there[1])
