@@ -1,6 +1,8 @@
 """The `gpuleak` command. Commands import what they need when they run, to keep --help quick."""
 
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -47,6 +49,9 @@ def main() -> None:
     # Each of numpy's threads would take address space, and gpuleak uses none of them.
     # This leaves os.environ as it is, and so the job's environment.
     os.putenv("OPENBLAS_NUM_THREADS", "1")
+    # Most objects live to the end, so searching them for garbage is wasted, also at the exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         start_logging()
         logger.info("gpuleak %s, Python %s: %s", __version__, sys.version.split()[0], sys.argv[1:2])

@@ -203,6 +203,8 @@ class Finding(Record, frozen=True):
     """The types and shapes of those arrays."""
     is_step_inferred: bool = False
     """Whether `bytes_per_iteration` goes by how often the program's lines ran, and not by marks."""
+    began_s: float | None = None
+    """How far into a long run it began to grow."""
 
 
 class Growth(Record, frozen=True):

@@ -1,5 +1,6 @@
 """One node of a trace, prepared for questions."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
@@ -45,6 +46,7 @@ class NodeView:
         self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
         self._work: dict[int, Figures] = {}
+        self._work_ends: dict[int, int] = {}
         self._kept_events: dict[int, Figures] = {}
         self._own_frames: dict[int, tuple[StackFrame, ...]] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
@@ -122,7 +124,7 @@ class NodeView:
 
     def moment_at(self, time_ns: int) -> int:
         """The last moment at or before a time."""
-        return max(int(np.searchsorted(self.times_ns, time_ns, "right")) - 1, 0)
+        return max(bisect.bisect(self.node.moments_ns, time_ns) - 1, 0)
 
     def work_start_ns(self, process: int) -> int:
         """When a process's start-up and warm-up are over, or the selection starts."""
@@ -156,13 +158,15 @@ class NodeView:
 
     def work_end(self, process: int) -> int:
         """The last moment of a process's work."""
-        return self.moment_at(self.work_end_ns(process))
+        if process not in self._work_ends:
+            self._work_ends[process] = self.moment_at(self.work_end_ns(process))
+        return self._work_ends[process]
 
     def working_moments(self, process: int) -> range:
         """The moments of a process's work, from the end of start-up or the selection's start."""
         each = self.node.processes[process]
         start_ns = max(each.start_ns, each.work_start_ns or 0, each.attached_ns or 0, self.from_ns)
-        start = int(np.searchsorted(self.times_ns, start_ns))
+        start = bisect.bisect_left(self.node.moments_ns, start_ns)
         return range(start, self.work_end(process) + 1)
 
     def counts_work(self, process: int) -> bool:
@@ -200,7 +204,7 @@ class NodeView:
         gains = np.zeros(len(self.times_ns), dtype=np.int64)
         gains[each.first_work : each.first_work + len(each.work)] = each.work
         # A damaged trace's figures must not overflow when they are added up.
-        return np.cumsum(gains.clip(max=2**40))
+        return np.minimum(gains, 2**40).cumsum()
 
     def last_work_ns(self, process: int) -> int:
         """When a process last did any work."""

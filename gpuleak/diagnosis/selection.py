@@ -46,6 +46,8 @@ class Selection(NamedTuple):
     def has_holding(self, node: Node, holding: Holding) -> bool:
         if holding.state == ACCOUNTED:
             return False
+        if not self.ranks:
+            return self.has_device(node, holding.device)
         sites = (site for site in (holding.holder, holding.owner) if site)
         return self.has_device(node, holding.device) and any(
             self.has_process(node, site.process) for site in sites

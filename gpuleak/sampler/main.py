@@ -105,7 +105,9 @@ class Sampler:
     def _note_starts_and_ends(self, is_last: bool = False) -> None:
         for name, identity in self._watcher.take_arrivals().items():
             self._note_pid(name, identity)
-            self._memory.note_arrival(self._pids.get(name))
+            self._memory.note_arrival(pid := self._pids.get(name))
+            # One that has a journal is no reason to search all of /proc.
+            self._known_gpu_pids.update([pid] if pid else [])
         for name in self._watcher.take_deaths(asks_all=is_last):
             self._log.write(Death(name, clock.now_ns()))
 

@@ -49,7 +49,8 @@ class ProcessWatcher:
                 self._seen.add(name)
                 self.living[name], arrivals[name] = (identity, status), identity
                 self._arrived_s = time.monotonic()
-                if status.lock_shows_life:
+                # One that is exiting already is not worth a thread.
+                if status.lock_shows_life and not status.exit_ns:
                     self._watch(name)
         return arrivals
 

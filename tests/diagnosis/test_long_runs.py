@@ -24,7 +24,8 @@ def growing_in(reducer, ring):
 def began_s(finding):
     figures = re.search(r"began about (?:(\d+) d )?(?:(\d+) h )?(\d+) min", finding.reason).groups()
     days, hours, minutes = (int(each or 0) for each in figures)
-    return days * _DAY_S + hours * _HOUR_S + minutes * 60
+    assert finding.began_s == pytest.approx(days * _DAY_S + hours * _HOUR_S + minutes * 60, abs=30)
+    return finding.began_s
 
 
 @pytest.mark.parametrize("leak_at", ["exchange", "retry"])

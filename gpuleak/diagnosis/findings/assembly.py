@@ -137,6 +137,7 @@ def make_finding(
         kept_by=tuple(keeper.steps) or None if keeper else None,
         contents=keeper.contents or None if keeper else None,
         iteration_mark=view.mark.state if view.mark else None,
+        began_s=began,
         share_of_growth=share,
         seconds_until_full=min(times_s, default=None),
         bytes_by_holder=tuple(held[each] for each in holder.processes) if held else (),
