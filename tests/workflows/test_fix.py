@@ -65,6 +65,7 @@ def test_bad_option_is_refused_before_any_run(options):
 @pytest.mark.any_driver
 @pytest.mark.skipif("GPULEAK_TEST_OPENMPI4" not in os.environ, reason="no Open MPI named")
 @pytest.mark.parametrize("transport", TRANSPORTS)
+@pytest.mark.slow
 def test_remedies_stop_the_rings_leak_and_the_offered_line_runs(on_gpu, transport):
     if transport == "ucx" and not on_gpu:
         pytest.skip("UCX's cache levels off on the stand-in's addresses")
