@@ -4,6 +4,8 @@ import bisect
 import collections
 import contextlib
 import gc
+import itertools
+import operator
 import re
 import sys
 import time
@@ -145,8 +147,12 @@ class _Search:
         walk = self._walk
         own = {*map(id, walk.levels), *map(id, vars(walk).values()), *map(id, vars(self).values())}
         own.update(map(id, (*self._roots.values(), *walk.hidden.values(), *self._found.values())))
-        unseen = [each for each in gc.get_objects() if id(each) not in walk.seen]
-        self._unreached += (each for each in unseen if id(each) not in own and each is not unseen)
+        walk.seen |= own
+        # Without a closure, which would be among the objects and refer to them all.
+        objects = gc.get_objects()
+        are_seen = map(walk.seen.__contains__, map(id, objects))
+        self._unreached += itertools.compress(objects, map(operator.not_, are_seen))
+        del objects, are_seen
         walk.spread(self._unreached)
 
     def _path(self, chain: list[object]) -> list[str]:

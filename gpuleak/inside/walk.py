@@ -46,9 +46,11 @@ def with_all_referrers(level: list[object], reachable: set[int]) -> list[object]
         level.clear()
         if not found:
             break
-        referrers = gc.get_referrers(*found.values())
-        level += (each for each in referrers if id(each) not in found and each is not found)
-        del referrers
+        # From 3.13 the call lists the tuple of its own arguments too.
+        wanted = tuple(found.values())
+        own = {id(found), id(wanted), *found}
+        level += [each for each in gc.get_referrers(*wanted) if id(each) not in own]
+        del wanted
         if not level:
             return list(found.values())
     return []

@@ -107,7 +107,6 @@ def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     assert bare in traced.done.stdout
 
 
-@pytest.mark.long
 def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
     settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     traced = python("python/pool_leaks", "slices_kept", **settings)
@@ -116,7 +115,6 @@ def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
     assert f"live {max(pool['live_bytes'])}\n" == traced.done.stdout
 
 
-@pytest.mark.long
 def test_without_pools_the_leak_has_the_id_that_it_keeps_as_an_earlier_one(python):
     arguments = ("workloads/pool_cases", "running-average")
     unseen = python(*arguments, GPULEAK_NO_POOLS="1")
@@ -193,7 +191,6 @@ def test_arrays(python, frameworks, name, path):
     assert_passes(python("python/pool_arrays", name))
 
 
-@pytest.mark.long
 def test_consumers_path_explains_the_producers_parked_blocks(python):
     finding = only_finding(
         python("workloads/torch_share", "consumer-keeps"), "export-still-mapped", "leak"

@@ -77,5 +77,9 @@ def test_walk_asks_no_class_of_the_programs_anything(walk):
     assert walk("wary")[1] == ["wary() local kept", "Guarded[]"]
 
 
-def test_walk_names_the_cycle_in_garbage_and_leaves_it_to_the_collector(walk):
-    assert walk("garbage", left=60)[1] == ["a reference cycle", "Node.me", "Node.buffer"]
+@pytest.mark.slow
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
+@pytest.mark.parametrize("name", ["garbage", "deep_garbage"])
+def test_walk_names_the_cycle_in_garbage_and_leaves_it_to_the_collector(walk, name, python):
+    path = ["a reference cycle", "Node.me", "Node.buffer", *["list[]"] * (name == "deep_garbage")]
+    assert walk(name, python, left=60)[1] == path

@@ -101,6 +101,12 @@ def garbage():
         Node(each)
 
 
+def deep_garbage():
+    """Too far from its blocks to be found from them."""
+    for each in buffers():
+        Node([[[[[[[[each]]]]]]]])
+
+
 def crowded():
     """Beside so many other objects, which are nearer to the roots. It prints its longest pause."""
     others = [[] for _ in range(int(sys.argv[2]))]
