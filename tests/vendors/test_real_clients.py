@@ -82,7 +82,11 @@ def test_fix_finds_the_settings_that_stop_it(client, request):
     table = run(client, verb="fix")
     print(table)
     for setting in TRANSPORTS[request.node.callspec.params["client"]][2]:
-        assert result_of(setting, table) == "stops it"
+        if setting == "I_MPI_OFFLOAD_IPC=0":
+            # It fills a cache of 256 command lists instead, at times for most of so short a run.
+            assert int(re.search(r"I_MPI_OFFLOAD_IPC 0 +(\d+) MiB", table)[1]) <= 24
+        else:
+            assert result_of(setting, table) == "stops it"
     assert "never met a real GPU" in table
 
 
