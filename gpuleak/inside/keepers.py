@@ -19,7 +19,7 @@ from gpuleak.inside.hook import Hook, as_fields
 from gpuleak.inside.steps import Wording
 from gpuleak.inside.walk import Walk, parents_among, with_all_referrers
 
-_LONGEST_S = 1.0
+_LONGEST_S = 1.5
 """Of the processor's time, so that a busy machine loses no path."""
 _LONGEST_PAUSE_S = 10
 _SETTLING_NS = 2_000_000
@@ -33,7 +33,7 @@ Roots = dict[int, tuple[str, object]]
 
 
 def run(hook: Hook) -> None:
-    deadline_s = time.monotonic() + 2 * _LONGEST_S
+    deadline_s = time.monotonic() + _LONGEST_S
     while time.monotonic() < deadline_s:
         with _alone(hook):
             # The backward pass frees what its graph has saved, and needs no GIL for that.

@@ -12,7 +12,7 @@ from itertools import compress, filterfalse
 from gpuleak.inside.buffers import Reader, Readers
 
 _CHUNK = 512
-_MOST_AT_ONCE = 1 << 16
+_MOST_AT_ONCE = 1 << 14
 _MOST_LEVELS_UP, _MOST_ABOVE = 6, 48
 """Each level up is a pass over all objects, which slows with the number that it looks for."""
 
@@ -101,14 +101,17 @@ class Walk:
         return list(by_id.values())
 
     def frameworks_objects(self, objects: list[object]) -> Iterator[tuple[object, Reader]]:
-        kinds = list(map(type, objects))
-        kind_ids = list(map(id, kinds))
-        if not self._kinds.issuperset(kind_ids):
-            for key, kind in dict(zip(kind_ids, kinds, strict=True)).items():
-                if key not in self._kinds and (reader := self._readers.find(kind)):
+        kind_ids = set(map(id, map(type, objects)))
+        if new := kind_ids - self._kinds:
+            kinds = dict(zip(map(id, map(type, objects)), map(type, objects), strict=True))
+            for key in new:
+                if reader := self._readers.find(kinds[key]):
                     self._by_kind[key] = reader
-            self._kinds.update(kind_ids)
-        for item in compress(objects, map(self._by_kind.__contains__, kind_ids)):
+            self._kinds |= new
+        if kind_ids.isdisjoint(self._by_kind):
+            return
+        are_known = map(self._by_kind.__contains__, map(id, map(type, objects)))
+        for item in compress(objects, are_known):
             yield item, self._by_kind[id(type(item))]
 
     def _read(self, objects: list[object]) -> list[tuple[object, str, object]]:

@@ -1,5 +1,6 @@
 """Real UCX, HIP, libfabric and Intel MPI on the stand-ins. No GPU is involved."""
 
+import re
 from pathlib import Path
 
 import pytest

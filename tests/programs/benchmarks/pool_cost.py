@@ -1,5 +1,6 @@
-"""pool_cost.py pairs|training COUNT: prints the processor's ns for each, and the most KiB resident.
+"""pool_cost.py pairs|training: for each count that it reads, does the work so often.
 
+It then prints the processor's ns for one, and the most KiB that were resident.
 $MEMORY_HISTORY turns PyTorch's own tracer on.
 """
 
@@ -27,13 +28,12 @@ def training():
     optimizer.step()
 
 
-def time_part(count):
+work = globals()[sys.argv[1]]
+# Cores differ in speed, so all copies get the same one.
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+for count in map(int, sys.stdin):
     began_ns = time.process_time_ns()
     for _ in range(count):
         work()
-    return (time.process_time_ns() - began_ns) / count
-
-
-work = globals()[sys.argv[1]]
-times_ns = sorted(time_part(int(sys.argv[2]) // 50) for _ in range(50))
-print(times_ns[len(times_ns) // 2], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    each_ns = (time.process_time_ns() - began_ns) / count
+    print(each_ns, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, flush=True)
