@@ -71,13 +71,12 @@ class _Tensor(Reader):
         return _shaped(self._get(item, "dtype"), self._get(item, "shape") or ())
 
     def hidden_edges(self, item: Any) -> Edges:
-        # Asking a view for its grad_fn may make one anew.
+        # Asking a view for its grad_fn may make one anew. `grad` is left out: while it is set to
+        # None, PyTorch lets go of the GIL with the old one destroyed and still in place.
         if (base := self._get(item, "_base")) is not None:
             yield "_base", base
         elif (node := self._get(item, "grad_fn")) is not None:
             yield "grad_fn", node
-        else:
-            yield "grad", self._get(item, "grad")
 
 
 class _GraphNode(Reader):

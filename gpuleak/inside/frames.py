@@ -7,7 +7,6 @@ from types import CellType, FrameType
 from gpuleak.inside.hook import Hook
 
 _IS_FUNCTION = 1
-_BACKWARD = ("_engine_run_backward", "backward", "grad")
 
 
 def running_frames() -> list[FrameType]:
@@ -22,9 +21,12 @@ def running_frames() -> list[FrameType]:
     return sorted(frames, key=lambda each: "/lib/python" in each.f_code.co_filename)
 
 
-def is_in_backward(frame: FrameType) -> bool:
-    code = frame.f_code
-    return code.co_name in _BACKWARD and "/torch/autograd/" in code.co_filename
+def may_be_undoing_graphs() -> bool:
+    """Whether PyTorch may be taking a graph apart, which leaves pointers to what is gone."""
+    innermost = (each.f_code.co_names for each in sys._current_frames().values())
+    return any("detach_" in names for names in innermost) or any(
+        "run_backward" in each.f_code.co_names for each in running_frames()
+    )
 
 
 def variables_of(hook: Hook, frame: FrameType) -> Iterator[tuple[str, object]]:

@@ -24,16 +24,16 @@ def run(hook: Hook) -> None:
     clients = [e for e in list(backends.values()) if is_simulated or e.platform != "cpu"]
     if not clients or not hook.open_pool(_POOL, 0):
         return
-    arrays = {id(each): each for client in clients for each in client.live_arrays()}
+    # Only weakly: the program may run meanwhile, and count on the memory of what it drops.
+    arrays = [each for client in clients for each in list(map(weakref.ref, client.live_arrays()))]
+    live = {id(each()): each for each in arrays}
     # Releases go first: what was freed and made anew must not look as if it had stayed.
-    for key in [
-        key for key, (array, _) in _known.items() if array() is not arrays.get(key, _known)
-    ]:
+    for key in [key for key, (array, _) in _known.items() if array is not live.get(key)]:
         for device in _known.pop(key)[1]:
             hook.block(_POOL, device, key, 0, 0)
-    new = [each for key, each in arrays.items() if key not in _known]
-    for array in new:
-        _add(hook, array)
+    for key, each in live.items():
+        if key not in _known and (array := each()) is not None:
+            _add(hook, array)
 
 
 def _add(hook: Hook, array: Any) -> None:

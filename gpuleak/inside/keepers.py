@@ -14,7 +14,7 @@ from types import ModuleType
 
 from gpuleak.inside.buffers import Reader, without_overrides
 from gpuleak.inside.classes import attributes_of, is_a, name_of
-from gpuleak.inside.frames import is_in_backward, running_frames, variables_of
+from gpuleak.inside.frames import may_be_undoing_graphs, running_frames, variables_of
 from gpuleak.inside.hook import Hook, as_fields
 from gpuleak.inside.steps import Wording
 from gpuleak.inside.walk import Walk, parents_among, with_all_referrers
@@ -35,12 +35,12 @@ Roots = dict[int, tuple[str, object]]
 def run(hook: Hook) -> None:
     deadline_s = time.monotonic() + _LONGEST_S
     while time.monotonic() < deadline_s:
-        with _alone(hook):
-            # The backward pass frees what its graph has saved, and needs no GIL for that.
-            if not any(map(is_in_backward, running_frames())):
-                with without_overrides():
+        # The first look only spares the program a pause in vain.
+        if not may_be_undoing_graphs():
+            with _alone(hook), without_overrides():
+                if not may_be_undoing_graphs():
                     _Search(hook).explain()
-                return
+                    return
         time.sleep(0.001)
 
 
@@ -48,9 +48,6 @@ def run(hook: Hook) -> None:
 def _alone(hook: Hook) -> Iterator[None]:
     """Keeps the GIL. A program that ran on would allocate while the walk keeps its old tensors."""
     interval_s, was_collecting = sys.getswitchinterval(), gc.isenabled()
-    if any(map(is_in_backward, running_frames())):
-        yield
-        return
     sys.setswitchinterval(_LONGEST_PAUSE_S)
     try:
         # A thread that was already waiting asks for the GIL once more, and a native call ends.
@@ -102,16 +99,20 @@ class _Search:
     def explain(self) -> None:
         if not self._samples:
             return
-        walk = self._walk
+        walk, wrappers = self._walk, self._walk.wrappers
         try:
             self._search()
-            indexes = list(self._found)
-            chains = walk.chains_to([self._found[each][0] for each in indexes])
-            self._report(dict(zip(indexes, map(self._path, chains), strict=True)))
+            self._report(self._paths())
         finally:
             # These refer to each other, and nothing may wait for the collector.
             vars(walk).clear()
             vars(self).clear()
+            # Last, since freeing a tensor lets go of the GIL.
+            wrappers.clear()
+
+    def _paths(self) -> dict[int, list[str]]:
+        chains = self._walk.chains_to([item for item, _ in self._found.values()])
+        return dict(zip(self._found, map(self._path, chains), strict=True))
 
     def _search(self) -> None:
         walk, frames = self._walk, running_frames()

@@ -62,6 +62,8 @@ class Walk:
         self.levels: list[list[object]] = []
         self.hidden: dict[int, tuple[object, str]] = {}
         """For an object that native code keeps: the object that stands for that, and the edge."""
+        self.wrappers: list[object] = []
+        """Those objects themselves, some of which were made only for the walk."""
         self.is_over = False
         self._visit, self._deadline_s = visit, deadline_s
         self._roots: set[int] = set()
@@ -132,6 +134,7 @@ class Walk:
                 self.seen.add(id(child))
                 self.hidden[id(child)] = parent, label
                 children.append(child)
+        self.wrappers += children
         return children
 
     def chains_to(self, ends: Sequence[object]) -> list[list[object]]:

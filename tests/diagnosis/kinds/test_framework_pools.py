@@ -107,6 +107,14 @@ def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     assert bare in traced.done.stdout
 
 
+def test_walk_survives_tensors_and_graphs_being_taken_apart(frameworks):
+    scenes = ["gradients", "detach", "replace", "backward", "run_engine"]
+    command = [frameworks.python, SOURCES / "hazards/torn_tensors.py", *scenes]
+    environment = {**os.environ, **frameworks.environment, "PYTHONPATH": str(SOURCES.parents[1])}
+    output = subprocess.check_output(command, env=standin_environment(environment), text=True)
+    assert output == "{(b'global last',)}\n"
+
+
 def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
     settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     traced = python("python/pool_leaks", "slices_kept", **settings)

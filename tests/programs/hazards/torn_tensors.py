@@ -1,0 +1,81 @@
+"""torn_tensors.py SCENE...: walks again and again while PyTorch takes tensors or graphs apart.
+
+PyTorch lets go of the GIL half-way through that, with pointers to what it has already destroyed.
+"""
+
+import ctypes
+import struct
+import sys
+import threading
+import types
+
+import torch
+
+from gpuleak.inside import keepers
+
+tensors = [torch.ones(4, requires_grad=True) for _ in range(50)]
+results, last = [], [[[[[[torch.ones(4)]]]]]]
+sample, paths = struct.pack("3Q", 1, last[0][0][0][0][0][0].data_ptr(), 1), []
+hook = types.SimpleNamespace(
+    samples=lambda: sample,
+    keeper=lambda site, fields: paths.append(fields[1:2]),
+    variable=lambda *_: None,
+    hold=lambda duration_ns: ctypes.PyDLL(None).usleep(duration_ns // 1000),
+)
+
+
+def graph(tensor):
+    for _ in range(3):
+        tensor = tensor.sin()
+    return tensor
+
+
+def gradients():
+    for each in tensors:
+        each.grad = torch.ones(4)
+    for each in tensors:
+        each.grad = None
+
+
+def detach():
+    for each in results:
+        each.detach_()
+
+
+def replace():
+    for each in results:
+        each.mul_(2)
+        each[:2].add_(1)
+        each.data = torch.ones(4)
+    for each in tensors:
+        torch.utils.swap_tensors(torch.ones(4), torch.ones(4))
+        each.data.set_(torch.ones(4)).untyped_storage().resize_(0)
+    results.clear()
+
+
+def backward():
+    for each in results:
+        each.sum().backward()
+
+
+def run_engine():
+    """As libraries for pipelines do, past torch.autograd's own functions."""
+    gradients = tuple(tensors[:1] * len(results))
+    torch.autograd.Variable._execution_engine.run_backward(
+        tuple(results), gradients, False, False, (), True, True
+    )
+
+
+def walk():
+    for _ in range(40 * len(sys.argv)):
+        keepers.run(hook)
+        threading.Event().wait(0.001)
+
+
+walker = threading.Thread(target=walk)
+walker.start()
+while walker.is_alive():
+    for scene in sys.argv[1:]:
+        results[:] = map(graph, tensors) if scene != "gradients" else ()
+        globals()[scene]()
+print(set(paths))
