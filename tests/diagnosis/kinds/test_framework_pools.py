@@ -11,6 +11,8 @@ from support.frameworks import find_frameworks
 from support.programs import SOURCES, line_of
 from support.running import standin_environment
 
+from gpuleak.trace.reader import read_trace
+
 pytestmark = [pytest.mark.any_driver, pytest.mark.slow]
 
 KIND = "pool-block-pile-up"
@@ -119,8 +121,8 @@ def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
     settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     traced = python("python/pool_leaks", "slices_kept", **settings)
     assert_leak(only_finding(traced, KIND, "leak"), 15)
-    (pool,) = traced.report["devices"][0]["pools"]
-    assert f"live {max(pool['live_bytes'])}\n" == traced.done.stdout
+    (total,) = (e for e in read_trace(traced.path).nodes[0].holdings if e.kind == "pool-total")
+    assert f"live {total.peak_bytes}\n" == traced.done.stdout
 
 
 def test_without_pools_the_leak_has_the_id_that_it_keeps_as_an_earlier_one(python):
@@ -163,7 +165,7 @@ def test_leak_that_the_device_does_not_show(python, name, memory, variable):
 def test_ever_longer_inputs_are_a_growing_peak_beside_fragments(python):
     findings = python("workloads/pool_cases", "ever-longer-inputs").report["findings"]
     fragments, peak = sorted(findings, key=lambda each: each["verdict"])
-    assert (peak["kind"], peak["verdict"]) == (KIND, "undecided")
+    assert (peak["kind"], peak["verdict"]) == ("growing-peak", "undecided")
     assert (fragments["kind"], fragments["verdict"]) == ("pool-fragmentation", "bounded")
     assert fragments["remedies"][0]["value"] == "expandable_segments:True"
 
