@@ -35,7 +35,8 @@ def test_events_that_teardown_makes_are_no_work():
     assert "until the work ended" in leak.reason
 
 
-def test_librarys_four_streams_are_set_up_although_a_moment_fell_between_them():
-    """A simulated ring without a leak. The moment after the first stream has 1,740 copies too."""
-    trace = read_trace(RECORDED / "simulated/streams-then-copies.json.gz")
+@pytest.mark.parametrize("objects", ["streams", "events"])
+def test_librarys_objects_are_set_up_although_a_moment_fell_between_them(objects):
+    """Simulated rings without a leak. The moment that has the last few has 1,740 copies too."""
+    trace = read_trace(RECORDED / f"simulated/{objects}-then-copies.json.gz")
     assert diagnose(trace).verdict == "clean"

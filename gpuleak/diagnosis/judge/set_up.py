@@ -15,6 +15,15 @@ _PERHAPS_SET_UP = Judgement(
 )
 
 
+def _work_while_making(history: History, last: int) -> float:
+    """The moment that has the last few may have much later work too, so the rest set the pace."""
+    work, entered = history.work - history.work[0], history.series.entered
+    most, whole = entered[max(last - 1, 0)] - entered[0], entered[last] - entered[0]
+    if most <= (1 - c.STRAGGLING_SHARE) * whole:
+        return float(work[last])
+    return float(min(work[last], work[last - 1] * whole / most))
+
+
 def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgement) -> Judgement:
     """Softens a judgement on references that were made with no computing in between."""
     entered = history.series.entered
@@ -23,7 +32,7 @@ def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgem
     # One line inside a pool may stand for a whole model, whose temporaries are computing too.
     kept = int(history.series.counts.max())
     made = kept if traits.is_pooled and made > c.MOST_MADE_FOR_ONE * kept > 0 else made
-    work_each = (history.work[last] - history.work[0]) / max(made - 1, 1)
+    work_each = _work_while_making(history, last) / max(made - 1, 1)
     if not last or history.is_in_iterations or judgement.is_peak:
         return judgement
     is_quick = history.times_ns[last] - history.times_ns[0] < c.BURST_NS
