@@ -5,7 +5,8 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import webencodings
@@ -15,10 +16,14 @@ from gpuleak.errors import GpuleakError
 _MOST_TEXT_BYTES = 4 << 20
 
 
+def _draft_prefix(path: Path) -> str:
+    return f".gpuleak-{zlib.crc32(os.fsencode(path.name)):08x}-"
+
+
 @contextlib.contextmanager
 def draft_of(path: Path, content: bytes, is_durable: bool = True) -> Iterator[Path]:
     """A private file beside the path, with that content. It goes unless it has been renamed."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".gpuleak-", suffix=".tmp")
+    descriptor, draft = tempfile.mkstemp(".tmp", _draft_prefix(path), path.parent)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
@@ -34,6 +39,12 @@ def write_atomically(path: Path, content: bytes, is_durable: bool = True) -> Non
     """A kill, and if durable a power cut, leaves the old content or the new."""
     with draft_of(path, content, is_durable) as draft:
         draft.replace(path)
+
+
+def drafts_left(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    """What writers that were killed left in a folder, of those files' next content."""
+    prefixes = tuple(map(_draft_prefix, paths))
+    return [each for each in folder.glob(".gpuleak-*.tmp") if each.name.startswith(prefixes)]
 
 
 def is_trusted_folder(folder: Path) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpuleak.errors import GpuleakError
-from gpuleak.system.files import is_stream, is_trusted_folder, write_atomically
+from gpuleak.system.files import drafts_left, is_stream, is_trusted_folder, write_atomically
 from gpuleak.system.log import ignoring, logger
 from gpuleak.system.units import format_duration, format_ranges, parse_seconds
 from gpuleak.trace.model import Gap, Trace
@@ -102,7 +102,10 @@ class Parts:
         return False
 
     def remove(self, files: Sequence[Path]) -> None:
-        """Removes these files, and the folder if that leaves it empty."""
+        """Removes these files with their drafts, and the folder if that leaves it empty."""
+        finished = (each.with_name(each.name.replace(_RUNNING, _FINISHED)) for each in files)
+        with ignoring(OSError):
+            files = [*files, *drafts_left(self.folder, [*files, *finished])]
         for path in files:
             with ignoring(OSError):
                 path.unlink(missing_ok=True)
