@@ -45,11 +45,6 @@ metrics_option = click.option(
     metavar="FILE",
     help="Keep Prometheus metrics in this text file, such as gpuleak.prom.",
 )
-ray_option = click.option(
-    "--ray/--no-ray",
-    default=None,
-    help="Trace the command's workers on a Ray cluster.  [default: under `ray job submit`]",
-)
 source_option = click.option(
     "--source", is_flag=True, help="Keep the source line of each frame in the trace."
 )
@@ -106,6 +101,22 @@ no_pools_option = click.option(
     expose_value=False,
     callback=_switch_pools_off,
     help="Do not look inside the pools of PyTorch, CuPy and JAX.",
+)
+
+
+def _note_ray(_context: click.Context, _option: click.Parameter, ray: bool | None) -> bool | None:
+    if ray is False:
+        from gpuleak.sampler.ray_drivers import NO_RAY
+
+        os.environ[NO_RAY] = "1"
+    return ray
+
+
+ray_option = click.option(
+    "--ray/--no-ray",
+    default=None,
+    callback=_note_ray,
+    help="Trace the command's workers on a Ray cluster.  [default: under `ray job submit`]",
 )
 
 

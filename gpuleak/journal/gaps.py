@@ -120,6 +120,12 @@ def _sampler_gaps(journals: NodeJournals, has_ended: bool) -> Iterator[tuple[str
     elif has_ended and not sampler.has_finished:
         seconds = (sampler.latest_ns - journals.run.start_ns) / 1e9
         yield "sampler-stopped", f"The sampler stopped after {seconds:.1f} s, before the job did."
+    if sampler.ray_driver:
+        yield (
+            "ray-workers",
+            f"Pid {sampler.ray_driver.pid} drove a Ray cluster whose workers were not traced. "
+            "Add --ray, or --no-ray to judge the driver alone.",
+        )
     traced = journals.local_pids()
     for user in sampler.gpu_users:
         if user.pid not in traced:

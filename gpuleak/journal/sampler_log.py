@@ -14,6 +14,7 @@ from gpuleak.sampler.node_log import (
     Launches,
     Outage,
     OuterPid,
+    RayDriver,
     Reading,
     SamplerFailure,
     SourceFailure,
@@ -31,6 +32,7 @@ class SamplerLog:
     deaths_ns: dict[str, int] = field(default_factory=dict)
     outer_pids: dict[str, int] = field(default_factory=dict)
     gpu_users: list[GpuUser] = field(default_factory=list)
+    ray_driver: RayDriver | None = None
     source_failure: str | None = None
     source_failures: dict[str, str] = field(default_factory=dict)
     outages: list[Outage] = field(default_factory=list)
@@ -78,6 +80,8 @@ class SamplerLog:
                 self.failure = entry.reason
             case GpuUser() if entry not in self.gpu_users:
                 self.gpu_users.append(entry)
+            case RayDriver():
+                self.ray_driver = entry
             case SourceFailure():
                 self.source_failure, self.source_failures = entry.reason, entry.reasons
             case Finished():

@@ -20,10 +20,12 @@ from gpuleak.sampler.node_log import (
     Launches,
     NodeLogWriter,
     OuterPid,
+    RayDriver,
     SamplerFailure,
     SourceFailure,
 )
 from gpuleak.sampler.process_watcher import ProcessWatcher
+from gpuleak.sampler.ray_drivers import RayDriverSearch
 from gpuleak.system import clock, procfs
 from gpuleak.system.installation import HOOK_NAME
 from gpuleak.system.journal_folder import JournalFolder
@@ -50,6 +52,7 @@ class Sampler:
         self._reported_pids: set[int] = set()
         self._memory = MemorySampler(self._log, is_attached=folder.read_run().attached)
         self._has_tried = threading.Event()
+        self._ray_drivers = RayDriverSearch(folder)
 
     def sample_memory(self) -> None:
         self._memory.run(self._say_ready)
@@ -86,7 +89,10 @@ class Sampler:
                 began_s = time.thread_time()
                 # In a long job, an ended worker's pid comes round to a stranger.
                 roots = {k: v for k, v in roots.items() if procfs.is_running(k, v)}
-                self._note_gpu_users(roots)
+                family = procfs.family(*roots)
+                self._note_gpu_users(family)
+                if driver := self._ray_drivers.find(family):
+                    self._log.write(RayDriver(driver))
                 by_cost_s = (time.thread_time() - began_s) / _SHARE_FOR_FAMILY
                 next_search = time.monotonic() + max(_FAMILY_INTERVAL_S, by_cost_s)
             if (
@@ -128,11 +134,11 @@ class Sampler:
         else:
             logger.debug("the process of %s was not found outside its container", journal)
 
-    def _note_gpu_users(self, roots: Iterable[int]) -> None:
+    def _note_gpu_users(self, family: Iterable[int]) -> None:
         gpu_pids = self._memory.gpu_pids
         self._known_gpu_pids |= gpu_pids
         traced = {self._pids.get(name) for name in self._watcher.living}
-        for pid in set(procfs.family(*roots)) - self._reported_pids:
+        for pid in set(family) - self._reported_pids:
             if pid in traced:
                 continue
             maps = procfs.read_text(f"/proc/{pid}/maps")
@@ -140,7 +146,7 @@ class Sampler:
             has_runtime = any(each.mapped_name in maps for each in VENDORS.values())
             if (pid in gpu_pids or (has_runtime and not has_hook)) and not _is_sampler(pid):
                 self._reported_pids.add(pid)
-                self._log.write(GpuUser(pid, procfs.read_text(f"/proc/{pid}/comm"), has_hook))
+                self._log.write(GpuUser(pid, procfs.read_name(pid), has_hook))
 
 
 def _is_sampler(pid: int) -> bool:

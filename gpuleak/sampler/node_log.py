@@ -82,6 +82,12 @@ class GpuUser(msgspec.Struct, frozen=True, tag=True):
     has_hook: bool
 
 
+class RayDriver(msgspec.Struct, frozen=True, tag=True):
+    """A process of the job whose workers, if it has any, are on a cluster without the hook."""
+
+    pid: int
+
+
 class SourceFailure(msgspec.Struct, frozen=True, tag="NvmlFailure"):
     """The devices could not be read. The tag is the one that earlier releases wrote."""
 
@@ -117,6 +123,7 @@ Entry = (
     | Death
     | OuterPid
     | GpuUser
+    | RayDriver
     | SourceFailure
     | Outage
     | SamplerFailure

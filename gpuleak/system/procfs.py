@@ -52,6 +52,10 @@ def read_text(path: str) -> str:
         return ""
 
 
+def read_name(pid: int) -> str:
+    return read_text(f"/proc/{pid}/comm")
+
+
 def read_status(pid: int) -> dict[str, str]:
     lines = (line.partition(":") for line in read_text(f"/proc/{pid}/status").splitlines())
     return {name: value.strip() for name, _, value in lines}

@@ -83,6 +83,11 @@ def test_jobs_on_two_nodes_each_give_one_trace_that_names_its_actors_and_misses_
     assert (report["verdict"], report["call_count"]) == ("incomplete", 2 + 5 * 60)
     (gap,) = report["gaps"]
     assert re.match(r"1 Ray worker\(s\) ran untraced: a task \(pid \d+ on b\)", gap)
+
+    for options, status in (([], 3), (["--no-ray"], 0)):
+        command = traced(cluster, "driver", *options, command="check")
+        output = output_of(start_on_head(cluster, *command), status)
+        assert ("drove a Ray cluster" in output) == bool(status)
     assert [*leftovers(), *leftovers(cluster.folder)] == []
 
 
@@ -116,3 +121,10 @@ def test_ray_that_the_driver_starts_has_its_actors_named(cluster):
     (finding,) = report["findings"]
     assert (finding["bytes"], report["gaps"]) == (PAIRS_BYTES, ())
     assert actors(finding["holder"]) == {("a", "Server rollout-a")}
+
+
+@long
+def test_without_the_option_such_a_ray_lacks_only_the_actor_that_drops_the_hook(cluster):
+    output_of(start_on_head(cluster, *traced(cluster, "local", "--wait")))
+    (gap,) = report_of("local.json")["gaps"]
+    assert re.match(r"ray::Server.* ran without the hook", gap)

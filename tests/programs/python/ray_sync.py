@@ -4,6 +4,7 @@ leak      the servers keep every mapping
 healthy   they close each one
 hidden    healthy on node a, while a task on node b runs where gpuleak cannot follow
 detached  leak, and the last rounds are made by detached actors after the driver has gone
+driver    no actors: the driver uses the GPU itself
 local     leak, on a Ray that the driver starts itself
 """
 
@@ -86,6 +87,10 @@ def main(scene):
         )
     else:
         ray.init(runtime_env=variables)
+    if scene == "driver":
+        start_cuda()
+        time.sleep(2.5)
+        return
     pairs = []
     for node in {"local": "a", "hidden": "a", "detached": "b"}.get(scene, "ab"):
         place = {"resources": {node: 0.01}, "lifetime": "detached" if scene == "detached" else None}
