@@ -130,6 +130,9 @@ class Definitions:
                     self._frames.get(pair) or self._frame(*pair)
                     for pair in zip(pairs[::2], pairs[1::2], strict=True)
                 )
+            # While PyTorch destroys a graph, its blocks live and nothing leads to them any more.
+            case ["keeper", stack, ""] if self.keepers.get(int(stack)):
+                pass
             case ["keeper", stack, *texts]:
                 self.keepers[int(stack)] = tuple(texts)
             case ["observed", pid, reason]:
