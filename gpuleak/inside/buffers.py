@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuleak.inside.classes import bases_of, members_of, name_of, native_attributes
+from gpuleak.inside.hook import Hook
 
 GRAPH = "tensors saved for backward"
 _SAVED = "_raw_saved_"
@@ -91,8 +92,29 @@ class _GraphNode(Reader):
         for name in self._saved:
             saved = self._get(item, name)
             for each in saved if type(saved) is tuple else (saved,):
-                with contextlib.suppress(AttributeError, RuntimeError):
-                    yield GRAPH, each.data
+                with contextlib.suppress(RuntimeError):
+                    yield GRAPH, getattr(each, "data", each)
+
+
+class _SavedTensor(Reader):
+    """Up to PyTorch 2.9 this has no `data`, so its pointers are followed to the storage.
+
+    With another layout the result is no block's address, and there is no path.
+    """
+
+    def __init__(self, kind: type, hook: Hook) -> None:
+        super().__init__(kind)
+        self._word_at = hook.word_at
+
+    def address(self, item: Any) -> int:
+        word_at = self._word_at
+        tensor = word_at(word_at(id(item) + object.__basicsize__))
+        # A tensor and its storage each begin with a vtable and two counts, of 32 or 64 bits.
+        addresses = (word_at(word_at(tensor + start) + start) for start in (16, 24))
+        return next(filter(None, addresses), 0)
+
+    def describe(self, item: Any) -> str:
+        return "a saved tensor"
 
 
 class _CupyArray(Reader):
@@ -132,7 +154,9 @@ def _loaded(module: str, name: str) -> Any:
 class Readers:
     """Finds the reader for a class, among the frameworks that the program has imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, hook: Hook) -> None:
+        self._hook = hook
+        self._saved = _loaded("torch._C._autograd", "SavedTensor")
         self._tensor = _loaded("torch._C", "TensorBase") or _loaded("torch._C", "_TensorBase")
         self._others = {id(_loaded(*name)): reader for name, reader in _READERS.items()}
 
@@ -140,6 +164,8 @@ class Readers:
         for base in bases_of(kind):
             if base is self._tensor:
                 return _Tensor(kind, base)
+            if base is self._saved:
+                return _SavedTensor(kind, self._hook)
             if reader := self._others.get(id(base)):
                 return reader(kind)
             if self._tensor and "next_functions" in members_of(base):

@@ -15,6 +15,9 @@ class Hook(Protocol):
     def variable(self, frame: FrameType, index: int, name: str, /) -> object:
         """A frame's variable, or None. `f_locals` would leave a copy that keeps them all alive."""
 
+    def word_at(self, address: int, /) -> int:
+        """The 64 bits there, or 0 if they cannot be read."""
+
     def hold(self, duration_ns: int, /) -> None:
         """Sleeps with the GIL."""
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 
-from gpuleak.inside.buffers import Reader, without_overrides
+from gpuleak.inside.buffers import Reader, Readers, without_overrides
 from gpuleak.inside.classes import attributes_of, is_a, name_of
 from gpuleak.inside.frames import may_be_undoing_graphs, running_frames, variables_of
 from gpuleak.inside.hook import Hook, as_fields
@@ -73,7 +73,7 @@ class _Search:
         self._starts = [address for address, _, _ in self._samples]
         self._found: dict[int, tuple[object, str]] = {}
         """By the sample's index: the object that has it, and what that holds."""
-        self._walk = Walk(self._visit, time.thread_time() + _LONGEST_S)
+        self._walk = Walk(Readers(hook), self._visit, time.thread_time() + _LONGEST_S)
         self._roots: Roots = {}
         self._unreached: list[object] = []
 

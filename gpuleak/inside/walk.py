@@ -7,7 +7,7 @@ parents are looked for afterwards, of the few objects that matter.
 import gc
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import compress, filterfalse
+from itertools import compress
 
 from gpuleak.inside.buffers import Reader, Readers
 
@@ -57,7 +57,7 @@ def with_all_referrers(level: list[object], reachable: set[int]) -> list[object]
 
 
 class Walk:
-    def __init__(self, visit: Visit, deadline_s: float) -> None:
+    def __init__(self, readers: Readers, visit: Visit, deadline_s: float) -> None:
         self.seen: set[int] = set()
         self.levels: list[list[object]] = []
         self.hidden: dict[int, tuple[object, str]] = {}
@@ -67,7 +67,7 @@ class Walk:
         self.is_over = False
         self._visit, self._deadline_s = visit, deadline_s
         self._roots: set[int] = set()
-        self._readers = Readers()
+        self._readers = readers
         self._kinds: set[int] = set()
         self._by_kind: dict[int, Reader] = {}
 
@@ -93,14 +93,12 @@ class Walk:
             level = following
 
     def _unseen(self, objects: Iterable[object]) -> list[object]:
-        tracked = list(filter(gc.is_tracked, objects))
-        by_id = dict(zip(map(id, tracked), tracked, strict=True))
-        if not self.seen.isdisjoint(by_id):
-            fresh = list(filterfalse(self.seen.__contains__, by_id))
-            self.seen.update(fresh)
-            return list(map(by_id.__getitem__, fresh))
-        self.seen.update(by_id)
-        return list(by_id.values())
+        seen, fresh = self.seen, []
+        for each in filter(gc.is_tracked, objects):
+            if (key := id(each)) not in seen:
+                seen.add(key)
+                fresh.append(each)
+        return fresh
 
     def frameworks_objects(self, objects: list[object]) -> Iterator[tuple[object, Reader]]:
         kind_ids = set(map(id, map(type, objects)))

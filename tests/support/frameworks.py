@@ -16,6 +16,11 @@ class Frameworks(NamedTuple):
     site_packages: Path
     environment: dict
 
+    @property
+    def torch_release(self):
+        (metadata,) = self.site_packages.glob("torch-*.dist-info")
+        return tuple(map(int, metadata.name.removeprefix("torch-").split(".")[:2]))
+
     def require(self, *packages):
         for name in packages:
             if not (self.site_packages / name).exists():

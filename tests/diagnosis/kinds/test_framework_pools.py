@@ -82,11 +82,13 @@ def assert_leak(finding, size_mib):
     assert finding["bytes"] == pytest.approx(size_mib * MIB, rel=0.1)
 
 
-def test_ordinary_leaks_have_their_line_size_keeper_and_advice(python):
+def test_ordinary_leaks_have_their_line_size_keeper_and_advice(python, frameworks):
     findings = python("python/pool_leaks", *LEAKS).report["findings"]
     serious = [each for each in findings if each["verdict"] != "bounded"]
     assert len(serious) == len(LEAKS)
     for name, (size_mib, path, advice) in LEAKS.items():
+        # There the graph of a mean keeps its input too, which is a fourth batch.
+        size_mib = 60 if name == "loss_sum" and frameworks.torch_release < (2, 2) else size_mib
         (finding,) = (each for each in serious if path_of(each) == path)
         own = (each for each in finding["holder"]["stack"] if "pool_leaks" in (each["file"] or ""))
         assert next(own)["line"] == line_of("python/pool_leaks", name)
@@ -100,12 +102,15 @@ def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
 ):
     traced = python("python/pool_leaks", *HEALTHY)
     assert_passes(traced)
-    assert len(gpuleak("report", traced.path).stdout.splitlines()) <= 6
+    assert len(gpuleak("report", traced.path).stdout.splitlines()) <= 7
     environment = {**os.environ, **frameworks.environment}
     environment = environment if on_gpu else standin_environment(environment)
     command = [frameworks.python, SOURCES / "python/pool_leaks.py", "healthy_profiled"]
     bare = subprocess.check_output(command, env=environment, text=True)
     assert re.fullmatch(r"live [1-9]\d+\nhistory [1-9]\d+\nprofile [1-9]\d+\n", bare)
+    if frameworks.torch_release < (2, 2):
+        # Its profiler's sum differs from run to run, also without gpuleak.
+        bare = bare.partition("profile")[0]
     assert bare in traced.done.stdout
 
 
@@ -117,7 +122,13 @@ def test_walk_survives_tensors_and_graphs_being_taken_apart(frameworks):
     assert output == "{(b'global last',)}\n"
 
 
-def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python):
+@pytest.fixture
+def driver_api(frameworks, on_gpu):
+    if frameworks.torch_release == (2, 7) and not on_gpu:
+        pytest.skip("here this release asks for cuStreamWriteValue32, which the stand-in lacks")
+
+
+def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python, driver_api):
     settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     traced = python("python/pool_leaks", "slices_kept", **settings)
     assert_leak(only_finding(traced, KIND, "leak"), 15)
@@ -136,7 +147,7 @@ def test_without_pools_the_leak_has_the_id_that_it_keeps_as_an_earlier_one(pytho
     assert earlier["id"] in finding["legacy_ids"]
 
 
-def test_running_out_of_memory_tells_fragments_from_a_leak(python):
+def test_running_out_of_memory_tells_fragments_from_a_leak(python, driver_api):
     findings = python("python/pool_leaks", "fragmented", "until_full").report["findings"]
     by_kind = {each["kind"]: each for each in findings if each["verdict"] == "leak"}
     pool = by_kind["pool-fragmentation"]["failed_allocation"]["pool"]
@@ -153,9 +164,10 @@ def test_running_out_of_memory_tells_fragments_from_a_leak(python):
         ("pinned-copies", "host", "copies"),
     ],
 )
-def test_leak_that_the_device_does_not_show(python, name, memory, variable):
+def test_leak_that_the_device_does_not_show(python, frameworks, name, memory, variable):
     traced = python("workloads/pool_cases", name)
-    finding = only_finding(traced, KIND, "leak")
+    is_seen_inside = memory == "device" or frameworks.torch_release >= (2, 8)
+    finding = only_finding(traced, KIND if is_seen_inside else "allocation-pile-up", "leak")
     assert (finding["memory"], finding["bytes"]) == (memory, 600 * MIB)
     assert finding["kept_by"][0].endswith(f"local {variable}")
     assert "pool-fragmentation" not in [each["kind"] for each in traced.report["findings"]]

@@ -4,6 +4,7 @@ PyTorch lets go of the GIL half-way through that, with pointers to what it has a
 """
 
 import ctypes
+import os
 import struct
 import sys
 import threading
@@ -13,6 +14,14 @@ import torch
 
 from gpuleak.inside import keepers
 
+
+def word_at(address):
+    word = ctypes.c_uint64()
+    ctypes.PyDLL(None).pread(memory, ctypes.byref(word), ctypes.c_size_t(8), ctypes.c_long(address))
+    return word.value
+
+
+memory = os.open("/proc/self/mem", os.O_RDONLY)
 tensors = [torch.ones(4, requires_grad=True) for _ in range(50)]
 results, last = [], [[[[[[torch.ones(4)]]]]]]
 sample, paths = struct.pack("3Q", 1, last[0][0][0][0][0][0].data_ptr(), 1), []
@@ -20,6 +29,7 @@ hook = types.SimpleNamespace(
     samples=lambda: sample,
     keeper=lambda site, fields: paths.append(fields[1:2]),
     variable=lambda *_: None,
+    word_at=word_at,
     hold=lambda duration_ns: ctypes.PyDLL(None).usleep(duration_ns // 1000),
 )
 
@@ -48,7 +58,8 @@ def replace():
         each[:2].add_(1)
         each.data = torch.ones(4)
     for each in tensors:
-        torch.utils.swap_tensors(torch.ones(4), torch.ones(4))
+        if torch.__version__ >= "2.3":
+            torch.utils.swap_tensors(torch.ones(4), torch.ones(4))
         each.data.set_(torch.ones(4)).untyped_storage().resize_(0)
     results.clear()
 

@@ -116,8 +116,10 @@ int cudaLaunchKernel(void) { return enter() ?: (int)cuLaunchKernelEx(NULL, NULL,
 int __cudaLaunchKernel(void) { return cudaLaunchKernel(); }
 
 int cudaStreamGetCaptureInfo(CUstream stream, int *status, word *id, CUgraph *graph) {
-    int cuStreamGetCaptureInfo_v2(CUstream, int *, word *, CUgraph *, void *, size_t *);
-    return cuStreamGetCaptureInfo_v2(stream, status, id, graph, NULL, NULL);
+    /* Under a name of its own, since only some releases of the header declare it. */
+    int ask(CUstream, int *, word *, CUgraph *, void *,
+            void *) __asm__("cuStreamGetCaptureInfo_v2");
+    return ask(stream, status, id, graph, NULL, NULL);
 }
 
 int cudaStreamIsCapturing(CUstream stream, int *status) {
@@ -150,6 +152,21 @@ int cudaGetDriverEntryPointByVersion(const char *name, void **function, int vers
     *status = CU_GET_PROC_ADDRESS_SUCCESS;
     return result;
 }
+
+/* CUDA 12's names, for PyTorch up to 2.10. Only its own headers have that cudaDeviceProp. */
+#if CUDA_VERSION < 13000
+int cudaGetDeviceProperties_v2(struct cudaDeviceProp *properties, int ordinal) {
+    return cudaGetDeviceProperties(properties, ordinal);
+}
+
+int cudaStreamGetCaptureInfo_v2(CUstream stream, int *status, word *id, CUgraph *graph) {
+    return cudaStreamGetCaptureInfo(stream, status, id, graph);
+}
+
+int cudaGetDriverEntryPoint(const char *name, void **function, word flags, void *status) {
+    return cudaGetDriverEntryPointByVersion(name, function, CUDA_VERSION, flags, status);
+}
+#endif
 
 const char *cudaGetErrorString(CUresult error) {
     const char *text;

@@ -227,13 +227,14 @@ def healthy_profiled():
     with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
         train(model, count=12)
     print("history", len(torch.cuda.memory._snapshot()["device_traces"][0]))
-    print("profile", sum(abs(each.self_device_memory_usage) for each in profile.events()))
+    name = f"self_{'cuda' if torch.__version__ < '2.4' else 'device'}_memory_usage"
+    print("profile", sum(abs(getattr(each, name)) for each in profile.events()))
 
 
 @contextlib.contextmanager
 def running_out_at(size_mib):
     torch.cuda.set_per_process_memory_fraction((size_mib << 20) / torch.cuda.mem_get_info()[1])
-    with contextlib.suppress(torch.OutOfMemoryError):
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):
         yield
 
 

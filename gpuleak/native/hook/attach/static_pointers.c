@@ -3,17 +3,9 @@
 #include "core/system.h"
 
 #include <linux/futex.h>
-#include <sys/uio.h>
 
 #define PAGE_BYTES 4096
 #define MOST_SEARCHED_BYTES ((word)64 << 20) /* the rest of a segment is a program's own arrays */
-
-/* The program may have protected any of its pages, so the kernel does the reading. */
-static bool read_safely(word address, void *into, size_t size) {
-    struct iovec local = {into, size};
-    struct iovec remote = {(void *)address, size};
-    return syscall(SYS_process_vm_readv, getpid(), &local, 1L, &remote, 1L, 0L) == (long)size;
-}
 
 /* Has the kernel add 0 to it, atomically. */
 static bool takes_a_write(word address) {
@@ -25,6 +17,7 @@ static bool takes_a_write(word address) {
 static void search(word start, word end, word lowest, word highest, pointer_visitor *visit) {
     for (word page = start & ~(word)(PAGE_BYTES - 1); page < end; page += PAGE_BYTES) {
         word values[PAGE_BYTES / sizeof(word)];
+        /* The program may have protected any of its pages. */
         if (!read_safely(page, values, sizeof values))
             continue;
         for (size_t index = 0; index < COUNT_OF(values); index++) {

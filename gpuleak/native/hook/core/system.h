@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,6 +41,13 @@ static inline void close_file(int descriptor) { syscall(SYS_close, descriptor); 
 
 static inline long read_at(int descriptor, void *into, size_t size, long offset) {
     return syscall(SYS_pread64, descriptor, into, size, offset);
+}
+
+/* The kernel does the reading, so a bad address is no fault. */
+static inline bool read_safely(uint64_t address, void *into, size_t size) {
+    struct iovec local = {into, size};
+    struct iovec remote = {(void *)address, size};
+    return syscall(SYS_process_vm_readv, getpid(), &local, 1L, &remote, 1L, 0L) == (long)size;
 }
 
 static inline uint64_t mix(uint64_t hash, uint64_t value) {

@@ -57,6 +57,15 @@ static object *variable(object *self, object *arguments) {
     return value ? py.Py_BuildValue(py.PyFrame_GetVar ? "N" : "O", value) : NONE;
 }
 
+static object *word_at(object *self, object *arguments) {
+    (void)self;
+    word address;
+    word value;
+    if (!py.PyArg_ParseTuple(arguments, "K", &address))
+        return NULL;
+    return py.Py_BuildValue("K", read_safely(address, &value, sizeof value) ? value : 0);
+}
+
 static object *hold(object *self, object *arguments) {
     (void)self;
     long duration_ns;
@@ -114,6 +123,7 @@ object *make_services(void) {
         {"variable", variable, TAKES_TUPLE, NULL},   {"hold", hold, TAKES_TUPLE, NULL},
         {"stack", stack, TAKES_TUPLE, NULL},         {"block", block, TAKES_TUPLE, NULL},
         {"open_pool", open_pool, TAKES_TUPLE, NULL}, {"log", log_text, TAKES_TUPLE, NULL},
+        {"word_at", word_at, TAKES_TUPLE, NULL},
     };
     object *services = py.Py_BuildValue("{}");
     for (size_t index = 0; services && index < COUNT_OF(methods); index++) {

@@ -8,7 +8,6 @@
 #include "stacks/stack_cache.h"
 
 #include <pthread.h>
-#include <sys/uio.h>
 
 struct extent {
     word low, high;
@@ -36,18 +35,12 @@ RARE static struct extent find_own_stack(void) {
     return extent;
 }
 
-/* A fiber's stack has unknown bounds, so the kernel reads it and reports a bad address. */
-static bool read_foreign(word address, word *value) {
-    struct iovec local = {value, sizeof *value};
-    struct iovec remote = {(void *)address, sizeof *value};
-    return syscall(SYS_process_vm_readv, getpid(), &local, 1L, &remote, 1L, 0L) == sizeof *value;
-}
-
 __attribute__((no_sanitize("address", "thread"))) static inline bool
 read_stack(const void *extent, word address, word *value) {
     struct extent readable = *(const struct extent *)extent;
+    /* A fiber's stack has unknown bounds. */
     if (!readable.high)
-        return read_foreign(address, value);
+        return read_safely(address, value, sizeof *value);
     if (address < readable.low || address > readable.high - sizeof(word) || address % sizeof(word))
         return false;
     *value = *(const word *)address;
