@@ -2,16 +2,19 @@
 
 import contextlib
 import math
+import operator
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from gpuleak.inside.classes import bases_of, members_of, name_of, native_attributes
 from gpuleak.inside.hook import Hook
+from gpuleak.inside.pause import Pause
 
 GRAPH = "tensors saved for backward"
 _SAVED = "_raw_saved_"
 """`_saved_` would run the program's unpack hooks, and with them a checkpointed forward pass."""
+_DATA = operator.attrgetter("data")
 
 Edges = Iterator[tuple[str, object]]
 
@@ -19,12 +22,13 @@ Edges = Iterator[tuple[str, object]]
 class Reader:
     """Reads the objects of one class, through its native descriptors alone."""
 
-    def __init__(self, kind: type) -> None:
+    def __init__(self, pause: Pause, kind: type) -> None:
+        self._read = pause.read
         self._native = dict(reversed(list(native_attributes(kind))))
 
     def _get(self, item: object, name: str) -> Any:
         try:
-            return self._native[name].__get__(item)
+            return self._read(self._native[name].__get__, item)
         except (AttributeError, KeyError, RuntimeError, TypeError):
             return None
 
@@ -44,8 +48,8 @@ def _shaped(kind: object, shape: Any) -> str:
 
 
 class _Tensor(Reader):
-    def __init__(self, kind: type, base: type) -> None:
-        super().__init__(kind)
+    def __init__(self, pause: Pause, kind: type, base: type) -> None:
+        super().__init__(pause, kind)
         members = members_of(base)
         # The second would copy a tensor that is shared until it is written to.
         self._pointer = members.get("const_data_ptr") or members["data_ptr"]
@@ -58,7 +62,7 @@ class _Tensor(Reader):
         if not self._is_plain or self._is_small_view(item):
             return 0
         try:
-            return int(self._pointer(item))
+            return int(self._read(self._pointer, item))
         except RuntimeError:
             return 0
 
@@ -81,8 +85,8 @@ class _Tensor(Reader):
 
 
 class _GraphNode(Reader):
-    def __init__(self, kind: type) -> None:
-        super().__init__(kind)
+    def __init__(self, pause: Pause, kind: type) -> None:
+        super().__init__(pause, kind)
         self._saved = [name for name in self._native if name.startswith(_SAVED)]
 
     def hidden_edges(self, item: Any) -> Edges:
@@ -93,7 +97,8 @@ class _GraphNode(Reader):
             saved = self._get(item, name)
             for each in saved if type(saved) is tuple else (saved,):
                 with contextlib.suppress(RuntimeError):
-                    yield GRAPH, getattr(each, "data", each)
+                    has_data = "data" in members_of(type(each))
+                    yield GRAPH, self._read(_DATA, each) if has_data else each
 
 
 class _SavedTensor(Reader):
@@ -102,8 +107,8 @@ class _SavedTensor(Reader):
     With another layout the result is no block's address, and there is no path.
     """
 
-    def __init__(self, kind: type, hook: Hook) -> None:
-        super().__init__(kind)
+    def __init__(self, pause: Pause, kind: type, hook: Hook) -> None:
+        super().__init__(pause, kind)
         self._word_at = hook.word_at
 
     def address(self, item: Any) -> int:
@@ -154,8 +159,8 @@ def _loaded(module: str, name: str) -> Any:
 class Readers:
     """Finds the reader for a class, among the frameworks that the program has imported."""
 
-    def __init__(self, hook: Hook) -> None:
-        self._hook = hook
+    def __init__(self, hook: Hook, pause: Pause) -> None:
+        self._hook, self._pause = hook, pause
         self._saved = _loaded("torch._C._autograd", "SavedTensor")
         self._tensor = _loaded("torch._C", "TensorBase") or _loaded("torch._C", "_TensorBase")
         self._others = {id(_loaded(*name)): reader for name, reader in _READERS.items()}
@@ -163,13 +168,13 @@ class Readers:
     def find(self, kind: type) -> Reader | None:
         for base in bases_of(kind):
             if base is self._tensor:
-                return _Tensor(kind, base)
+                return _Tensor(self._pause, kind, base)
             if base is self._saved:
-                return _SavedTensor(kind, self._hook)
+                return _SavedTensor(self._pause, kind, self._hook)
             if reader := self._others.get(id(base)):
-                return reader(kind)
+                return reader(self._pause, kind)
             if self._tensor and "next_functions" in members_of(base):
-                return _GraphNode(kind)
+                return _GraphNode(self._pause, kind)
         return None
 
 

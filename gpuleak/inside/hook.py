@@ -21,6 +21,9 @@ class Hook(Protocol):
     def hold(self, duration_ns: int, /) -> None:
         """Sleeps with the GIL."""
 
+    def switch_count(self, interval_us: int, /) -> memoryview | None:
+        """Python's own count of how often the GIL changed hands, given its present interval."""
+
     def stack(self, *fields: bytes) -> int:
         """Numbers a stack, given each frame's function, file and line."""
 

@@ -9,20 +9,19 @@ import operator
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 
 from gpuleak.inside.buffers import Reader, Readers, without_overrides
 from gpuleak.inside.classes import attributes_of, is_a, name_of
 from gpuleak.inside.frames import may_be_undoing_graphs, running_frames, variables_of
 from gpuleak.inside.hook import Hook, as_fields
+from gpuleak.inside.pause import Pause, PauseEndedError, pausing
 from gpuleak.inside.steps import Wording
 from gpuleak.inside.walk import Walk, parents_among, with_all_referrers
 
 _LONGEST_S = 1.5
 """Of the processor's time, so that a busy machine loses no path."""
-_LONGEST_PAUSE_S = 10
-_SETTLING_NS = 2_000_000
 _LONGEST_CYCLE = 32
 _MOST_SHAPES = 2
 _LENGTH = re.compile(r"\[\d+\]")
@@ -33,47 +32,30 @@ Roots = dict[int, tuple[str, object]]
 
 
 def run(hook: Hook) -> None:
-    deadline_s = time.monotonic() + _LONGEST_S
+    deadline_s, samples = time.monotonic() + _LONGEST_S, None
     while time.monotonic() < deadline_s:
         # The first look only spares the program a pause in vain.
         if not may_be_undoing_graphs():
-            with _alone(hook), without_overrides():
+            # Suppressed innermost: thrown into a generator, it would keep tensors in a cycle.
+            with pausing(hook) as pause, without_overrides(), contextlib.suppress(PauseEndedError):
                 if not may_be_undoing_graphs():
-                    _Search(hook).explain()
+                    samples = samples or hook.samples()
+                    _Search(hook, pause, samples).explain()
                     return
         time.sleep(0.001)
-
-
-@contextlib.contextmanager
-def _alone(hook: Hook) -> Iterator[None]:
-    """Keeps the GIL. A program that ran on would allocate while the walk keeps its old tensors."""
-    interval_s, was_collecting = sys.getswitchinterval(), gc.isenabled()
-    sys.setswitchinterval(_LONGEST_PAUSE_S)
-    try:
-        # A thread that was already waiting asks for the GIL once more, and a native call ends.
-        hook.hold(int(min(interval_s, 0.1) * 1e9) + _SETTLING_NS)
-        hook.hold(_SETTLING_NS)
-        was_collecting = gc.isenabled()
-        gc.disable()
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-        # Python keeps whole microseconds, and rounds down.
-        sys.setswitchinterval(interval_s + 1e-7)
 
 
 class _Search:
     """One search for the objects that have the sampled blocks."""
 
-    def __init__(self, hook: Hook) -> None:
+    def __init__(self, hook: Hook, pause: Pause, samples: bytes) -> None:
         self._hook = hook
-        figures = memoryview(hook.samples()).cast("Q").tolist()
+        figures = memoryview(samples).cast("Q").tolist()
         self._samples = sorted(zip(figures[1::3], figures[2::3], figures[::3], strict=True))
         self._starts = [address for address, _, _ in self._samples]
         self._found: dict[int, tuple[object, str]] = {}
         """By the sample's index: the object that has it, and what that holds."""
-        self._walk = Walk(Readers(hook), self._visit, time.thread_time() + _LONGEST_S)
+        self._walk = Walk(Readers(hook, pause), self._visit, time.thread_time() + _LONGEST_S)
         self._roots: Roots = {}
         self._unreached: list[object] = []
 

@@ -10,6 +10,8 @@
 #include <internal/pycore_interpframe_structs.h>
 #endif
 
+#include <internal/pycore_gil.h>
+
 #include "stacks/python_layouts.h"
 
 #include <stddef.h>
@@ -51,6 +53,13 @@ static struct python_layout from_headers(void) {
     };
 }
 
+#define SAME_IN_GIL(ours, theirs)                                                                  \
+    _Static_assert(                                                                                \
+        offsetof(struct python_gil, ours) == offsetof(struct _gil_runtime_state, theirs), "")
+SAME_IN_GIL(interval_us, interval);
+SAME_IN_GIL(holder, last_holder);
+SAME_IN_GIL(is_locked, locked);
+SAME_IN_GIL(switch_count, switch_number);
 _Static_assert(PYTHON_TYPE_OFFSET == offsetof(PyObject, ob_type), "");
 _Static_assert(PYTHON_LENGTH_OFFSET == offsetof(PyASCIIObject, length), "");
 _Static_assert(PYTHON_STATE_OFFSET == offsetof(PyASCIIObject, state), "");

@@ -4,6 +4,8 @@ PyTorch lets go of the GIL half-way through that, with pointers to what it has a
 """
 
 import ctypes
+import functools
+import itertools
 import os
 import struct
 import sys
@@ -21,6 +23,22 @@ def word_at(address):
     return word.value
 
 
+def hold(duration_ns):
+    """Mostly too short, as on a busy machine, so that a waiting thread takes the GIL mid-walk."""
+    if next(holds) % 6 < 2:
+        ctypes.PyDLL(None).usleep(duration_ns // 1000)
+
+
+@functools.cache
+def switch_count(interval_us):
+    ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_uint64
+    start = struct.pack("2Qi", interval_us, ctypes.pythonapi.PyThreadState_Get(), 1)
+    runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
+    gil = next(at for at in itertools.count(runtime, 8) if ctypes.string_at(at, 20) == start)
+    return memoryview((ctypes.c_char * 8).from_address(gil + 24)).cast("B")
+
+
+holds = itertools.count()
 memory = os.open("/proc/self/mem", os.O_RDONLY)
 tensors = [torch.ones(4, requires_grad=True) for _ in range(50)]
 results, last = [], [[[[[[torch.ones(4)]]]]]]
@@ -30,7 +48,8 @@ hook = types.SimpleNamespace(
     keeper=lambda site, fields: paths.append(fields[1:2]),
     variable=lambda *_: None,
     word_at=word_at,
-    hold=lambda duration_ns: ctypes.PyDLL(None).usleep(duration_ns // 1000),
+    hold=hold,
+    switch_count=switch_count,
 )
 
 

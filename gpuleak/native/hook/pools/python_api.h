@@ -15,6 +15,7 @@ struct method {
 };
 #define TAKES_TUPLE 1
 #define TAKES_KEYWORDS 2
+#define READ_ONLY_VIEW 0x100
 
 #define PYTHON_FUNCTIONS(X)                                                                        \
     X(int, PyArg_ParseTuple, object *, const char *, ...)                                          \
@@ -36,12 +37,14 @@ struct method {
     X(void *, PyInterpreterState_Get, void)                                                        \
     X(void *, PyInterpreterState_Main, void)                                                       \
     X(size_t, PyLong_AsUnsignedLongLongMask, object *)                                             \
+    X(object *, PyMemoryView_FromMemory, char *, ptrdiff_t, int)                                   \
     X(object *, PyObject_Call, object *, object *, object *)                                       \
     X(object *, PyObject_CallFunction, object *, const char *, ...)                                \
     X(object *, PyObject_CallMethod, object *, const char *, const char *, ...)                    \
     X(object *, PyObject_GenericGetDict, object *, void *)                                         \
     X(object *, PyObject_GetAttr, object *, object *)                                              \
     X(object *, PyObject_GetAttrString, object *, const char *)                                    \
+    X(void *, PyThreadState_Get, void)                                                             \
     X(object *, PyTuple_GetItem, object *, ptrdiff_t)                                              \
     X(ptrdiff_t, PyTuple_Size, object *)                                                           \
     X(void, PyType_Modified, object *)                                                             \

@@ -1,13 +1,16 @@
 #include "pools/services.h"
 
 #include "core/log.h"
+#include "core/modules.h"
 #include "pools/blocks.h"
 #include "pools/recording.h"
 #include "pools/suspects.h"
 #include "stacks/python.h"
+#include "stacks/python_layouts.h"
 #include "stacks/stacks.h"
 
 #define MOST_FIELDS 384
+#define MOST_RUNTIME_BYTES ((word)1 << 20)
 #define NONE py.Py_BuildValue("")
 
 /* Reads a tuple of bytes objects, and returns how many. */
@@ -75,6 +78,35 @@ static object *hold(object *self, object *arguments) {
     return NONE;
 }
 
+/* It moves inside _PyRuntime even between patch releases, so it is known by what it holds. */
+static struct python_gil *find_gil(word interval_us) {
+    word start = (word)find_symbol("", "_PyRuntime");
+    void *thread = py.PyThreadState_Get();
+    struct module module;
+    if (!find_module_at(start, &module))
+        return NULL;
+    for (word at = start; at < start + MOST_RUNTIME_BYTES; at += sizeof at) {
+        struct python_gil *gil = (struct python_gil *)at;
+        if (!(segment_flags(&module, at + sizeof *gil) & PF_W))
+            break;
+        if (gil->interval_us == interval_us && gil->holder == thread && gil->is_locked == 1)
+            return gil;
+    }
+    return NULL;
+}
+
+static object *switch_count(object *self, object *arguments) {
+    (void)self;
+    static struct python_gil *gil;
+    word interval_us;
+    if (!py.PyArg_ParseTuple(arguments, "K", &interval_us))
+        return NULL;
+    gil = gil ? gil : find_gil(interval_us);
+    if (!gil)
+        return NONE;
+    return py.PyMemoryView_FromMemory((char *)&gil->switch_count, sizeof(word), READ_ONLY_VIEW);
+}
+
 static object *stack(object *self, object *arguments) {
     (void)self;
     const char *fields[MOST_FIELDS];
@@ -119,11 +151,16 @@ static object *log_text(object *self, object *arguments) {
 
 object *make_services(void) {
     static const struct method methods[] = {
-        {"samples", samples, TAKES_TUPLE, NULL},     {"keeper", keeper, TAKES_TUPLE, NULL},
-        {"variable", variable, TAKES_TUPLE, NULL},   {"hold", hold, TAKES_TUPLE, NULL},
-        {"stack", stack, TAKES_TUPLE, NULL},         {"block", block, TAKES_TUPLE, NULL},
-        {"open_pool", open_pool, TAKES_TUPLE, NULL}, {"log", log_text, TAKES_TUPLE, NULL},
+        {"samples", samples, TAKES_TUPLE, NULL},
+        {"keeper", keeper, TAKES_TUPLE, NULL},
+        {"variable", variable, TAKES_TUPLE, NULL},
+        {"hold", hold, TAKES_TUPLE, NULL},
+        {"stack", stack, TAKES_TUPLE, NULL},
+        {"block", block, TAKES_TUPLE, NULL},
+        {"open_pool", open_pool, TAKES_TUPLE, NULL},
+        {"log", log_text, TAKES_TUPLE, NULL},
         {"word_at", word_at, TAKES_TUPLE, NULL},
+        {"switch_count", switch_count, TAKES_TUPLE, NULL},
     };
     object *services = py.Py_BuildValue("{}");
     for (size_t index = 0; services && index < COUNT_OF(methods); index++) {

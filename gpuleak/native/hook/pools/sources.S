@@ -8,7 +8,7 @@ inside_loader:
     .byte 0
 
 inside_modules:
-    .irp name, hook, classes, buffers, frames, walk, steps, keepers, jax_arrays
+    .irp name, hook, pause, classes, buffers, frames, walk, steps, keepers, jax_arrays
     .asciz "\name"
     .incbin "inside/\name\().py"
     .byte 0

@@ -26,6 +26,14 @@ static const struct python_layout python_layouts[] = {
 };
 /* clang-format on */
 
+/* The start of CPython's _gil_runtime_state. */
+struct python_gil {
+    uint64_t interval_us;
+    void *holder;
+    int is_locked;
+    uint64_t switch_count;
+};
+
 #define PYTHON_FIRST_C_OWNER 3
 #define PYTHON_TYPE_OFFSET 8
 #define PYTHON_LENGTH_OFFSET 16
