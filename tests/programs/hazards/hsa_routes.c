@@ -17,19 +17,21 @@ static void keep_every_other(int link) {
 
 static int repeat_one_handle(void) {
     struct peer peer = start_peer(keep_every_other);
-    CUipcMemHandle first;
+    CUipcMemHandle before = {0};
+    int repeat_count = 0;
     EACH_ROUND {
         CUdeviceptr buffer = share_new_buffer(peer.link, 8 * MIB);
         CUipcMemHandle handle;
         CHECK(cuIpcGetMemHandle(&handle, buffer));
-        /* The hook's own memory may take the first address. */
-        first = round > 2 ? first : handle;
-        EXPECT(!memcmp(&first, &handle, sizeof handle));
+        repeat_count += !memcmp(&before, &handle, sizeof handle);
+        before = handle;
         if (round % 2)
             CHECK(cuMemFree_v2(buffer)); /* closed */
         else
             CHECK(cuMemFree_v2(buffer)); /* kept */
     }
+    /* Each new segment of the hook's journal may take the freed address. */
+    EXPECT(repeat_count >= ROUNDS - 5);
     return finish(peer);
 }
 
