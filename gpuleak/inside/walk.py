@@ -1,7 +1,7 @@
 """A breadth-first search of the program's objects.
 
-A million objects are too many for a loop in Python, so each level is handled in bulk, and the
-parents are looked for afterwards, of the few objects that matter.
+There may be a million, so each level's references are listed in bulk, and the parents are looked
+for afterwards, of the few objects that matter.
 """
 
 import gc

@@ -20,21 +20,20 @@ class _Survivors:
     """
 
     def __init__(self, folder: JournalFolder) -> None:
-        self._journals = folder.processes
+        self._folder = folder
         self.start_ticks: dict[int, int] = {}
 
     def are_left(self) -> bool:
         self.start_ticks = {
             pid: ticks for pid, ticks in self.start_ticks.items() if procfs.is_running(pid, ticks)
         } or self._search()
-        return bool(self.start_ticks) or any_being_written(self._journals)
+        return bool(self.start_ticks) or any_being_written(self._folder.processes)
 
     def _search(self) -> dict[int, int]:
         return {
             pid: stat.start_ticks
             for pid in procfs.all_pids()
-            if procfs.read_environment(pid).get("GPULEAK_JOURNALS") == str(self._journals)
-            and (stat := procfs.read_stat(pid))
+            if self._folder.is_given_to(pid) and (stat := procfs.read_stat(pid))
         }
 
 

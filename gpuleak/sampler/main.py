@@ -50,9 +50,10 @@ class Sampler:
         self._pids: dict[str, int] = {}
         self._known_gpu_pids: set[int] = set()
         self._reported_pids: set[int] = set()
-        self._memory = MemorySampler(self._log, is_attached=folder.read_run().attached)
+        is_attached = folder.read_run().attached
+        self._memory = MemorySampler(self._log, is_attached=is_attached)
         self._has_tried = threading.Event()
-        self._ray_drivers = RayDriverSearch(folder)
+        self._ray_drivers = RayDriverSearch(folder, is_attached)
 
     def sample_memory(self) -> None:
         self._memory.run(self._say_ready)

@@ -15,9 +15,9 @@ _OBJECT_STORE = "/plasma"
 class RayDriverSearch:
     """Looks among a job's processes until it has found one such driver, or Ray itself."""
 
-    def __init__(self, folder: JournalFolder) -> None:
+    def __init__(self, folder: JournalFolder, is_attached: bool) -> None:
         self._folder = folder
-        self._is_over = NO_RAY in os.environ or folder.read_run().attached
+        self._is_over = NO_RAY in os.environ or is_attached
 
     def find(self, family: Collection[int]) -> int | None:
         if self._is_over or self._folder.ray_mark.exists():
@@ -28,8 +28,7 @@ class RayDriverSearch:
         self._is_over = True
         raylets = [pid for pid in procfs.all_pids() if procfs.read_name(pid) == "raylet"]
         # A Ray that the job started passes the hook on to its workers.
-        journals = (procfs.read_environment(pid).get("GPULEAK_JOURNALS") for pid in raylets)
-        if not raylets or str(self._folder.processes) in journals:
+        if not raylets or any(map(self._folder.is_given_to, raylets)):
             return None
         parents = (stat.parent for stat in map(procfs.read_stat, connected) if stat)
         are_workers = any(each in raylets for each in parents)

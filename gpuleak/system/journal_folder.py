@@ -15,7 +15,7 @@ from gpuleak.errors import GpuleakError
 from gpuleak.system import clock
 from gpuleak.system.digest import digest
 from gpuleak.system.files import printable, write_atomically
-from gpuleak.system.procfs import boot_id, pid_namespace, read_stat
+from gpuleak.system.procfs import boot_id, pid_namespace, read_environment, read_stat
 from gpuleak.system.reclaim_board import create_board
 from gpuleak.system.vendors import Simulation, simulated_vendor
 
@@ -139,6 +139,10 @@ class JournalFolder(msgspec.Struct, frozen=True):
     def ray_mark(self) -> Path:
         """A file that is there if the job has workers on a Ray cluster."""
         return self.root / "ray"
+
+    def is_given_to(self, pid: int) -> bool:
+        """Whether that process started with this as the folder to record in."""
+        return read_environment(pid).get("GPULEAK_JOURNALS") == str(self.processes)
 
     def write_run(self, run: Run) -> None:
         write_atomically(self.run_file, msgspec.json.encode(run))

@@ -35,6 +35,10 @@ def interval_s() -> float:
     return parse_seconds(os.environ.get("GPULEAK_PART_SECONDS", "")) or 60
 
 
+def _when_finished(part: Path) -> Path:
+    return part.with_name(part.name.replace(_RUNNING, _FINISHED))
+
+
 @dataclass(frozen=True)
 class Parts:
     """One job's folder of parts, TRACE.JOB.parts."""
@@ -103,9 +107,8 @@ class Parts:
 
     def remove(self, files: Sequence[Path]) -> None:
         """Removes these files with their drafts, and the folder if that leaves it empty."""
-        finished = (each.with_name(each.name.replace(_RUNNING, _FINISHED)) for each in files)
         with ignoring(OSError):
-            files = [*files, *drafts_left(self.folder, [*files, *finished])]
+            files = [*files, *drafts_left(self.folder, [*files, *map(_when_finished, files)])]
         for path in files:
             with ignoring(OSError):
                 path.unlink(missing_ok=True)
@@ -117,7 +120,7 @@ def read_parts(files: Sequence[Path], say: Callable[[str], None]) -> Iterator[tu
     """Reads each part and skips damaged ones, so that one node's does not cost the others'."""
     for path in files:
         # It may have finished since it was listed.
-        finished = path.with_name(path.name.replace(_RUNNING, _FINISHED))
+        finished = _when_finished(path)
         try:
             yield path, read_trace(path if path.exists() else finished)
         except GpuleakError as error:

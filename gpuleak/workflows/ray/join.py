@@ -54,7 +54,7 @@ def _find_cluster(worker: int, home: JournalFolder) -> Cluster:
     """Reads the command line of the raylet, which is the worker's parent."""
     raylet = stat.parent if (stat := procfs.read_stat(worker)) else 0
     options = dict(word.partition("=")[::2] for word in procfs.read_command(raylet))
-    is_own = procfs.read_environment(raylet).get("GPULEAK_JOURNALS") == str(home.processes)
+    is_own = home.is_given_to(raylet)
     own = (raylet, stat.start_ticks) if is_own and (stat := procfs.read_stat(raylet)) else None
     return Cluster(
         shlex.split(options["--python_worker_command"])[0], options["--gcs-address"], own
