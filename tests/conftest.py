@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.commands import Traced, gpuleak, report_of
+from support.frameworks import find_frameworks
 from support.ports import PortedPrograms
 from support.programs import Programs
 from support.recorded import keep_anonymous
@@ -68,6 +69,11 @@ def private_folders(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def frameworks(on_gpu, tmp_path_factory):
+    return find_frameworks(on_gpu, tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gpuleak.attach.boards import PrivateBoards
 from gpuleak.attach.targets import Target, explain_denial
+from gpuleak.launch.job_ticket import NO_POOLS
 from gpuleak.system import procfs
 from gpuleak.system.clock import now_ns
 from gpuleak.system.installation import HOOK_NAME, hook_path
@@ -63,6 +64,9 @@ class Injection:
             if log := log_path():
                 with contextlib.suppress(FileExistsError):
                     (outside / "log").symlink_to(log)
+            if NO_POOLS.keys().isdisjoint(os.environ):
+                with contextlib.suppress(FileExistsError):
+                    (outside / "pools").symlink_to(".")
             # The lease of a gpuleak that was killed takes a moment to run out.
             deadline = time.monotonic() + LEASE_NS / 1e9 + 1
             while (journal := self._load(hook, inside, outside)) is None:

@@ -25,6 +25,7 @@ from gpuleak.errors import GpuleakError
 @click.option("--no-inject", is_flag=True, help="Load nothing: use the GPU's figures alone.")
 @common.reclaim_option
 @common.reclaim_from_option
+@common.no_pools_option
 @common.metrics_option
 @common.journal_option
 @common.source_option

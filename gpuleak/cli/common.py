@@ -100,7 +100,7 @@ no_pools_option = click.option(
     is_flag=True,
     expose_value=False,
     callback=_switch_pools_off,
-    help="Do not look inside the pools of PyTorch, CuPy and JAX.",
+    help="Do not look inside the pools of PyTorch, CuPy, JAX and RMM.",
 )
 
 

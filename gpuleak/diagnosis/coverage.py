@@ -136,6 +136,7 @@ def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
 
 
 _RMM = re.compile(r"/librmm[.-]|-packages/rmm/")
+_OTHER_RMM = re.compile(r"rmm.*(arena|fixed_size|binning)_memory_resource")
 
 
 def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
@@ -158,7 +159,16 @@ def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
         if memory != "host" or name == "PyTorch" or (name, "device") not in seen
     }
     if views and views[0].trace.attached:
-        libraries.update(filter(None, (pool_of(each.path) for each in views[0].trace.modules)))
+        loaded = filter(None, (pool_of(each.path) for each in views[0].trace.modules))
+        libraries.update(name for name in loaded if (name, "device") not in seen)
     # Known by its files alone: a name among the libraries would change its findings' ids.
-    has_rmm = views and any(_RMM.search(each.path) for each in views[0].trace.modules)
-    return tuple(sorted((libraries & POOLING_LIBRARIES.keys()) | ({"RMM"} if has_rmm else set())))
+    rmm = {"RMM"} if any(_has_unseen_rmm(view, seen) for view in views) else set()
+    return tuple(sorted((libraries & POOLING_LIBRARIES.keys()) | rmm))
+
+
+def _has_unseen_rmm(view: NodeView, seen: set[tuple[str, str]]) -> bool:
+    """RMM has other pools than the one that is followed, and they may lie on top of it."""
+    if not any(_RMM.search(each.path) for each in view.trace.modules):
+        return False
+    is_seen = any(name == "RMM" for name, _ in seen)
+    return not is_seen or any(_OTHER_RMM.search(e.function or "") for e in view.trace.frames)

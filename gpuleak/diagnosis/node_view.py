@@ -12,7 +12,7 @@ from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, wi
 from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
-from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
+from gpuleak.trace.model import INSIDE, Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
 _OWNERS_STATES = ("mapped", "exported", "closed")
@@ -39,6 +39,7 @@ class NodeView:
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
+        self._claims: dict[int, int] = {}
         self._adopted: list[Holding] = []
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark] if self.mark else []).counts
@@ -113,9 +114,22 @@ class NodeView:
             for state in states
             for e in self.holdings_of(kind, state)
         )
-        everyone = sum(each.peak_count for each in alike if (each.kind, _releaser(each)) in sides)
-        share = sum(each.peak_count for each in holdings) / max(everyone, 1)
+        everyone = sum(self._claim(each) for each in alike if (each.kind, _releaser(each)) in sides)
+        share = sum(map(self._claim, holdings)) / max(everyone, 1)
         return with_displaced(series, self.series(displaced), min(share, 1))
+
+    def _claim(self, holding: Holding) -> int:
+        """How many earlier references a holding may have taken the place of.
+
+        Most of a pool's blocks are in flight, so there only those count that stayed to the end.
+        """
+        if holding.state != INSIDE:
+            return holding.peak_count
+        if id(holding) not in self._claims:
+            moments = self.working_moments(holding.holder.process)
+            late = self.series([holding]).low_counts[moments[len(moments) * 3 // 4 :]]
+            self._claims[id(holding)] = int(late.min()) if len(late) else 0
+        return self._claims[id(holding)]
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:
         """Whether all their references have been released by the end of the trace."""

@@ -30,8 +30,8 @@ class Hook(Protocol):
     def block(self, pool: str, device: int, identity: int, size: int, stack: int, /) -> None:
         """Counts the block of the object with that id, or with a size of 0 its release."""
 
-    def open_pool(self, pool: str, device: int, /) -> bool:
-        """Whether that pool's blocks are being recorded."""
+    def open_pool(self, pool: str, device: int, /) -> int:
+        """A number for the journal in which that pool's blocks are being recorded, or 0."""
 
     def log(self, text: str, /) -> None: ...
 

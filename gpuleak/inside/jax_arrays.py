@@ -15,6 +15,8 @@ _MOST_STACKS = 20_000
 _known: dict[int, tuple["weakref.ref[Any]", tuple[int, ...]]] = {}
 """For each array's id, the array and its devices."""
 _stacks: dict[tuple[object, ...], int] = {}
+_journals: set[int] = set()
+"""Each attach begins a new one, which has to be told everything again."""
 
 
 def run(hook: Hook) -> None:
@@ -22,8 +24,12 @@ def run(hook: Hook) -> None:
     backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {})
     is_simulated = "GPULEAK_SIMULATED_MACHINE" in os.environ
     clients = [e for e in list(backends.values()) if is_simulated or e.platform != "cpu"]
-    if not clients or not hook.open_pool(_POOL, 0):
+    if not clients or not (journal := hook.open_pool(_POOL, 0)):
         return
+    if journal not in _journals:
+        _known.clear()
+        _stacks.clear()
+        _journals.add(journal)
     # Only weakly: the program may run meanwhile, and count on the memory of what it drops.
     arrays = [each for client in clients for each in list(map(weakref.ref, client.live_arrays()))]
     live = {id(each()): each for each in arrays}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpuleak.journal.events import ON_HOST, Call
 from gpuleak.ledger.graph import Reference
 from gpuleak.ledger.holdings import Ending, Holding, HoldingKey, Holdings, Site
-from gpuleak.ledger.process import ProcessState
+from gpuleak.ledger.process import EARLIER, ProcessState
 
 POOL_BLOCK, _TOTAL, _PIN = "pool-block", "pool-total", "pool-pin"
 _RELEASED = Ending("call", 0, False)
@@ -66,6 +66,10 @@ class PoolBlocks:
             _note_segment(pool, process, call.related, call.size_bytes)
         elif action == "abandon":
             pool.is_abandoned = True
+        elif action == "displace":
+            site = Site(call.process, 0)
+            key = HoldingKey("displaced", POOL_BLOCK, "none", pool.device, False, site)
+            holdings.adjust(holdings.find(key), call.handle, call.size_bytes)
         elif action == "live":
             if segment := process.containing(call.related):
                 pool.listed.setdefault(segment, []).append((call.stack, call.size_bytes))
@@ -118,9 +122,11 @@ def _note_segment(pool: BlockPool, process: ProcessState, address: int, size_byt
     """Marks the memory that a block lies in. A pool that maps pages may need several for one."""
     segments = (process.containing(address), *process.starting_within(address, size_bytes))
     for segment in filter(None, segments):
-        pool.segment_sites.add(segment.site)
-        if segment.allocation:
-            pool.segment_sites.add(segment.allocation.made)
+        # All that came before an attach has one site, whether or not it is the pool's.
+        if segment.state != EARLIER:
+            pool.segment_sites.add(segment.site)
+            if segment.allocation:
+                pool.segment_sites.add(segment.allocation.made)
         if not pool.holdings:
             pool.memory, pool.device = segment.memory, segment.device
 

@@ -46,7 +46,8 @@ def _describe(view: NodeView, failure: Failure, call: FailedCall) -> FailedAlloc
         site=stack.site,
         stack=stack.frames,
         device=None if call.device is None else view.node.devices[call.device].uuid,
-        pool=pool_state(view, pool, call) if pool else None,
+        # After an attach, the blocks and segments from before it are not known.
+        pool=pool_state(view, pool, call) if pool and not view.trace.attached else None,
     )
 
 

@@ -7,19 +7,26 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of, route_of
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
-from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY
+from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.pools import is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK
 
 KIND = "pool-block-pile-up"
-_NOUNS = {"PyTorch": "tensor", "CuPy": "array", "JAX": "array"}
+_NOUNS = {"PyTorch": "tensor", "CuPy": "array", "JAX": "array", "RMM": "buffer"}
 _LABELS = ("Made at", "Made at")
+_MAY_REPLACE = Judgement(
+    UNDECIDED,
+    "Blocks from before the attach went meanwhile, and these may only have taken their place. "
+    "An attach that outlasts those would decide.",
+)
 
 
 def find(view: NodeView) -> Iterator[JudgedCause]:
     judged = judge_causes(find_causes(view, KIND, POOL_BLOCK, INSIDE))
     for cause, judgement in _joined_by_keeper(judged):
+        if judgement.verdict == LEAK and _may_only_replace(cause):
+            judgement = _MAY_REPLACE
         pool, memory = cause.holdings[0].pool, cause.key.memory
         where = {"device": "", "host": "pinned host " * (pool in _NOUNS) or "host "}.get(memory)
         noun = f"{where if where is not None else f'{memory} '}{_NOUNS.get(pool, 'block')}{{s}}"
@@ -35,6 +42,15 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             offers_remedies=False,
             moment=int(cause.series.size_bytes.argmax()) if has_spare else None,
         )
+
+
+def _may_only_replace(cause: Cause) -> bool:
+    """Whether the blocks from before an attach went as fast as these came, late in the work."""
+    if not (displaced := cause.view.displaced_by(cause.holdings)):
+        return False
+    end = cause.work_end
+    gone, kept = cause.view.series(displaced).size_bytes, cause.series.size_bytes
+    return bool(2 * (gone[end] - gone[end // 2]) > kept[end] - kept[end // 2])
 
 
 def _joined_by_keeper(

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 from support.cases import assert_passes, only_finding
 from support.commands import MIB, gpuleak
-from support.frameworks import find_frameworks
 from support.programs import SOURCES, line_of
 from support.running import standin_environment
 
@@ -54,11 +53,6 @@ TRAINERS = {
 }
 NEEDS = {"lightning": ["lightning"], "trainer": ["transformers", "accelerate"]}
 NEEDS["generate"] = ["transformers"]
-
-
-@pytest.fixture(scope="session")
-def frameworks(on_gpu, tmp_path_factory):
-    return find_frameworks(on_gpu, tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.fixture
@@ -211,6 +205,27 @@ def test_arrays(python, frameworks, name, path):
     assert finding["holder"]["site"]["line"] == line_of("python/pool_arrays", name)
     assert (path_of(finding), finding["contents"]) == (path, "float32[512, 512]")
     assert_passes(python("python/pool_arrays", name))
+
+
+@pytest.mark.parametrize("name", ["rmm", "rmm_for_cupy", "rmm_for_pytorch"])
+def test_rmms_pool(python, frameworks, name):
+    frameworks.require("rmm")
+    traced = python("python/pool_arrays", name, "leak")
+    finding = only_finding(traced, KIND, "leak")
+    assert (finding["holder"]["library"], finding["bytes"]) == ("RMM", 60 * MIB)
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_arrays", name)
+    assert path_of(finding).startswith("with_rmm() local frames -> dict[]")
+    (total,) = (e for e in read_trace(traced.path).nodes[0].holdings if e.kind == "pool-total")
+    assert (f"peak {total.peak_bytes}\n", traced.report["unseen_pools"]) == (traced.done.stdout, ())
+    traced.path.unlink()
+    assert_passes(python("python/pool_arrays", name))
+
+
+def test_rmms_pool_running_out(python, frameworks):
+    frameworks.require("rmm")
+    finding = only_finding(python("python/pool_arrays", "rmm_until_full", "leak"), KIND, "leak")
+    failed = finding["failed_allocation"]
+    assert (failed["size_bytes"], failed["pool"]["live_bytes"]) == (4 * MIB, 45 * MIB)
 
 
 def test_consumers_path_explains_the_producers_parked_blocks(python):

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.cases import assert_passes, only_finding
@@ -11,6 +13,7 @@ from support.commands import MIB, gpuleak
 from support.programs import SOURCES, line_of
 
 from gpuleak import get_include
+from gpuleak.trace.reader import read_trace
 
 KIND = "pool-block-pile-up"
 PYTHONS = os.environ.get("GPULEAK_TEST_PYTHONS", sys.executable).split(":")
@@ -35,10 +38,41 @@ def test_pool_is_believed_only_if_its_blocks_add_up_to_its_own_count(case, error
     assert only_finding(case("miscounted_pool", error_bytes), kind, "leak")["bytes"] == 160 * MIB
 
 
-def test_rmms_pool_is_said_not_to_be_seen(programs, trace):
+def test_rmm_with_other_functions_is_said_not_to_be_seen(programs, trace):
     traced = trace(programs.build("cases/own_pool", PUBLIC, output="librmm.so"), "healthy")
     assert traced.report["unseen_pools"] == ("RMM",)
     assert "did not see inside RMM's pool" in gpuleak("report", traced.path).stdout
+
+
+@pytest.fixture
+def rmm_pool(programs):
+    if "GPULEAK_TEST_RMM" not in os.environ:
+        pytest.skip("GPULEAK_TEST_RMM names no folder with RMM's wheels")
+    folder = Path(os.environ["GPULEAK_TEST_RMM"])
+    (module,) = folder.glob("rmm/pylibrmm/memory_resource/_memory_resource.*so")
+    imports = subprocess.check_output(["nm", "-Du", module], text=True)
+    allocate, free = (
+        re.search(rf"\w+pool_memory_resource_impl\d+{name}E\w+", imports)[0]
+        for name in ("allocate_from_block", "free_block")
+    )
+    libraries = [folder / "librmm/lib64/librmm.so", *folder.glob("rapids_logger/lib64/*.so")]
+    flags = ("-Wl,--no-as-needed", *libraries, *(f"-Wl,-rpath,{e.parent}" for e in libraries))
+    return programs.build("cases/rmm_pool", f'-DALLOCATE="{allocate}"', f'-DFREE="{free}"', *flags)
+
+
+def test_leak_in_the_real_rmms_blocks(rmm_pool, trace):
+    finding = only_finding(trace(rmm_pool), KIND, "leak")
+    assert (finding["bytes"], finding["holder"]["library"]) == (160 * MIB, "RMM")
+    assert finding["holder"]["site"]["line"] == line_of("cases/rmm_pool", "result")
+
+
+@pytest.mark.parametrize(("argument", "pools"), [("healthy", {"RMM"}), ("unseen", set())])
+def test_rmms_blocks_that_come_back_pass_and_a_missed_release_drops_the_pool(
+    rmm_pool, trace, argument, pools
+):
+    traced = trace(rmm_pool, argument)
+    assert_passes(traced)
+    assert {each.pool for each in read_trace(traced.path).nodes[0].holdings if each.pool} == pools
 
 
 @pytest.fixture

@@ -10,11 +10,14 @@
 #include "core/system.h"
 #include "core/work.h"
 #include "cuda/census.h"
+#include "pools/attaching.h"
+#include "pools/pools.h"
 #include "reclaim/reclaiming.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 
 #define POLL_NS 10000000
@@ -57,9 +60,17 @@ static void record_session(bool is_to_reclaim) {
     else if (is_to_reclaim)
         start_reclaiming();
     note_foreign_runtimes();
+    begin_pools();
     follow_until_released();
     undo_redirects(stop_reclaiming());
     close_session();
+    end_pools();
+}
+
+static bool wants_pools(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/pools", folder);
+    return !getenv("GPULEAK_NO_POOLS") && !syscall(SYS_faccessat, AT_FDCWD, path, F_OK);
 }
 
 /* The whole life of the thread that inject/loader_x86_64.S starts. The number in its name is the
@@ -77,6 +88,7 @@ __attribute__((visibility("default"))) void gpuleak_attach_1(const char *folder)
     char log[PATH_MAX];
     snprintf(log, sizeof log, "%s/log", folder);
     log_to(log);
+    want_pools(wants_pools(folder));
     bool is_to_reclaim = start_guarding(folder, true);
     if (!plan_driver_redirects(is_to_reclaim))
         refuse_journal(folder, ENOEXEC);

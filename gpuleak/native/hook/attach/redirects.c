@@ -6,21 +6,23 @@
 #include "core/log.h"
 #include "core/lookup.h"
 #include "core/modules.h"
+#include "core/pointers.h"
 #include "core/process.h"
+#include "core/session.h"
 #include "core/symbols.h"
 #include "core/system.h"
 #include "core/work.h"
 #include "cuda/library.h"
 #include "cuda/stub.h"
+#include "pools/attaching.h"
+#include "pools/imports.h"
 #include "reclaim/guards.h"
 
 #include <dlfcn.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define MOST_REDIRECTS 8192
 #define MOST_MODULES 4096
-#define PAGE_BYTES 4096
 
 static struct redirect {
     void **place, *original, *entry;
@@ -47,13 +49,7 @@ static void *hold_module(const char *path) {
 static void drop_module(void *handle) { ((int (*)(void *))libc_symbol("dlclose"))(handle); }
 
 static void exchange(const struct redirect *redirect, void *from, void *to) {
-    word page = (word)redirect->place & ~(word)(PAGE_BYTES - 1);
-    if (redirect->is_protected && syscall(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE))
-        return;
-    __atomic_compare_exchange_n(redirect->place, &from, to, false, __ATOMIC_ACQ_REL,
-                                __ATOMIC_ACQUIRE);
-    if (redirect->is_protected)
-        syscall(SYS_mprotect, page, PAGE_BYTES, PROT_READ);
+    exchange_pointer(redirect->place, redirect->is_protected, from, to);
 }
 
 static void plan(struct redirect redirect) {
@@ -201,13 +197,15 @@ static void redirect_imports_of(const char *path) {
     const struct link_map *record = handle;
     struct importer importer = {.handle = handle};
     unsigned count_before = redirect_count;
+    bool has_pool = false;
     if (find_module_at((word)record->l_ld, &importer.module) && !is_in_hook(record->l_ld)) {
         visit_imports(record->l_addr, record->l_ld, redirect_import, &importer);
+        has_pool = redirect_pools_of(&importer.module);
         if (highest_function && !module_is_named(&importer.module, library_cuda.file_prefix))
             visit_static_pointers(&importer.module, lowest_function, highest_function,
                                   redirect_static_pointer);
     }
-    if (redirect_count > count_before)
+    if (redirect_count > count_before || has_pool)
         held_modules[held_count++] = handle;
     else
         drop_module(handle);
@@ -310,6 +308,8 @@ void undo_redirects(bool owes_closes) {
     STORE(redirect_count, kept_count);
     applied_count = kept_count;
     seen_loads = 0;
+    if (LOAD(was_attached))
+        restore_imports();
 }
 
 void release_modules(void) {

@@ -5,7 +5,8 @@
 
 /* Finds the slots that the driver's stubs call through, which also catch pointers that were cached
  * long ago. For a call whose stub is not understood, it finds the modules' imports and static
- * pointers instead. Changes nothing, and returns whether there is anything to redirect. */
+ * pointers instead. Returns whether there is anything to redirect. It changes only pools' imports,
+ * which do nothing until the session opens. */
 bool plan_driver_redirects(bool with_guards);
 
 /* Carries that out, once there is a journal. */

@@ -82,3 +82,9 @@ struct block *next_block(struct block *block) {
 
 static void forget_blocks(void) { table = (struct table){0}; }
 RESET_AFTER_FORK(forget_blocks);
+
+void unmap_blocks(void) {
+    if (table.slots)
+        syscall(SYS_munmap, table.slots, table.capacity * sizeof *table.slots);
+    forget_blocks();
+}

@@ -26,3 +26,5 @@ struct block *next_block(struct block *block);
 
 /* Zeroed pages that the program's allocator knows nothing of, or NULL. */
 void *map_pages(size_t size);
+
+void unmap_blocks(void);

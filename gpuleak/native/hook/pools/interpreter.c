@@ -64,10 +64,20 @@ static bool run_task(const char *task) {
     return result;
 }
 
+void open_running_interpreter(void (*at_exit)(void)) {
+    if (!LOAD(exit_task) && py.Py_IsInitialized()) {
+        int state = py.PyGILState_Ensure();
+        open_interpreter(at_exit);
+        py.PyGILState_Release(state);
+    }
+}
+
 bool run_inside(const char *task) {
     bool has_run = false;
     take_lock(&entering);
-    if (LOAD(is_open)) {
+    /* After an attach, Python may have been past its exit functions already. */
+    if (LOAD(is_open) && py.Py_IsInitialized()) {
+        begin_task();
         int state = py.PyGILState_Ensure();
         has_run = run_task(task);
         py.PyGILState_Release(state);

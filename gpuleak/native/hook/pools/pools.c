@@ -10,25 +10,21 @@
 #include "cuda/driver.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define FIRST_CALL 0x8000 /* far above the rows' numbers */
 
-static const char *const actions[POOL_RECORD_COUNT] = {"level",   "peak", "end",     "total",
-                                                       "segment", "live", "acquire", "abandon"};
+static const char *const actions[POOL_RECORD_COUNT] = {
+    "level", "peak", "end", "total", "segment", "live", "acquire", "abandon", "displace"};
 
 static struct pool pools[MOST_POOLS];
-static unsigned pool_count;
+static unsigned pool_count, generation;
 static lock defining;
 static bool is_wanted;
 
-static void read_switch(void) {
-    is_wanted = getenv("GPULEAK_JOURNALS") && !getenv("GPULEAK_NO_POOLS");
-}
-RESET_AT_LOAD(read_switch);
-
 bool sees_pools(void) { return is_wanted; }
+void want_pools(bool is_so) { is_wanted = is_so; }
+unsigned pools_generation(void) { return LOAD(generation); }
 
 static unsigned call_number(const struct pool *pool, enum pool_record type) {
     return FIRST_CALL + ((pool - pools) * POOL_RECORD_COUNT) + type;
@@ -116,5 +112,6 @@ void abandon_pool(struct pool *pool, const char *reason) {
 static void forget_pools(void) {
     pool_count = 0;
     defining = 0;
+    STORE(generation, generation + 1);
 }
-RESET_AFTER_FORK(forget_pools);
+RESET_FOR_NEW_JOURNAL(forget_pools);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/entry.h"
+#include "core/session.h"
 
 #include <stdbool.h>
 
@@ -18,11 +19,13 @@ struct pool {
     char name[48];
     struct amount live;
     word high_bytes, new_count; /* since the last flush */
+    struct amount displaced;    /* blocks from before an attach that have gone since then */
+    word earlier_bytes;         /* those that are left, where the pool says */
     int ordinal;
     unsigned disagreements;
     uint8_t device;
     bool is_silent; /* its blocks are kept only so that a walk can look for them */
-    bool is_abandoned, has_changed, has_segment;
+    bool is_abandoned, has_changed, has_segment, has_earlier_bytes;
 };
 
 enum pool_record {
@@ -34,11 +37,24 @@ enum pool_record {
     POOL_LIVE,    /* a block that was live when memory ran out */
     POOL_FAILURE,
     POOL_ABANDON,
+    POOL_DISPLACED,
     POOL_RECORD_COUNT
 };
 
-/* Whether pools are looked into: in a job that gpuleak started, unless the user said no. */
+/* Whether pools are looked into, which they are unless the user said no. */
 bool sees_pools(void);
+void want_pools(bool is_so);
+
+/* Around all use of the pools, since a detach discards them. False if it has. */
+static inline bool enter_pools(void) { return !LOAD(was_attached) || enter_session(); }
+
+static inline void leave_pools(void) {
+    if (LOAD(was_attached))
+        leave_session();
+}
+
+/* Changes with each attach. */
+unsigned pools_generation(void);
 
 /* NULL if pools are not looked into, or nothing is being recorded. */
 struct pool *find_pool(const char *name, int ordinal);

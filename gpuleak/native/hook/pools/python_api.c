@@ -16,9 +16,13 @@ static bool look_functions_up(void) {
     return has_all;
 }
 
-bool holds_main_interpreter(void) {
+bool find_python_functions(void) {
     static bool has_functions;
     has_functions = has_functions || (knows_python() && look_functions_up());
-    return has_functions && py.PyGILState_Check() &&
+    return has_functions;
+}
+
+bool holds_main_interpreter(void) {
+    return find_python_functions() && py.PyGILState_Check() &&
            py.PyInterpreterState_Get() == py.PyInterpreterState_Main();
 }

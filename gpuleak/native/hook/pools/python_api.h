@@ -53,7 +53,8 @@ struct method {
     X(char *, PyBytes_AsString, object *)                                                          \
     X(object *, Py_BuildValue, const char *, ...)                                                  \
     X(object *, Py_CompileString, const char *, const char *, int)                                 \
-    X(void, Py_DecRef, object *)
+    X(void, Py_DecRef, object *)                                                                   \
+    X(int, Py_IsInitialized, void)
 
 #define AS_MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
 extern struct python_api {
@@ -61,5 +62,8 @@ extern struct python_api {
     object *(*PyFrame_GetVar)(object *, object *); /* from 3.12 */
 } py;
 
-/* Fills that in, and returns whether the calling thread has the main interpreter's GIL. */
+/* Fills that in, and returns whether all of it is there. */
+bool find_python_functions(void);
+
+/* The same, and whether the calling thread has the main interpreter's GIL. */
 bool holds_main_interpreter(void);

@@ -3,6 +3,7 @@
 #include "core/modules.h"
 #include "core/resets.h"
 #include "pools/callers.h"
+#include "pools/imports.h"
 #include "pools/recording.h"
 #include "pools/workspaces.h"
 #include "stacks/python.h"
@@ -99,7 +100,7 @@ static struct pool *pool_of(word device) {
     static lock has_begun;
     struct pool *pool =
         (uint8_t)device == CUDA_DEVICE ? find_pool(NAME, (int8_t)(device >> 8)) : NULL;
-    if (pool && !LOAD(has_begun) && try_lock(&has_begun))
+    if (pool && !LOAD(has_begun) && !LOAD(was_attached) && try_lock(&has_begun))
         follow_pinned_allocator();
     return pool;
 }
@@ -125,19 +126,30 @@ void on_usage(void *, long, size_t, size_t, word) EXPORTED_AS(USAGE);
 void on_failure(long, size_t, size_t, word) EXPORTED_AS(FAILURE);
 /* NOLINTEND(misc-use-internal-linkage) */
 
+static void note_allocation(struct pool *pool, word address, word size, word live_bytes,
+                            struct frame caller) {
+    uint32_t stack = stack_of(caller);
+    stack = is_first_workspace(caller, stack, size) ? 0 : stack;
+    word counted = add_block(pool, block_key(NAME, address), address, size, stack);
+    if (LOAD(was_attached) && !pool->has_earlier_bytes) {
+        pool->earlier_bytes = live_bytes - counted;
+        pool->has_earlier_bytes = true;
+    }
+    bool disagrees = live_bytes && counted + pool->earlier_bytes != live_bytes;
+    pool->disagreements = disagrees ? pool->disagreements + 1 : 0;
+    if (pool->disagreements == MOST_DISAGREEMENTS)
+        abandon_pool(pool, "its blocks do not add up to its own count");
+}
+
 void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes, word device) {
     int saved_errno = errno;
-    struct pool *pool = pool_of(device);
-    word key = block_key(NAME, (word)address);
-    if (pool && change > 0) {
-        uint32_t stack = stack_of(CALLER);
-        stack = is_first_workspace(CALLER, stack, change) ? 0 : stack;
-        word counted = add_block(pool, key, (word)address, change, stack);
-        pool->disagreements = live_bytes && counted != live_bytes ? pool->disagreements + 1 : 0;
-        if (pool->disagreements == MOST_DISAGREEMENTS)
-            abandon_pool(pool, "its blocks do not add up to its own count");
-    } else if (pool) {
-        remove_block(key);
+    if (enter_pools()) {
+        struct pool *pool = pool_of(device);
+        if (pool && change > 0)
+            note_allocation(pool, (word)address, change, live_bytes, CALLER);
+        else if (pool && !remove_block(block_key(NAME, (word)address)) && LOAD(was_attached))
+            release_earlier_block(pool, -change);
+        leave_pools();
     }
     __typeof__(on_usage) *next = next_definition(&next_usage, USAGE);
     errno = saved_errno;
@@ -147,14 +159,27 @@ void on_usage(void *address, long change, size_t live_bytes, size_t reserved_byt
 
 void on_failure(long size, size_t live_bytes, size_t reserved_bytes, word device) {
     int saved_errno = errno;
-    struct pool *pool = pool_of(device);
-    if (pool)
-        note_pool_failure(pool, size, stack_of(CALLER));
+    if (enter_pools()) {
+        struct pool *pool = pool_of(device);
+        if (pool)
+            note_pool_failure(pool, size, stack_of(CALLER));
+        leave_pools();
+    }
     __typeof__(on_failure) *next = next_definition(&next_failure, FAILURE);
     errno = saved_errno;
     if (next)
         next(size, live_bytes, reserved_bytes, device);
 }
 
+/* By other names: the loader would bind the exported ones to PyTorch's own, after an attach. */
+static __typeof__(on_usage) usage_entry __attribute__((alias(USAGE)));
+static __typeof__(on_failure) failure_entry __attribute__((alias(FAILURE)));
+
+const struct replacement pytorch_replacements[] = {
+    {"libc10.", USAGE, "", usage_entry, &next_usage},
+    {"libc10.", FAILURE, "", failure_entry, &next_failure},
+    {0},
+};
+
 static void forget_backward(void) { backward_stack = 0; }
-RESET_AFTER_FORK(forget_backward);
+RESET_FOR_NEW_JOURNAL(forget_backward);

@@ -75,7 +75,14 @@ word add_block(struct pool *pool, word key, word address, word size, uint32_t st
     return live_bytes;
 }
 
-void remove_block(word key) {
+bool has_block(word key) {
+    take_lock(&pools_lock);
+    bool is_live = find_block(key);
+    drop_lock(&pools_lock);
+    return is_live;
+}
+
+bool remove_block(word key) {
     take_lock(&pools_lock);
     struct block *block = find_block(key);
     if (block) {
@@ -83,12 +90,30 @@ void remove_block(word key) {
         count_release();
     }
     drop_lock(&pools_lock);
+    return block;
+}
+
+void release_earlier_block(struct pool *pool, word size) {
+    take_lock(&pools_lock);
+    pool->displaced.count++;
+    pool->displaced.bytes += size;
+    pool->earlier_bytes -= size;
+    pool->has_changed = true;
+    count_release();
+    drop_lock(&pools_lock);
 }
 
 void flush_pools(bool is_exact) {
     take_lock(&pools_lock);
     flush(is_exact);
     drop_lock(&pools_lock);
+}
+
+void discard_blocks(void) {
+    unmap_blocks();
+    unmap_sites();
+    schedule = (struct schedule){0};
+    STORE(has_suspects, false);
 }
 
 /* So that the ledger can tell which of them keep a segment from being given back. */
@@ -153,13 +178,16 @@ __attribute__((visibility("default"))) void gpuleak_flush_pools(void) {
 
 /* A signal handler may call exit while this thread has the lock. */
 __attribute__((destructor)) static void flush_at_exit(void) {
-    for (unsigned tries = 0; pool_at(0) && tries < 100; tries++, pause_ns(MILLISECOND_NS)) {
+    if (!pool_at(0) || !enter_pools())
+        return;
+    for (unsigned tries = 0; tries < 100; tries++, pause_ns(MILLISECOND_NS)) {
         if (try_lock(&pools_lock)) {
             flush(true);
             drop_lock(&pools_lock);
-            return;
+            break;
         }
     }
+    leave_pools();
 }
 
 static void forget_schedule(void) {

@@ -12,11 +12,19 @@ word block_key(const char *name, word address);
 
 /* Returns the pool's live bytes. */
 word add_block(struct pool *pool, word key, word address, word size, uint32_t stack);
-void remove_block(word key);
+/* Each returns whether there was one. */
+bool has_block(word key);
+bool remove_block(word key);
+
+/* For a block that was made before an attach. */
+void release_earlier_block(struct pool *pool, word size);
 
 void note_pool_failure(struct pool *pool, word size, uint32_t stack);
 
 void flush_pools(bool is_exact);
+
+/* Gives the tables' memory back, when no thread can be recording. */
+void discard_blocks(void);
 
 /* From now on the driver's own allocations and mappings can be walked to as well. */
 void follow_driver_blocks(void);

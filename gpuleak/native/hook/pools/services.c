@@ -13,6 +13,20 @@
 #define MOST_RUNTIME_BYTES ((word)1 << 20)
 #define NONE py.Py_BuildValue("")
 
+static unsigned tasks_generation;
+
+void begin_task(void) { tasks_generation = pools_generation(); }
+
+/* A task may wait for the GIL until after a detach, or even until the next attach. */
+static bool enter_tasks_pools(void) {
+    if (!enter_pools())
+        return false;
+    if (tasks_generation == pools_generation())
+        return true;
+    leave_pools();
+    return false;
+}
+
 /* Reads a tuple of bytes objects, and returns how many. */
 static unsigned read_fields(object *tuple, const char *fields[MOST_FIELDS]) {
     unsigned count = 0;
@@ -27,9 +41,13 @@ static unsigned read_fields(object *tuple, const char *fields[MOST_FIELDS]) {
 static object *samples(object *self, object *arguments) {
     (void)self, (void)arguments;
     struct sample found[MOST_SUSPECTS * SAMPLES_A_SUSPECT];
-    take_lock(&pools_lock);
-    size_t count = sample_suspects(found);
-    drop_lock(&pools_lock);
+    size_t count = 0;
+    if (enter_tasks_pools()) {
+        take_lock(&pools_lock);
+        count = sample_suspects(found);
+        drop_lock(&pools_lock);
+        leave_pools();
+    }
     return py.PyBytes_FromStringAndSize((const char *)found, (ptrdiff_t)(count * sizeof *found));
 }
 
@@ -41,9 +59,12 @@ static object *keeper(object *self, object *arguments) {
     if (!py.PyArg_ParseTuple(arguments, "IO", &site, &tuple))
         return NULL;
     unsigned count = read_fields(tuple, fields);
-    take_lock(&pools_lock);
-    define_keeper(site_at(site), fields, count);
-    drop_lock(&pools_lock);
+    if (enter_tasks_pools()) {
+        take_lock(&pools_lock);
+        define_keeper(site_at(site), fields, count);
+        drop_lock(&pools_lock);
+        leave_pools();
+    }
     return NONE;
 }
 
@@ -110,7 +131,12 @@ static object *switch_count(object *self, object *arguments) {
 static object *stack(object *self, object *arguments) {
     (void)self;
     const char *fields[MOST_FIELDS];
-    return py.Py_BuildValue("I", define_kept_stack(fields, read_fields(arguments, fields) / 3));
+    uint32_t number = 0;
+    if (enter_tasks_pools()) {
+        number = define_kept_stack(fields, read_fields(arguments, fields) / 3);
+        leave_pools();
+    }
+    return py.Py_BuildValue("I", number);
 }
 
 static object *block(object *self, object *arguments) {
@@ -122,12 +148,15 @@ static object *block(object *self, object *arguments) {
     unsigned stack_number;
     if (!py.PyArg_ParseTuple(arguments, "siKKI", &name, &ordinal, &identity, &size, &stack_number))
         return NULL;
+    if (!enter_tasks_pools())
+        return NONE;
     struct pool *pool = find_pool(name, ordinal);
     word key = block_key(name, identity ^ ((word)(uint8_t)ordinal << KEY_BITS));
     if (pool && size)
         add_block(pool, key, 0, size, stack_number);
     else
         remove_block(key);
+    leave_pools();
     return NONE;
 }
 
@@ -137,7 +166,12 @@ static object *open_pool(object *self, object *arguments) {
     int ordinal;
     if (!py.PyArg_ParseTuple(arguments, "si", &name, &ordinal))
         return NULL;
-    return py.Py_BuildValue("i", find_pool(name, ordinal) != NULL);
+    bool is_open = false;
+    if (enter_tasks_pools()) {
+        is_open = find_pool(name, ordinal);
+        leave_pools();
+    }
+    return py.Py_BuildValue("I", is_open ? tasks_generation + 1 : 0);
 }
 
 static object *log_text(object *self, object *arguments) {

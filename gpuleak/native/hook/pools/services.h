@@ -5,3 +5,6 @@
 
 /* A dictionary of functions, or NULL. */
 object *make_services(void);
+
+/* Before each task that uses them. */
+void begin_task(void);

@@ -122,6 +122,9 @@ static void write_site(struct site *site, bool is_exact) {
 static void write_totals(void) {
     struct pool *pool;
     for (unsigned index = 0; (pool = pool_at(index)); index++) {
+        if (pool->displaced.count)
+            write_pool_record(pool, POOL_DISPLACED, 0, pool->displaced, 0, 0);
+        pool->displaced = (struct amount){0};
         if (pool->has_changed)
             write_pool_record(pool, POOL_TOTAL, 0, pool->live, pool->high_bytes, pool->new_count);
         pool->has_changed = false;
@@ -159,3 +162,9 @@ static void forget_sites(void) {
     site_count = first_changed = 0;
 }
 RESET_AFTER_FORK(forget_sites);
+
+void unmap_sites(void) {
+    if (sites)
+        syscall(SYS_munmap, sites, sizeof *sites);
+    forget_sites();
+}

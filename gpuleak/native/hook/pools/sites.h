@@ -37,3 +37,5 @@ void leave_site(uint32_t index, word size, uint32_t born);
 /* Writes what has changed, after showing each such site to `watch`. An exact flush writes what is
  * live now and not the floors. */
 void flush_sites(bool is_exact, void (*watch)(struct site *site));
+
+void unmap_sites(void);

@@ -1,7 +1,10 @@
 /* The hook's own thread for pools. It flushes while the program allocates nothing, polls JAX, and
  * walks Python's objects when a site is suspect. */
+#include "pools/watcher.h"
+
 #include "core/journal.h"
 #include "core/log.h"
+#include "core/modules.h"
 #include "core/observers.h"
 #include "core/own_thread.h"
 #include "core/resets.h"
@@ -9,6 +12,7 @@
 #include "pools/interpreter.h"
 #include "pools/python_api.h"
 #include "pools/recording.h"
+#include "pools/rmm.h"
 #include "pools/suspects.h"
 #include "stacks/stacks.h"
 
@@ -47,10 +51,25 @@ static word processor_ns(void) {
     return ((word)used.tv_sec * 1000000000U) + used.tv_nsec;
 }
 
+static void before_python_exits(void);
+
+static bool run_task(const char *task) {
+    if (LOAD(was_attached))
+        open_running_interpreter(before_python_exits);
+    return run_inside(task);
+}
+
+static void flush_if_recording(bool is_exact) {
+    if (enter_pools()) {
+        flush_pools(is_exact);
+        leave_pools();
+    }
+}
+
 static void walk(void) {
     word before_ns = processor_ns();
     STORE(watcher.is_walking, true);
-    if (!run_inside("keepers"))
+    if (!run_task("keepers"))
         STORE(has_suspects, false);
     watcher.walked_ns += processor_ns() - before_ns;
     watcher.next_walk_ns = now_ns() + WALKS_APART_NS;
@@ -59,12 +78,13 @@ static void walk(void) {
 
 static void poll_arrays(word now) {
     word before_ns = processor_ns();
-    if (!run_inside("jax_arrays") && !LOAD(watcher.is_exiting)) {
+    if (!run_task("jax_arrays") && !LOAD(watcher.is_exiting) && enter_pools()) {
         STORE(watcher.polls, false);
         struct pool *pool;
         for (unsigned index = 0; (pool = pool_at(index)); index++)
             if (!strcmp(pool->name, POLLED_POOL))
                 abandon_pool(pool, "its arrays could not be listed");
+        leave_pools();
     }
     /* A short loop must be seen in enough steps to judge, so the first polls may cost more. */
     word share = now - watcher.start_ns < 10 * FIRST_WALKS_NS ? TIME_SHARE / 10 : TIME_SHARE;
@@ -80,26 +100,36 @@ static void sleep_for_tick(int wake_count, word now) {
     syscall(SYS_futex, &watcher.wake_count, FUTEX_WAIT_PRIVATE, wake_count, &most);
 }
 
+static bool is_recording(void) {
+    if (!enter_pools())
+        return false;
+    leave_pools();
+    /* JAX's first poll may come before there is a journal. */
+    return journal_is_writable() || !pool_at(0);
+}
+
 static void *keep_watching(void *unused) {
     prctl(PR_SET_NAME, "gpuleak");
-    for (uint32_t seen_period = 0; !pool_at(0) || journal_is_writable();) {
+    for (uint32_t seen_period = 0; is_recording();) {
         int wake_count = LOAD(watcher.wake_count);
         word now = now_ns();
         if (LOAD(watcher.polls) && now >= watcher.next_poll_ns)
             poll_arrays(now);
         /* While blocks come quickly they cause flushes enough. */
         if (LOAD(period) == seen_period)
-            flush_pools(false);
+            flush_if_recording(false);
         seen_period = LOAD(period);
         if (may_walk(now))
             walk();
         sleep_for_tick(wake_count, now);
     }
     STORE(watcher.is_running, false);
+    if (LOAD(was_attached))
+        drop_lock(&watcher.has_begun);
     return unused;
 }
 
-static void wake(void) {
+void wake_watcher(void) {
     __atomic_add_fetch(&watcher.wake_count, 1, __ATOMIC_RELEASE);
     syscall(SYS_futex, &watcher.wake_count, FUTEX_WAKE_PRIVATE, 1);
 }
@@ -108,19 +138,22 @@ static void wake(void) {
 static void start_or_wake(void) {
     if (!LOAD(watcher.has_begun) && try_lock(&watcher.has_begun)) {
         watcher.start_ns = now_ns();
-        STORE(watcher.is_running, start_own_thread(keep_watching));
-        if (!LOAD(watcher.is_running))
+        watcher.walked_ns = 0;
+        STORE(watcher.is_running, true);
+        if (!start_own_thread(keep_watching)) {
+            STORE(watcher.is_running, false);
             log_line("no thread could be started, so no Python object will be named");
+        }
     } else if (LOAD(has_suspects)) {
-        wake();
+        wake_watcher();
     }
 }
 
 /* Modules' variables are still there, and so are the frames of an error that ended the program. */
 static void before_python_exits(void) {
     STORE(watcher.is_exiting, true);
-    flush_pools(true);
-    wake();
+    flush_if_recording(true);
+    wake_watcher();
     word deadline_ns = now_ns() + LONGEST_EXIT_NS;
     while (LOAD(watcher.is_running) && (may_walk(now_ns()) || LOAD(watcher.is_walking)) &&
            now_ns() < deadline_ns)
@@ -134,7 +167,8 @@ static bool is_among(const char *name, const char *first, const char *second) {
 static void on_import(const char *name, word caller) {
     static bool awaits_cupy;
     bool is_jax = is_among(name, "_jax", "xla_extension");
-    bool is_framework = is_jax || is_among(name, "_C", "memory") || !strcmp(name, "device_buffer");
+    bool is_rmm = is_among(name, "_memory_resource", "device_buffer");
+    bool is_framework = is_jax || is_rmm || is_among(name, "_C", "memory");
     if (!sees_pools() || !(is_framework || awaits_cupy))
         return;
     int saved_errno = errno;
@@ -143,6 +177,8 @@ static void on_import(const char *name, word caller) {
         open_interpreter(before_python_exits);
         watcher.has_python = true;
         follow_driver_blocks();
+        if (is_rmm)
+            follow_rmm();
         static bool has_cupy;
         has_cupy = has_cupy || (awaits_cupy && follow_cupy());
         awaits_cupy = !has_cupy && (awaits_cupy || !strcmp(name, "memory"));
@@ -155,9 +191,27 @@ static void on_import(const char *name, word caller) {
     errno = saved_errno;
 }
 
+void watch_running_python(void) {
+    struct module module;
+    bool has_jax = find_module_named("_jax.", &module) || find_module_named("xla_extension.", &module);
+    if (!has_jax && !find_module_named("libtorch_python.", &module) &&
+        !find_module_named("device_buffer.", &module))
+        return;
+    notice_interpreter_at((word)find_symbol("", "Py_GetVersion"));
+    if (!find_python_functions())
+        return;
+    watcher.has_python = true;
+    follow_driver_blocks();
+    STORE(watcher.polls, has_jax);
+    if (has_jax)
+        start_or_wake();
+}
+
 static void begin_observing(void) {
+    want_pools(getenv("GPULEAK_JOURNALS") && !getenv("GPULEAK_NO_POOLS"));
     import_observer = on_import;
     flush_observer = start_or_wake;
+    follow_rmm();
 }
 RESET_AT_LOAD(begin_observing);
 

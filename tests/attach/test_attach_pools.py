@@ -1,0 +1,56 @@
+"""Inside the real frameworks' pools after an attach: on a GPU under --gpu, else on the stand-in."""
+
+import os
+import re
+
+import pytest
+from support.commands import gpuleak, report_of, wait_for
+from support.programs import SOURCES, line_of
+from support.running import hook_threads, running, standin_environment
+
+pytestmark = [pytest.mark.any_driver, pytest.mark.slow]
+
+BLOCK_BYTES = 256 << 10
+
+
+@pytest.fixture
+def server(frameworks, on_gpu):
+    environment = {**os.environ, **frameworks.environment}
+    environment = environment if on_gpu else standin_environment(environment)
+    command = [frameworks.python, SOURCES / "python/pool_servers.py"]
+    return lambda name: running([*command, name], environment)
+
+
+def attach(job, *flags):
+    done = gpuleak("attach", "--duration", 3, *flags, job.pid)
+    assert (done.returncode, job.poll()) == (0, None), done.stderr
+    wait_for(lambda: not hook_threads(job.pid))
+    print(done.stderr)
+    return report_of("trace.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "package"), [("outputs", "torch"), ("jax", "jax"), ("rmm", "rmm")]
+)
+def test_leak_has_its_line_and_keeper_and_again_on_a_second_attach(
+    server, frameworks, name, package
+):
+    frameworks.require(package)
+    with server(name) as job:
+        reports = attach(job), attach(job)
+    assert job.rest == "done\n"
+    for report in reports:
+        (finding,) = (each for each in report["findings"] if each["verdict"] != "bounded")
+        assert (finding["kind"], finding["verdict"]) == ("pool-block-pile-up", "leak")
+        assert finding["holder"]["site"]["line"] == line_of("python/pool_servers", name)
+        assert re.fullmatch(r".* history,list\[\d+\]", ",".join(finding["kept_by"]))
+        assert finding["bytes"] == pytest.approx(finding["count"] * BLOCK_BYTES, rel=0.05)
+        assert (report["unseen_pools"], report["gaps"]) == ((), ())
+
+
+@pytest.mark.parametrize("name", ["healthy_training", "healthy_window"])
+def test_healthy_job_passes_and_the_switch_leaves_its_pool_unseen(server, name):
+    with server(name) as job:
+        seen, unseen = attach(job), attach(job, "--no-pools")
+    assert {each["verdict"] for each in seen["findings"]} <= {"bounded"}
+    assert (seen["unseen_pools"], unseen["unseen_pools"]) == ((), ("PyTorch",))

@@ -1,0 +1,82 @@
+"""Jobs to attach to, which work until the file "stop" is there: pool_servers.py CASE
+
+A comment that starts with a case's name marks the line that makes what it leaks.
+"""
+
+import collections
+import ctypes
+import os
+import random
+import sys
+import time
+
+WIDTH, WINDOW = 256, 2000
+
+
+def steps():
+    step = 0
+    while not os.path.exists("stop"):
+        yield (step := step + 1)
+        if step == 20:
+            print("started", flush=True)
+        time.sleep(0.01)
+    print("done")
+
+
+def train(keep):
+    import torch
+
+    layers = (e for _ in range(8) for e in (torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU()))
+    model = torch.nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in steps():
+        output = model(torch.rand(WIDTH, WIDTH, device="cuda"))  # outputs
+        optimizer.zero_grad()
+        output.square().mean().backward()
+        optimizer.step()
+        keep(output)
+
+
+def outputs():
+    history = []
+    train(lambda output: history.append(output.detach()))
+
+
+def healthy_training():
+    train(lambda output: None)
+
+
+def healthy_window():
+    """It is full from the start, and an attach sees only a part of it replaced."""
+    import torch
+
+    def entry():
+        return torch.empty(sizes.randrange(1 << 14, 1 << 16), device="cuda")
+
+    sizes = random.Random(1)
+    recent = collections.deque((entry() for _ in range(WINDOW)), WINDOW)
+    train(lambda output: recent.append(entry()))
+
+
+def jax():
+    import jax
+
+    # On the stand-in JAX computes on the processor, and only a process with a GPU is attached to.
+    driver = ctypes.CDLL("libcuda.so.1")
+    assert not driver.cuInit(0)
+    assert not driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+    advance, history = jax.jit(jax.numpy.cos), [jax.numpy.ones((WIDTH, WIDTH))]
+    for _ in steps():
+        history.append(advance(history[-1]))  # jax
+
+
+def rmm():
+    import rmm
+
+    rmm.reinitialize(pool_allocator=True, initial_pool_size=1 << 30)
+    history = []
+    for _ in steps():
+        history.append(rmm.DeviceBuffer(size=4 * WIDTH * WIDTH))  # rmm
+
+
+globals()[sys.argv[1]]()
