@@ -34,7 +34,13 @@ def find_frameworks(on_gpu, folder):
     script = "import sysconfig; print(sysconfig.get_path('platlib'), end='')"
     site_packages = Path(subprocess.check_output([python, "-c", script], text=True))
     environment = {"CUDA_VISIBLE_DEVICES": "0", "HF_HUB_OFFLINE": "1"}
-    if not on_gpu:
+    if on_gpu:
+        # Programs fork after their imports, and several may share the GPU.
+        environment |= {
+            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+            "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.1",
+        }
+    else:
         build_cuda_libraries(site_packages, folder)
         environment |= {
             "LD_LIBRARY_PATH": str(folder),
