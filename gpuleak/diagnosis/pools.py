@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import Series
+from gpuleak.diagnosis.series import Figures, Series
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, POOL_PIN, POOL_TOTAL, Holding
 
 
@@ -33,6 +33,14 @@ def takes_memory(holding: Holding) -> bool:
 def is_replaced(series: Series) -> bool:
     """Whether it is a few blocks that larger ones replace, so that its peak has a spare copy."""
     return bool(series.counts.max() < SUSPECT_STAGES)
+
+
+def half_piled(counts: Figures) -> int:
+    """When half of a pile of blocks was there.
+
+    Set-up on the same line, such as a compiler's search for kernels, may take far more before.
+    """
+    return int((2 * counts >= counts.max()).argmax())
 
 
 def find_pools(view: NodeView) -> list[Pool]:

@@ -124,7 +124,14 @@ class _SavedTensor(Reader):
 
 class _CupyArray(Reader):
     def address(self, item: Any) -> int:
+        # A small view answers through its base, as a tensor does.
+        base = self._get(item, "base")
+        if type(base) is type(item) and 2 * self._get(item, "size") <= self._get(base, "size"):
+            return 0
         return int(self._get(item, "data").ptr)
+
+    def hidden_edges(self, item: Any) -> Edges:
+        yield "base", self._get(item, "base")
 
     def describe(self, item: Any) -> str:
         return _shaped(self._get(item, "dtype"), self._get(item, "shape"))

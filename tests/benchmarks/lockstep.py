@@ -105,11 +105,22 @@ def _keep_off_the_jobs_cores(pid):
             os.sched_setaffinity(int(thread), cores[JOB_CORES:] or cores)
 
 
+def _with_reducers(pids):
+    """A busy reducer moves to a process of its own."""
+    children = (each for pid in pids for each in procfs.family(pid))
+    named = (
+        e for e in children if procfs.read_text(f"/proc/{e}/comm").strip() == "gpuleak-reducer"
+    )
+    return {*pids, *named}
+
+
 def _conduct(job, bare, other, helping=(), idle=()):
     """The seconds that a round takes in each copy."""
     try:
         _signal_all(idle, signal.SIGSTOP)
-        for _ in range(job.turns):
+        for turn in range(job.turns):
+            if turn % 20 == 0:
+                helping = _with_reducers(helping)
             _signal_all(helping, signal.SIGSTOP)
             bare.take_turn()
             _signal_all(helping, signal.SIGCONT)

@@ -1,4 +1,4 @@
-"""A PyTorch training loop: traced, and under the peers."""
+"""A PyTorch training loop of small kernels: traced, and under PyTorch's own memory history."""
 
 import os
 import sys
@@ -16,23 +16,14 @@ def command(wrapper, steps):
 
 
 def main(rounds):
-    job = lockstep.Job(command, os.environ, processes=1, turns=100, rounds_a_turn=2)
-    traced = [lockstep.beside_gpuleak(job) for _ in range(rounds)]
-    lockstep.print_changes({("training", "gpuleak"): traced})
-    long_count = report_of("trace.json")["call_count"]
-    tracer = measuring.with_cupti_tracer(measuring.programs(), {})
-    for name, variant in {
-        "CUPTI tracer": partial(lockstep.beside_peer, job, tracer),
-        "memory history": partial(
-            lockstep.beside_peer, job._replace(turns=25), {"MEMORY_HISTORY": "1"}
-        ),
-    }.items():
-        lockstep.print_change("training", name, [variant()])
-    brief = job._replace(turns=2)
-    # The program may die at its exit.
-    sanitized = lockstep.beside_peer(brief, wrapper=measuring.SANITIZED, may_fail=True)
-    lockstep.print_change("training", "compute-sanitizer", [sanitized])
-    measuring.run([*measuring.TRACED, *command([], 1)])
-    short_count = report_of("trace.json")["call_count"]
-    steps = job.turns * job.rounds_a_turn
-    print(f"\nTraced calls: {short_count} with 1 step, {long_count} with {steps}.")
+    environment = {**os.environ, "PYTHONHASHSEED": "0"}
+    job = lockstep.Job(command, environment, processes=1, turns=100, rounds_a_turn=2)
+    variants = {
+        ("training", "gpuleak"): partial(lockstep.beside_gpuleak, job),
+        ("training", "nothing"): partial(lockstep.beside_peer, job),
+    }
+    lockstep.print_changes(measuring.alternate(variants, rounds))
+    history = lockstep.beside_peer(job._replace(turns=50), {"MEMORY_HISTORY": "1"})
+    lockstep.print_change("training", "memory history", [history])
+    blocks = report_of("trace.json")["call_count"] / job.turns / job.rounds_a_turn
+    print(f"\nBlocks a step: {blocks:.0f}")

@@ -11,8 +11,12 @@ from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import half_piled
 from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
-from gpuleak.trace.model import RECLAIMED_STATES, Holding
+from gpuleak.trace.model import INSIDE, RECLAIMED_STATES, Holding
+
+_MISSED_PEAK = 1.1
+"""How far a peak may lie above the highest that a thinned timeline shows."""
 
 
 class Amounts(NamedTuple):
@@ -74,6 +78,9 @@ def _peak(judged: JudgedCause) -> tuple[int, int]:
         )
     in_work = [each for each in cause.holdings if _is_all_work(cause, each)]
     counts, sizes = (each[: cause.work_end + 1] for each in (series.counts, series.high_bytes))
+    if cause.holdings[0].state == INSIDE and judged.judgement.verdict == LEAK:
+        sizes = sizes[half_piled(counts) :]
+        in_work = [each for each in in_work if each.peak_bytes <= sizes.max() * _MISSED_PEAK]
     return (
         max(int(counts.max()), 1, *(each.peak_count for each in in_work)),
         max([int(sizes.max()), *(each.peak_bytes for each in in_work)]),

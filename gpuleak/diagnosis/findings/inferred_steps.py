@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.pools import is_replaced
+from gpuleak.diagnosis.pools import half_piled, is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 _TOLERANCE = 0.1
@@ -39,16 +39,27 @@ def _runs(holdings: Sequence[Holding]) -> float:
 def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
     process = holdings[0].holder.process
     blocks = (e for e in view.holdings_of(POOL_BLOCK, INSIDE) if e.holder.process == process)
-    if holdings[0].kind != POOL_BLOCK or not (steps := _count_steps(view, blocks)):
+    if holdings[0].kind != POOL_BLOCK:
         return 0
-    groups = _by_stack(holdings).values()
-    return sum(_kept_bytes(view, each) / _own_steps(_runs(each), steps) for each in groups)
+    entered = view.series(holdings).entered
+    midway = int(entered.searchsorted(entered[-1] / 2))
+    if not (steps := _count_steps(view, (each for each in blocks if _runs_after(each, midway)))):
+        return 0
+    largest = max(_by_stack(holdings).values(), key=lambda each: _kept_bytes(view, each))
+    return _kept_bytes(view, holdings) / _own_steps(_runs(largest), steps)
+
+
+def _runs_after(holding: Holding, moment: int) -> bool:
+    """Whether it still made blocks then, as set-up does not."""
+    before = max((each.entered for each in holding.levels if each.moment <= moment), default=0)
+    return bool(holding.levels) and holding.levels[-1].entered > before
 
 
 def _kept_bytes(view: NodeView, holdings: Sequence[Holding]) -> int:
     """Their peak, without the copy that is in flight while one growing block is replaced."""
     series = view.series(holdings)
-    return int((series.size_bytes if is_replaced(series) else series.high_bytes).max())
+    sizes = series.size_bytes if is_replaced(series) else series.high_bytes
+    return int(sizes[half_piled(series.counts) :].max())
 
 
 def _own_steps(runs: float, steps: float) -> float:
@@ -60,8 +71,7 @@ def _own_steps(runs: float, steps: float) -> float:
 def _count_steps(view: NodeView, blocks: Iterable[Holding]) -> float:
     """How often most lines of the loop's body ran, or 0 if they do not agree.
 
-    The loop is in the outermost frame in which the busy stacks part. A line has run as often as
-    its rarest stack.
+    The loop is in the outermost frame in which the busy stacks part.
     """
     runs = {stack: _runs(each) for stack, each in _by_stack(blocks).items()}
     busy = {at: view.stacks[at].frames[::-1] for at in runs if runs[at] >= c.LEAK_STEPS}
@@ -70,12 +80,21 @@ def _count_steps(view: NodeView, blocks: Iterable[Holding]) -> float:
     by_line = defaultdict(list)
     for stack, frames in busy.items():
         by_line[frames[depth : depth + 1]].append(runs[stack])
-    counts = list(map(min, by_line.values()))
+    counts = list(map(_line_runs, by_line.values()))
     agreeing = {each: sum(_are_close(other, each) for other in counts) for each in sorted(counts)}
     usual = max(agreeing, key=agreeing.__getitem__, default=0)
     # A backward pass or an optimizer makes many blocks from one stack, and never fewer than one.
     is_least = agreeing.get(usual, 0) > 1 and _are_close(min(counts), usual)
     return usual if is_least or 2 * agreeing.get(usual, 0) > len(counts) else 0
+
+
+def _line_runs(runs: Sequence[float]) -> float:
+    """That of a line's rarest stack, unless that only runs now and then, as a cache's miss does."""
+    rarest, *others = sorted(runs)
+    if len(others) > 1 and _are_close(others[0], others[1]):
+        multiple = round(others[0] / rarest) * rarest
+        return rarest if abs(multiple - others[0]) <= others[0] / 16 else others[0]
+    return rarest
 
 
 def _are_close(runs: float, steps: float) -> bool:

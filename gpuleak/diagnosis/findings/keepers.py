@@ -34,11 +34,16 @@ _BY_STEP = (
     (
         re.compile(re.escape(GRAPH)),
         "Keep the number and not its graph: call .item() or .detach() on what goes into {name}, "
-        "or compute it under torch.no_grad().",
+        "such as a total or a state that passes from step to step, or use torch.no_grad().",
     ),
     (
         re.compile(r"_base$"),
         "A view keeps the whole tensor that it was cut from. Call .clone() on what goes into "
+        "{name}, and remove what is no longer needed.",
+    ),
+    (
+        re.compile(r"base$"),
+        "A view keeps the whole array that it was cut from. Call .copy() on what goes into "
         "{name}, and remove what is no longer needed.",
     ),
 )

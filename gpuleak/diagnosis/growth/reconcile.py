@@ -7,7 +7,8 @@ import numpy as np
 from msgspec.structs import astuple
 
 from gpuleak.diagnosis.causes import CauseKey, JudgedCause
-from gpuleak.diagnosis.model import BOUNDED, ChartPoint, DeviceReport, Growth, PoolTimeline
+from gpuleak.diagnosis.growth.neighbours import without_unlisted_neighbours
+from gpuleak.diagnosis.model import BOUNDED, LEAK, ChartPoint, DeviceReport, Growth, PoolTimeline
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.pools import find_pools
 from gpuleak.diagnosis.series import Figures, Series
@@ -158,6 +159,7 @@ class DeviceAccount:
         first_own = next((each for each in samples if each.job_bytes), None)
         if first_own and first_own.others_bytes:
             samples = [each for each in samples if each.others_bytes is not None]
+        samples = without_unlisted_neighbours(samples, times_ns)
         start_ns, end_ns = self._start_up_end_ns(), max(map(self.view.work_end_ns, self.users))
         working = [each for each in samples if start_ns <= times_ns[each.moment] <= end_ns]
         settled = [each for each in working if each.is_settled]
@@ -240,7 +242,20 @@ class DeviceAccount:
         )
         share = claimable / max(int(self.claimable_bytes[self.peak.moment]), 1)
         claimed = round(self.claimed_bytes(self.peak) * share)
-        return int(counted[self.peak.moment] - counted[self.baseline.moment]) + claimed
+        gained = int(counted[self.peak.moment] - counted[self.baseline.moment])
+        left = sum(int(self._left_in_pool(each)[self.peak.moment]) for each in judged_causes)
+        return gained + claimed + left
+
+    def _left_in_pool(self, judged: JudgedCause) -> Figures:
+        """What leaked in a pool and was released before the peak. Its segments are still there."""
+        left = np.zeros_like(self.traced_bytes)
+        holdings = judged.cause.holdings
+        if self.peak and judged.judgement.verdict == LEAK and holdings[0].state == INSIDE:
+            piled, end = self._series_of(holdings), self.peak.moment
+            fullest = end - int(piled.counts[end::-1].argmax())
+            sizes = piled.size_bytes[fullest : end + 1]
+            left[fullest : end + 1] = (sizes[0] - sizes).clip(min=0)
+        return left
 
     def overhead_of(self, judged_causes: Sequence[JudgedCause]) -> int:
         """The part of the overhead's growth that these causes' objects cost.
@@ -298,7 +313,8 @@ class DeviceAccount:
                 each for each in judged.cause.holdings if _is_traced(each) or is_claimable(each)
             ]
             sign = {"earlier-stranded": 1, "earlier": -1}.get(judged.cause.holdings[0].state, 0)
-            if (sizes := (self.bytes_of(held) + sign * not_yet_shown).clip(min=0)[moments]).any():
+            sizes = self.bytes_of(held) + self._left_in_pool(judged) + sign * not_yet_shown
+            if (sizes := sizes.clip(min=0)[moments]).any():
                 yield judged.cause.key, tuple(sizes.tolist())
 
     def _pool_timelines(self) -> Iterator[PoolTimeline]:

@@ -89,6 +89,9 @@ def peak_grows(profile: Profile) -> bool:
     )
     if 3 * profile.low_bytes[-2 * c.SET_UP_CELLS :].min() >= peaks[-1]:
         return False
+    # What only rose late has had no chance to be released.
+    if 3 * profile.low_bytes[-1] >= peaks[-1] > 8 * deepest_fall(profile.low_bytes):
+        return False
     gains = Gains(np.diff(peaks, prepend=0))
     late_stages, share = len(gains.stages(1 - c.LONG_CALM_SHARE)), gains.late_share()
     doubles = len(gains.stages()) >= c.SUSPECT_MIXED_STAGES and share >= c.LONG_CALM_SHARE

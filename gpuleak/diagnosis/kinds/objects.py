@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
+from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.judge.histories import processes_of
-from gpuleak.diagnosis.model import BOUNDED
+from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
+from gpuleak.trace.model import INSIDE
 
 _NEGLIGIBLE_SHARE = 0.02
+_MOST_STOCKED_EVENTS = 1000
 _NOUNS = {
     "array": "array",
     "context": "context",
@@ -31,13 +35,23 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             find_causes(view, f"{kind}-pile-up", kind, "open private mapped")
         ):
             # A bounded set of them is what "driver overhead" means.
-            if judgement.verdict != BOUNDED:
+            if judgement.verdict != BOUNDED and not _is_stock_of_events(cause, judgement):
                 has_cost = any(holding.overhead_bytes for holding in cause.holdings)
                 summary = f"{{count}} {noun}{{s}}" + ", costing {bytes}" * has_cost
                 advice = f"Destroy each {noun} when it is no longer needed, or reuse one."
                 yield JudgedCause(
                     cause, judgement, summary, (advice,), "overhead", ("Made by", "Made by")
                 )
+
+
+def _is_stock_of_events(cause: Cause, judgement: Judgement) -> bool:
+    """A framework keeps its events for reuse, and makes more whenever the GPU falls behind."""
+    return (
+        judgement.verdict == UNDECIDED
+        and cause.holdings[0].kind == "event"
+        and cause.key.library in POOLING_LIBRARIES
+        and cause.series.counts.max() <= _MOST_STOCKED_EVENTS * len(cause.by_holder)
+    )
 
 
 def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:
@@ -57,10 +71,13 @@ def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[
 def _goes_with(objects: Cause, buffers: Cause) -> bool:
     count, buffer_count = (int(each.series.counts.max()) for each in (objects, buffers))
     cost_bytes = sum(each.overhead_bytes for each in objects.holdings)
+    # JAX has one event for all the arrays that a call returns.
+    is_of_same_line = buffers.holdings[0].state == INSIDE and objects.key.place == buffers.key.place
+    fewest = 0 if is_of_same_line and objects.holdings[0].kind == "event" else 0.9 * buffer_count
     return (
         objects.stack.is_known_library
         and objects.key.library == buffers.key.library
         and processes_of(buffers.holdings).issuperset(objects.by_holder)
         and cost_bytes <= _NEGLIGIBLE_SHARE * int(buffers.series.size_bytes.max())
-        and abs(count - buffer_count) <= 1 + buffer_count / 10
+        and fewest - 1 <= count <= 1.1 * buffer_count + 1
     )

@@ -1,5 +1,6 @@
 """Inside the real frameworks' pools: on a GPU under --gpu, and otherwise on the stand-in."""
 
+import functools
 import os
 import re
 import subprocess
@@ -50,6 +51,15 @@ TRAINERS = {
     "lightning": (15, "Module.predictions -> list[]"),
     "trainer": (30, "Recording.seen -> list[]"),
     "generate": (124, "generate() local caches -> list[] -> DynamicCache.layers"),
+}
+JOBS = {
+    "resnet": (7.3, "resnet() local figures -> dict['scores'] -> list[]"),
+    "recurrent": (2950, f"recurrent() local output -> {GRAPH}"),
+    "fine_tuning": (None, "fine_tuning() local log -> list[] -> dict['result']"),
+    "replayed": (750, "replayed() local outputs -> list[]"),
+    "nccl": (200, "nccl() local seen -> list[]"),
+    "flax": (600, "flax() local checkpoints -> list[]"),
+    "spectra": (323, "spectra() local rows -> list[] -> base"),
 }
 NEEDS = {"lightning": ["lightning"], "trainer": ["transformers", "accelerate"]}
 NEEDS["generate"] = ["transformers"]
@@ -178,9 +188,13 @@ def test_ever_longer_inputs_are_a_growing_peak_beside_fragments(python):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", TRAINERS)
-def test_leak_under_a_training_library(python, frameworks, name):
+def test_leak_under_a_training_library(python, frameworks, on_gpu, name):
     frameworks.require(*NEEDS.get(name, ()))
-    finding = only_finding(python("python/pool_trainers", name, "leak"), KIND, "leak")
+    findings = python("python/pool_trainers", name, "leak").report["findings"]
+    finding, *others = (each for each in findings if each["verdict"] != "bounded")
+    # Each graph that is kept is a leak too, and the stand-in's runtime makes none.
+    graphs = [("executable-graph-pile-up", 60)] * (name == "graphs" and on_gpu)
+    assert [(each["kind"], each["count"]) for each in others] == graphs
     assert_leak(finding, TRAINERS[name][0])
     assert finding["holder"]["site"]["line"] == line_of("python/pool_trainers", name)
     assert TRAINERS[name][1] in path_of(finding)
@@ -191,6 +205,47 @@ def test_leak_under_a_training_library(python, frameworks, name):
 def test_healthy_job_under_a_training_library(python, frameworks, name):
     frameworks.require(*NEEDS.get(name, ()))
     assert_passes(python("python/pool_trainers", name))
+
+
+@pytest.fixture
+def job(python, on_gpu):
+    if not on_gpu:
+        pytest.skip("the stand-in runs no kernels")
+    return functools.partial(python, "python/pool_jobs")
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_leak_in_a_whole_job(job, name):
+    finding, (size_mib, path) = only_finding(job(name, "leak"), KIND, "leak"), JOBS[name]
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_jobs", name)
+    assert path_of(finding).startswith(path)
+    if size_mib:
+        assert_leak(finding, size_mib)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_healthy_whole_job(job, name):
+    assert_passes(job(name))
+
+
+def test_async_back_end_has_its_keeper_too(job):
+    settings = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    (finding,) = (
+        each
+        for each in job("resnet", "leak", **settings).report["findings"]
+        if each["verdict"] != "bounded"
+    )
+    assert (finding["verdict"], finding["count"]) == ("leak", 120)
+    assert path_of(finding) == JOBS["resnet"][1]
+    assert_passes(job("resnet", **settings))
+
+
+@pytest.mark.long
+def test_jax_history(python, frameworks):
+    frameworks.require("jax")
+    finding = only_finding(python("workloads/pool_cases", "jax-history"), KIND, "leak")
+    assert_leak(finding, 604)
+    assert finding["kept_by"][0].endswith("local history")
 
 
 @pytest.mark.parametrize(

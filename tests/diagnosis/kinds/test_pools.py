@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 from support.cases import assert_passes, only_finding
-from support.commands import MIB, gpuleak
+from support.commands import MIB, Traced, gpuleak, report_of
 from support.programs import SOURCES, line_of
+from support.recorded import RECORDED
 
 from gpuleak import get_include
 from gpuleak.trace.reader import read_trace
@@ -42,6 +43,43 @@ def test_rmm_with_other_functions_is_said_not_to_be_seen(programs, trace):
     traced = trace(programs.build("cases/own_pool", PUBLIC, output="librmm.so"), "healthy")
     assert traced.report["unseen_pools"] == ("RMM",)
     assert "did not see inside RMM's pool" in gpuleak("report", traced.path).stdout
+
+
+def recorded(name):
+    """From a GPU that other jobs were on too."""
+    path = RECORDED / f"pools/{name}.json.gz"
+    return Traced(None, path, report_of(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [("fine-tuning", 100), ("spectra", 600), ("recurrent", 200), ("inductor", 60)],
+)
+def test_steps_are_not_counted_by_set_up_or_a_caches_misses(name, steps):
+    finding = only_finding(recorded(name), KIND, "leak")
+    assert finding["bytes_per_iteration"] == pytest.approx(finding["bytes"] / steps, rel=0.02)
+
+
+def test_compilers_search_for_kernels_is_no_part_of_the_leak():
+    assert only_finding(recorded("inductor"), KIND, "leak")["bytes"] == pytest.approx(
+        15 * MIB, rel=0.02
+    )
+
+
+def test_leak_explains_the_growth_although_its_function_has_returned():
+    report = recorded("recurrent").report
+    leaked_bytes = report["findings"][0]["bytes"]
+    assert report["growth"]["findings_bytes"] == pytest.approx(leaked_bytes, rel=0.05)
+
+
+def test_arrays_that_were_polled_late_are_no_peak_and_their_events_no_finding():
+    findings = recorded("jax-polled-late").report["findings"]
+    assert [each["kind"] for each in findings if each["verdict"] != "bounded"] == [KIND]
+
+
+@pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
+def test_stock_of_events_and_a_new_neighbour_pass(name):
+    assert_passes(recorded(name))
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ struct split {
     struct range used, left;
 };
 
-struct split allocate_from_block(void *pool, const struct range *from, size_t size) __asm__(ALLOCATE);
+struct split allocate_from_block(void *pool, const struct range *from,
+                                 size_t size) __asm__(ALLOCATE);
 struct range free_block(void *pool, CUdeviceptr address, size_t size) __asm__(FREE);
 
 int main(int argc, char **argv) {

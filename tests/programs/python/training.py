@@ -11,12 +11,12 @@ import torch
 from torch import nn
 
 if "MEMORY_HISTORY" in os.environ:
-    torch.cuda.memory._record_memory_history(max_entries=100_000)
+    torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
 torch.manual_seed(0)
 layer = nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
 model = nn.TransformerEncoder(layer, 6).cuda()
 optimiser = torch.optim.AdamW(model.parameters())
-batch = torch.randn(32, 128, 512).pin_memory()
+batch = torch.randn(8, 64, 512).pin_memory()
 
 
 def train(steps):

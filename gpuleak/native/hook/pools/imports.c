@@ -28,12 +28,13 @@ static unsigned replaced_count;
 static void note_import(const char *name, void **place, void *data) {
     struct search *search = data;
     for (const struct replacement *each = search->replacements; each->entry; each++) {
-        if (strncmp(name, each->start, strlen(each->start)) || !strstr(name, each->part))
+        if (strncmp(name, each->start, strlen(each->start)) != 0 || !strstr(name, each->part))
             continue;
         /* Until its first call, an import leads into its own module. */
         bool is_unbound = segment_flags(&search->importer, (word)LOAD(*place)) & PF_X;
         if (search->count < MOST_IMPORTS)
-            search->found[search->count++] = (struct import){each, name, place, NULL, is_unbound, false};
+            search->found[search->count++] =
+                (struct import){each, name, place, NULL, is_unbound, false};
     }
 }
 
@@ -83,7 +84,6 @@ bool replace_imports(const struct module *importer, const struct replacement *re
 
 void restore_imports(void) {
     for (const struct import *each = replaced; each < replaced + replaced_count; each++)
-        exchange_pointer(each->place, each->is_protected, each->replacement->entry,
-                         each->function);
+        exchange_pointer(each->place, each->is_protected, each->replacement->entry, each->function);
     STORE(replaced_count, 0);
 }

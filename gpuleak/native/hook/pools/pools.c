@@ -73,7 +73,7 @@ RARE static struct pool *add_pool(const char *name, int ordinal) {
     return pool;
 }
 
-struct pool *find_pool(const char *name, int ordinal) {
+__attribute__((noinline)) struct pool *find_pool(const char *name, int ordinal) {
     if (!is_wanted || !start_journal())
         return NULL;
     struct pool *pool = known_pool(name, ordinal);
@@ -103,7 +103,7 @@ void write_pool_record(const struct pool *pool, enum pool_record type, uint32_t 
     append_record(&record);
 }
 
-void abandon_pool(struct pool *pool, const char *reason) {
+RARE void abandon_pool(struct pool *pool, const char *reason) {
     log_line("not seeing inside %s's pool: %s", pool->name, reason);
     STORE(pool->is_abandoned, true);
     write_pool_record(pool, POOL_ABANDON, 0, (struct amount){0}, 0, 0);

@@ -1,10 +1,12 @@
 /* PyTorch's allocators. The device's tells the profiler of every block, whether or not that runs,
  * through two functions whose place the hook takes. The pinned one tells no one. */
+#include "core/journal.h"
 #include "core/modules.h"
 #include "core/resets.h"
 #include "pools/callers.h"
 #include "pools/imports.h"
 #include "pools/recording.h"
+#include "pools/suspects.h"
 #include "pools/workspaces.h"
 #include "stacks/python.h"
 #include "stacks/stacks.h"
@@ -54,6 +56,8 @@ static uint32_t stack_of(struct frame caller) {
     bool starts_backward = python_frame_is_named(&frame, "_make_grads");
     if (starts_backward || is_in_backward)
         STORE(backward_stack, starts_backward ? stack : 0);
+    if (starts_backward)
+        count_backward_pass(stack);
     is_in_backward = starts_backward;
     return stack;
 }
@@ -96,10 +100,18 @@ RARE static void follow_pinned_allocator(void) {
         mprotect(page, getpagesize(), PROT_READ);
 }
 
+static struct pool *latest_pool;
+
 static struct pool *pool_of(word device) {
     static lock has_begun;
-    struct pool *pool =
-        (uint8_t)device == CUDA_DEVICE ? find_pool(NAME, (int8_t)(device >> 8)) : NULL;
+    int8_t ordinal = (int8_t)(device >> 8);
+    if ((uint8_t)device != CUDA_DEVICE)
+        return NULL;
+    struct pool *pool = LOAD(latest_pool);
+    if (pool && pool->ordinal == ordinal && !LOAD(pool->is_abandoned) && journal_is_writable())
+        return pool;
+    pool = find_pool(NAME, ordinal);
+    STORE(latest_pool, pool);
     if (pool && !LOAD(has_begun) && !LOAD(was_attached) && try_lock(&has_begun))
         follow_pinned_allocator();
     return pool;
@@ -141,7 +153,8 @@ static void note_allocation(struct pool *pool, word address, word size, word liv
         abandon_pool(pool, "its blocks do not add up to its own count");
 }
 
-void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes, word device) {
+HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes,
+                       word device) {
     int saved_errno = errno;
     if (enter_pools()) {
         struct pool *pool = pool_of(device);
@@ -172,7 +185,7 @@ void on_failure(long size, size_t live_bytes, size_t reserved_bytes, word device
 }
 
 /* By other names: the loader would bind the exported ones to PyTorch's own, after an attach. */
-static __typeof__(on_usage) usage_entry __attribute__((alias(USAGE)));
+static __typeof__(on_usage) usage_entry __attribute__((hot, alias(USAGE)));
 static __typeof__(on_failure) failure_entry __attribute__((alias(FAILURE)));
 
 const struct replacement pytorch_replacements[] = {
@@ -181,5 +194,8 @@ const struct replacement pytorch_replacements[] = {
     {0},
 };
 
-static void forget_backward(void) { backward_stack = 0; }
-RESET_FOR_NEW_JOURNAL(forget_backward);
+static void forget_latest(void) {
+    backward_stack = 0;
+    latest_pool = NULL;
+}
+RESET_FOR_NEW_JOURNAL(forget_latest);

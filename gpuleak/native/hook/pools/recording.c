@@ -24,19 +24,12 @@ static bool has_python_framework;
 /* What the driver last gave this thread. A pool that has just grown makes its next block there. */
 static __thread word newest_segment;
 
-word block_key(const char *name, word address) {
-    word family = 0;
-    while (*name)
-        family = (family * 31) + (unsigned char)*name++;
-    return address ^ (family << (KEY_BITS + 6));
-}
-
 static void drop_block(struct block *block) {
     leave_site(block->site, block->size, block->period);
     erase_block(block);
 }
 
-static void flush(bool is_exact) {
+RARE static void flush(bool is_exact) {
     flush_sites(is_exact, watch_site);
     schedule.next_flush_at = schedule.block_count + (schedule.block_count / PERIODS);
 }

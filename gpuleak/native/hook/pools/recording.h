@@ -2,13 +2,22 @@
 #pragma once
 
 #include "core/system.h"
+#include "pools/blocks.h"
 #include "pools/pools.h"
 
 /* Guards the blocks, the sites and the suspects. */
 extern lock pools_lock;
 
 /* Pools nest, so one address may be a block of several. `name` tells them apart. */
-word block_key(const char *name, word address);
+static inline word block_key(const char *name, word address) {
+    word family = 0;
+    size_t length = __builtin_strlen(name);
+    /* So that a constant name costs nothing. */
+#pragma GCC unroll 8
+    for (size_t index = 0; index < length; index++)
+        family = (family * 31) + (unsigned char)name[index];
+    return address ^ (family << (KEY_BITS + 6));
+}
 
 /* Returns the pool's live bytes. */
 word add_block(struct pool *pool, word key, word address, word size, uint32_t stack);

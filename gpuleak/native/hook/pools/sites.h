@@ -20,7 +20,7 @@ struct site {
     uint32_t ended_period, ended_count;
     /* What suspects.c knows of it. */
     word best_floor_bytes, gain_ns, releases_at_gain, explained_bytes;
-    uint32_t gains, gains_at_walk;
+    uint32_t gains, gains_at_walk, passes_at_gain;
 };
 
 /* Counts the flushes. */

@@ -13,7 +13,16 @@
 bool has_suspects;
 static word release_count;
 
+static struct {
+    uint32_t stack, count;
+} backward;
+
 void count_release(void) { release_count++; }
+
+void count_backward_pass(uint32_t stack) {
+    STORE(backward.stack, stack);
+    STORE(backward.count, LOAD(backward.count) + 1);
+}
 
 void define_keeper(struct site *site, const char *const *fields, unsigned field_count) {
     site->explained_bytes = field_count ? site->live.bytes : 0;
@@ -36,9 +45,17 @@ void watch_site(struct site *site) {
         define_keeper(site, NULL, 0);
         site->gains = site->gains_at_walk = 0;
     }
+    /* What it gained has gone again, as a first step's activations do. */
+    if (!site->floor.bytes && !site->gains_at_walk)
+        site->gains = 0;
     if (site->floor.bytes <= site->best_floor_bytes)
         return;
     site->best_floor_bytes = site->floor.bytes;
+    /* All the gradients of one pass are one gain. */
+    if (site->stack && site->stack == LOAD(backward.stack) &&
+        site->passes_at_gain == LOAD(backward.count))
+        return;
+    site->passes_at_gain = LOAD(backward.count);
     /* A model's weights come in one go, with nothing released between them. */
     word now = now_ns();
     if (site->releases_at_gain == release_count && now - site->gain_ns < SEPARATE_GAINS_NS)
@@ -117,5 +134,8 @@ size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
     return total;
 }
 
-static void forget_suspects(void) { has_suspects = false; }
-RESET_AFTER_FORK(forget_suspects);
+static void forget_suspects(void) {
+    has_suspects = false;
+    backward.stack = 0;
+}
+RESET_FOR_NEW_JOURNAL(forget_suspects);

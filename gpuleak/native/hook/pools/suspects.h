@@ -18,6 +18,9 @@ struct sample {
 extern bool has_suspects;
 
 void count_release(void);
+
+/* Needs no lock. `stack` is the one that its blocks will get. */
+void count_backward_pass(uint32_t stack);
 /* At each flush of a site. */
 void watch_site(struct site *site);
 /* After running out of memory, whether they have grown or not. */

@@ -36,7 +36,7 @@ static struct watcher {
     lock has_begun;
     int wake_count;
     bool is_running, has_python, polls, is_walking, is_exiting;
-    word start_ns, walked_ns, next_walk_ns, next_poll_ns;
+    word start_ns, walked_ns, next_walk_ns, next_poll_ns, poll_cost_ns;
 } watcher;
 
 static bool may_walk(word now) {
@@ -86,10 +86,13 @@ static void poll_arrays(word now) {
                 abandon_pool(pool, "its arrays could not be listed");
         leave_pools();
     }
+    word cost_ns = processor_ns() - before_ns;
+    /* The collector may have run in one poll, which says nothing about the next. */
+    word usual_ns = cost_ns < watcher.poll_cost_ns ? cost_ns : watcher.poll_cost_ns;
+    watcher.poll_cost_ns = cost_ns;
     /* A short loop must be seen in enough steps to judge, so the first polls may cost more. */
     word share = now - watcher.start_ns < 10 * FIRST_WALKS_NS ? TIME_SHARE / 10 : TIME_SHARE;
-    word pause = (processor_ns() - before_ns) * share;
-    watcher.next_poll_ns = now + (pause < now - watcher.start_ns ? pause : 0);
+    watcher.next_poll_ns = now + (usual_ns * share);
 }
 
 static void sleep_for_tick(int wake_count, word now) {
@@ -193,7 +196,8 @@ static void on_import(const char *name, word caller) {
 
 void watch_running_python(void) {
     struct module module;
-    bool has_jax = find_module_named("_jax.", &module) || find_module_named("xla_extension.", &module);
+    bool has_jax =
+        find_module_named("_jax.", &module) || find_module_named("xla_extension.", &module);
     if (!has_jax && !find_module_named("libtorch_python.", &module) &&
         !find_module_named("device_buffer.", &module))
         return;
