@@ -76,12 +76,13 @@ class _Tensor(Reader):
         return _shaped(self._get(item, "dtype"), self._get(item, "shape") or ())
 
     def hidden_edges(self, item: Any) -> Edges:
-        # Asking a view for its grad_fn may make one anew. `grad` is left out: while it is set to
-        # None, PyTorch lets go of the GIL with the old one destroyed and still in place.
+        # Asking a view for its grad_fn may make one anew, and only a leaf gives its grad unwarned.
         if (base := self._get(item, "_base")) is not None:
             yield "_base", base
         elif (node := self._get(item, "grad_fn")) is not None:
             yield "grad_fn", node
+        elif self._get(item, "requires_grad"):
+            yield "grad", self._get(item, "grad")
 
 
 class _GraphNode(Reader):

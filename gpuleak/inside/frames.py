@@ -1,5 +1,6 @@
 """The program's running frames, and their variables."""
 
+import opcode
 import sys
 from collections.abc import Iterator
 from types import CellType, FrameType
@@ -7,6 +8,7 @@ from types import CellType, FrameType
 from gpuleak.inside.hook import Hook
 
 _IS_FUNCTION = 1
+_REPLACING = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
 
 
 def running_frames() -> list[FrameType]:
@@ -25,8 +27,18 @@ def may_be_undoing_graphs() -> bool:
     """Whether PyTorch may be taking a graph apart, which leaves pointers to what is gone."""
     innermost = (each.f_code.co_names for each in sys._current_frames().values())
     return any("detach_" in names for names in innermost) or any(
-        "run_backward" in each.f_code.co_names for each in running_frames()
+        "run_backward" in each.f_code.co_names or _may_replace_gradient(each)
+        for each in running_frames()
     )
+
+
+def _may_replace_gradient(frame: FrameType) -> bool:
+    """PyTorch lets go of the GIL there, with the old one destroyed and still in place."""
+    code = frame.f_code
+    if "grad" in code.co_names and code.co_code[frame.f_lasti] in _REPLACING:
+        return True
+    is_named = any(type(each) is str and each == "grad" for each in code.co_consts)
+    return is_named and not {"setattr", "delattr"}.isdisjoint(code.co_names)
 
 
 def variables_of(hook: Hook, frame: FrameType) -> Iterator[tuple[str, object]]:

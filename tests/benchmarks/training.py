@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import partial
 
 from benchmarks import lockstep, measuring
 from support.commands import report_of
@@ -18,12 +17,10 @@ def command(wrapper, steps):
 def main(rounds):
     environment = {**os.environ, "PYTHONHASHSEED": "0"}
     job = lockstep.Job(command, environment, processes=1, turns=100, rounds_a_turn=2)
-    variants = {
-        ("training", "gpuleak"): partial(lockstep.beside_gpuleak, job),
-        ("training", "nothing"): partial(lockstep.beside_peer, job),
-    }
-    lockstep.print_changes(measuring.alternate(variants, rounds))
-    history = lockstep.beside_peer(job._replace(turns=50), {"MEMORY_HISTORY": "1"})
-    lockstep.print_change("training", "memory history", [history])
+    traced = [lockstep.beside_gpuleak(job) for _ in range(rounds)]
+    lockstep.print_changes({("training", "gpuleak"): traced})
     blocks = report_of("trace.json")["call_count"] / job.turns / job.rounds_a_turn
+    history = lockstep.beside_peer(job._replace(turns=25), {"MEMORY_HISTORY": "1"})
+    lockstep.print_change("training", "memory history", [history])
+    lockstep.print_change("training", "nothing", [lockstep.beside_peer(job)])
     print(f"\nBlocks a step: {blocks:.0f}")

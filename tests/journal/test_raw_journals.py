@@ -23,9 +23,8 @@ def replayed(request, on_gpu):
         if on_gpu:
             folder = request.config.getoption("--keep-traces") or Path()
             output = record_journals(*make_job(), folder / f"{name}.tar.xz")
-            (folder / f"{name}.growth").write_text(
-                re.findall(r"growth_mib (\d+)", output)[-1] + "\n"
-            )
+            *_, growth_mib = 0, *re.findall(r"growth_mib (\d+)", output)
+            (folder / f"{name}.growth").write_text(f"{growth_mib}\n")
         printed = int((folder / f"{name}.growth").read_text()) * MIB
         return diagnose(replay_journals(folder / f"{name}.tar.xz")), printed
 
@@ -55,3 +54,14 @@ def test_consumer_that_keeps_its_tensors(replayed):
     # The program takes its first figure when it has the first tensor.
     assert finding.size_bytes == pytest.approx(printed + 64 * MIB, rel=0.02)
     assert finding.holder.site.function == "consume"
+
+
+def test_pool(replayed):
+    program = str(TESTS / "programs/workloads/pool_cases.py")
+    diagnosis, _ = replayed("pool", lambda: ([sys.executable, program, "running-average"], {}))
+    (finding,) = diagnosis.failing
+    assert (finding.kind, finding.kept_by[0]) == (
+        "pool-block-pile-up",
+        "running_average() local average",
+    )
+    assert finding.size_bytes == pytest.approx(150 * 8 * MIB, rel=0.05)

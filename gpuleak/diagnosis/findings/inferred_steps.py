@@ -39,7 +39,8 @@ def _runs(holdings: Sequence[Holding]) -> float:
 def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
     process = holdings[0].holder.process
     blocks = (e for e in view.holdings_of(POOL_BLOCK, INSIDE) if e.holder.process == process)
-    if holdings[0].kind != POOL_BLOCK:
+    # JAX is polled, which misses most of what comes and goes.
+    if holdings[0].kind != POOL_BLOCK or holdings[0].pool == "JAX":
         return 0
     entered = view.series(holdings).entered
     midway = int(entered.searchsorted(entered[-1] / 2))

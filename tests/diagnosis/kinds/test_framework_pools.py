@@ -101,6 +101,12 @@ def test_ordinary_leaks_have_their_line_size_keeper_and_advice(python, framework
         assert advice in finding["advice"][0]
 
 
+def test_gradients_that_their_tensors_keep_are_of_the_same_leak(python):
+    finding = only_finding(python("python/pool_leaks", "inputs_gradients"), KIND, "leak")
+    assert_leak(finding, 30)
+    assert path_of(finding).startswith("inputs_gradients() local inputs -> list[]")
+
+
 def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     python, frameworks, on_gpu
 ):
@@ -259,6 +265,7 @@ def test_arrays(python, frameworks, name, path):
     assert (60 if name == "cupy" else 20) <= finding["bytes"] / MIB <= 60
     assert finding["holder"]["site"]["line"] == line_of("python/pool_arrays", name)
     assert (path_of(finding), finding["contents"]) == (path, "float32[512, 512]")
+    assert finding["bytes_per_iteration"] == (None if name == "jax" else pytest.approx(MIB, 0.1))
     assert_passes(python("python/pool_arrays", name))
 
 

@@ -167,6 +167,13 @@ def own_backward():
         Keeping.apply(weights).mean().backward()
 
 
+def inputs_gradients():
+    model, inputs = network(1), []
+    for _ in steps():
+        inputs.append(batch().requires_grad_())
+        model(inputs[-1]).mean().backward()  # inputs_gradients
+
+
 def healthy_training():
     losses = []
     train(network(), lambda loss, output: losses.append(loss.item()))
