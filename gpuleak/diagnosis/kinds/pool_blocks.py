@@ -7,6 +7,7 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of, route_of
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.kinds import model_passes
 from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.pools import is_replaced
@@ -27,11 +28,13 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
     for cause, judgement in _joined_by_keeper(judged):
         if judgement.verdict == LEAK and _may_only_replace(cause):
             judgement = _MAY_REPLACE
+        judgement = model_passes.allowing_for_models(cause, judgement)
         pool, memory = cause.holdings[0].pool, cause.key.memory
         where = {"device": "", "host": "pinned host " * (pool in _NOUNS) or "host "}.get(memory)
         noun = f"{where if where is not None else f'{memory} '}{_NOUNS.get(pool, 'block')}{{s}}"
         of_pool = "" if pool in _NOUNS else " of " + pool.replace("{", "{{").replace("}", "}}")
         advice = advice_for(keeper_of(cause.holdings), pool) if judgement.verdict != BOUNDED else ()
+        advice = (model_passes.ADVICE,) if judgement is model_passes.PERHAPS_ONE_PASS else advice
         has_spare = judgement.verdict == LEAK and is_replaced(cause.series)
         yield JudgedCause(
             cause,

@@ -167,6 +167,15 @@ def test_running_out_of_memory_tells_fragments_from_a_leak(python, driver_api):
     assert by_kind[KIND]["failed_allocation"]["size_bytes"] == 4 * MIB
 
 
+def test_batch_that_is_too_large_is_no_leak_but_a_loop_of_only_the_model_is(python, driver_api):
+    report = python("python/pool_leaks", "batch_too_large", "only_the_model").report
+    (finding,) = (each for each in report["findings"] if each["verdict"] == "leak")
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_leaks", "only_the_model")
+    (failed,) = (each for each in report["failed_allocations"] if each["pool"])
+    largest = failed["pool"]["live"][0]
+    assert largest["site"]["line"] == line_of("python/pool_leaks", "batch_too_large")
+
+
 @pytest.mark.parametrize(
     ("name", "memory", "variable"),
     [

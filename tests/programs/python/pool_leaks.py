@@ -265,6 +265,26 @@ def until_full():
         history.append(torch.rand(1 << 20, device="cuda").sin())  # until_full
 
 
+class Residual(nn.Linear):
+    def forward(self, hidden):
+        return hidden + super().forward(hidden.sin()).relu()  # batch_too_large
+
+
+@running_out_at(400)
+def batch_too_large():
+    model = nn.Sequential(*(Residual(WIDTH, WIDTH) for _ in range(80))).cuda()
+    try:
+        model(torch.rand(16 * WIDTH, WIDTH, device="cuda"))
+    finally:
+        time.sleep(0.5)
+
+
+def only_the_model():
+    model, inputs, outputs = network(), batch(), []
+    for _ in steps():
+        outputs.append(model(inputs))  # only_the_model
+
+
 if __name__ == "__main__":
     # Once for all: the first optimizer imports much.
     import torch._dynamo

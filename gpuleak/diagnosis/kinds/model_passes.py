@@ -1,0 +1,69 @@
+"""Tells a model's weights and one forward pass's activations from a leak.
+
+Both pile up layer by layer, and a job that fails in its first step has done nothing else.
+"""
+
+from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.findings.keepers import keeper_of
+from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.model import BOUNDED, UNDECIDED, StackFrame
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.series import gains_of
+from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
+
+_WEIGHTS = Judgement(BOUNDED, "They are a model's weights.")
+_ONE_PASS = Judgement(BOUNDED, "They are the activations of one call of a model.")
+PERHAPS_ONE_PASS = Judgement(
+    UNDECIDED,
+    "They may be the activations of one call of a model. A run of several steps would decide.",
+)
+ADVICE = "If the job ran out of memory here, use a smaller batch or checkpoint the activations."
+
+
+def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
+    if judgement.verdict == BOUNDED or judgement.is_peak:
+        return judgement
+    has_failed = cause.view.trace.exit_status or cause.view.failures
+    if judgement.verdict == UNDECIDED and has_failed and _is_all_that_ran(cause, "_apply"):
+        return _WEIGHTS
+    keeper = keeper_of(cause.holdings)
+    root = keeper.steps[0] if keeper and keeper.steps else None
+    if (root is None or root.startswith("forward() ")) and _is_all_that_ran(cause, "_call_impl"):
+        return _ONE_PASS if root else PERHAPS_ONE_PASS
+    return judgement
+
+
+def _outside(frames: tuple[StackFrame, ...], method: str) -> tuple[StackFrame, ...]:
+    """The callers of the outermost call of that method of nn.Module's, if there is one."""
+    calls = (
+        at
+        for at, each in enumerate(frames)
+        if each.function == method and (each.file or "").endswith("nn/modules/module.py")
+    )
+    return frames[max(calls, default=len(frames)) + 1 :]
+
+
+def _is_all_that_ran(cause: Cause, method: str) -> bool:
+    """Whether nothing but that call made blocks meanwhile, as a loop around it would have."""
+    view = cause.view
+    if not (callers := _outside(cause.stack.frames, method)):
+        return False
+    arrivals = gains_of(cause.series.entered).nonzero()[0]
+    first, last = int(arrivals[0]), int(arrivals[-1])
+    others = (
+        each
+        for each in view.holdings_of(POOL_BLOCK, INSIDE)
+        if each.holder.process in cause.by_holder and not _is_under(view, each, method, callers)
+    )
+    return all(_count_arrivals(each, first, last) < SUSPECT_STAGES for each in others)
+
+
+def _is_under(
+    view: NodeView, holding: Holding, method: str, callers: tuple[StackFrame, ...]
+) -> bool:
+    return _outside(view.stacks[holding.holder.stack].frames, method) == callers
+
+
+def _count_arrivals(holding: Holding, after: int, before: int) -> int:
+    return len({each.entered for each in holding.levels if after < each.moment < before})
