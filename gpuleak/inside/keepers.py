@@ -122,8 +122,11 @@ class _Search:
         walk = self._walk
         candidates = walk.frameworks_objects(gc.get_objects())
         owners = [item for item, reader in candidates if self._unfound_at(reader.address(item))]
-        self._unreached += with_all_referrers(owners, walk.seen)
-        walk.spread(self._unreached)
+        count = len(owners)
+        # PyTorch keeps a saved tensor's Python object, though nothing in Python refers to it.
+        if len(found := with_all_referrers(owners, walk.seen)) > count:
+            self._unreached += found
+            walk.spread(self._unreached)
 
     def _search_the_unreached(self) -> None:
         """Looks in garbage, and in what no variable names."""
@@ -136,6 +139,8 @@ class _Search:
         are_seen = map(walk.seen.__contains__, map(id, objects))
         self._unreached += itertools.compress(objects, map(operator.not_, are_seen))
         del objects, are_seen
+        # The frameworks' own objects come last, so that a graph that has saved one gets to it first.
+        walk.spread(walk.other_objects(self._unreached))
         walk.spread(self._unreached)
 
     def _path(self, chain: list[object]) -> list[str]:

@@ -8,6 +8,7 @@ import gc
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import compress
+from operator import not_
 
 from gpuleak.inside.buffers import Reader, Readers
 
@@ -113,6 +114,10 @@ class Walk:
         are_known = map(self._by_kind.__contains__, map(id, map(type, objects)))
         for item in compress(objects, are_known):
             yield item, self._by_kind[id(type(item))]
+
+    def other_objects(self, objects: list[object]) -> list[object]:
+        known = {id(item) for item, _ in self.frameworks_objects(objects)}
+        return list(compress(objects, map(not_, map(known.__contains__, map(id, objects)))))
 
     def _read(self, objects: list[object]) -> list[tuple[object, str, object]]:
         """Visits the frameworks' objects among those, and returns their hidden edges."""

@@ -10,6 +10,7 @@ from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED, StackFrame
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import gains_of
+from gpuleak.inside.keepers import UNNAMED
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 _WEIGHTS = Judgement(BOUNDED, "They are a model's weights.")
@@ -27,11 +28,14 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     has_failed = cause.view.trace.exit_status or cause.view.failures
     if judgement.verdict == UNDECIDED and has_failed and _is_all_that_ran(cause, "_apply"):
         return _WEIGHTS
-    keeper = keeper_of(cause.holdings)
-    root = keeper.steps[0] if keeper and keeper.steps else None
-    if (root is None or root.startswith("forward() ")) and _is_all_that_ran(cause, "_call_impl"):
-        return _ONE_PASS if root else PERHAPS_ONE_PASS
-    return judgement
+    if not _is_all_that_ran(cause, "_call_impl"):
+        return judgement
+    keeper, frames = keeper_of(cause.holdings), cause.stack.frames
+    if not (keeper and keeper.steps) or keeper.steps[0] == UNNAMED:
+        return PERHAPS_ONE_PASS
+    inside = frames[: -len(_outside(frames, "_call_impl"))]
+    is_own = any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside)
+    return _ONE_PASS if is_own else judgement
 
 
 def _outside(frames: tuple[StackFrame, ...], method: str) -> tuple[StackFrame, ...]:

@@ -107,6 +107,11 @@ def test_gradients_that_their_tensors_keep_are_of_the_same_leak(python):
     assert path_of(finding).startswith("inputs_gradients() local inputs -> list[]")
 
 
+def test_graph_that_only_another_modules_variable_keeps(python):
+    finding = only_finding(python("python/pool_leaks", "graph_in_a_module"), KIND, "leak")
+    assert path_of(finding) == f"collections.total -> {GRAPH}"
+
+
 def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     python, frameworks, on_gpu
 ):

@@ -174,6 +174,12 @@ def inputs_gradients():
         model(inputs[-1]).mean().backward()  # inputs_gradients
 
 
+def graph_in_a_module():
+    model, collections.total = network(), 0
+    for _ in steps():
+        collections.total += model(batch()).mean()
+
+
 def healthy_training():
     losses = []
     train(network(), lambda loss, output: losses.append(loss.item()))
