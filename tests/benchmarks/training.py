@@ -3,7 +3,7 @@
 import os
 import sys
 
-from benchmarks import lockstep, measuring
+from benchmarks import lockstep
 from support.commands import report_of
 from support.programs import SOURCES
 

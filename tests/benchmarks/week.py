@@ -59,8 +59,8 @@ def whole_week():
     week.node.end().folder.remove()
 
 
-def late_leak(leak_at, leak_bytes_a_day):
-    week = _Week(leak_at=leak_at)
+def late_leak(leak_at, leak_bytes_a_day, in_step):
+    week = _Week(leak_at=leak_at, in_step=in_step)
     for _ in range(5):
         week.work(_DAY_S, 0, _CALLS_PER_S / 10, 10 * _READING_S)
         assert not week.look()[1]
@@ -72,14 +72,22 @@ def late_leak(leak_at, leak_bytes_a_day):
             first_minutes.setdefault(each.verdict, minutes)
     times = (first_minutes.get(each, "-") for each in ("undecided", "leak"))
     path = "the churn's" if leak_at == "exchange" else "its own"
-    measuring.row(leak_bytes_a_day // GIB, path, *times, _describe(findings))
+    measuring.row(
+        leak_bytes_a_day // GIB,
+        "in step" if in_step else "in turn",
+        path,
+        *times,
+        _describe(findings),
+    )
     week.node.end().folder.remove()
 
 
 def main(_):
     whole_week()
     print(f"\nWriting and reading it took {time.process_time():.0f} s of processor time.\n")
-    measuring.heading("GiB a day", "Call path", "Undecided after, min", "Leak after, min", "Says")
-    for leak_bytes_a_day in (GIB, 8 * GIB):
+    measuring.heading(
+        "GiB a day", "Ranks leak", "Call path", "Undecided after, min", "Leak after, min", "Says"
+    )
+    for leak_bytes_a_day, in_step in ((GIB, False), (GIB, True), (8 * GIB, True)):
         for leak_at in ("exchange", "retry"):
-            late_leak(leak_at, leak_bytes_a_day)
+            late_leak(leak_at, leak_bytes_a_day, in_step)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.sharing import SharingNode
+from support.sharing import LEAKED_BYTES, SharingNode
 from support.synthetic import GIB
 
 from gpuleak.diagnosis.diagnose import diagnose
@@ -53,3 +53,16 @@ def test_rate_of_a_slow_leak_leaves_out_the_cache_and_the_healthy_days(tmp_path,
     assert finding.verdict == "leak"
     assert finding.rate_bytes_per_s == pytest.approx(_LEAK_BYTES_PER_S, rel=0.05)
     assert began_s(finding) == pytest.approx(healthy_days * _DAY_S, abs=2 * _HOUR_S)
+
+
+@pytest.mark.parametrize("leak_at", ["exchange", "retry"])
+def test_ranks_that_leak_in_turn_on_day_six_are_added_up(tmp_path, leak_at):
+    ring = SharingNode(tmp_path, cache=8, leak_at=leak_at, in_step=False)
+    reducer = Reducer.start(ring.job.folder, ring.job.run)
+    ring.work(5 * _DAY_S, 0.2, reading_s=7200)
+    # One buffer more in each rank, one after another, is no more than a new phase.
+    ring.work(_HOUR_S / 2, 4, 8 * LEAKED_BYTES / (_HOUR_S / 2), reading_s=60)
+    assert (ring.leaked_bytes, growing_in(reducer, ring)) == (8 * LEAKED_BYTES, [])
+    ring.work(_HOUR_S * 1.5, 4, _LEAK_BYTES_PER_S, reading_s=60)
+    (finding,) = growing_in(reducer, ring)
+    assert (finding.verdict, len(finding.holder.processes)) == ("leak", 8)

@@ -25,10 +25,12 @@ class SharingNode:
     """Each rank allocates, exports and frees, and its neighbour keeps the last `cache` mapped.
 
     A leak is a mapping that the neighbour never closes. It has the churn's own stacks, unless it is
-    freed in the function `leak_at`.
+    freed in the function `leak_at`. The ranks lose theirs `in_step`, or else in turn.
     """
 
-    def __init__(self, folder, ranks=8, cache=64, largest_bytes=16 * MIB, leak_at="exchange"):
+    def __init__(
+        self, folder, ranks=8, cache=64, largest_bytes=16 * MIB, leak_at="exchange", in_step=True
+    ):
         self.job = Job(folder, counts_work=True)
         self.ranks = [self.job.start(at, ranks, at) for at in range(ranks)]
         self._uuids = [f"{UUID[:-1]}{at}" for at in range(ranks)]
@@ -36,7 +38,8 @@ class SharingNode:
         self._log.write(Inventory("0", [Gpu(e, "Generated", 80 * GIB) for e in self._uuids]))
         self._cache, self._largest_bytes, self._leak_at = cache, largest_bytes, leak_at
         self._random = np.random.default_rng(0)
-        self._cached = np.zeros(cache, np.int64)
+        self._cached = np.zeros((ranks, cache), np.int64)
+        self._lags = np.arange(ranks) / ranks * (not in_step)
         self._round = self._used_bytes = self.leaked_bytes = 0
         self.call_count = ranks
         """Of the driver's calls."""
@@ -50,27 +53,29 @@ class SharingNode:
             fcntl.flock(each, fcntl.LOCK_EX)
 
     def work(self, seconds, calls_per_s, leak_bytes_per_s=0, reading_s=0.1):
-        """The rates are the whole node's. Its ranks work in step, and leak alike."""
+        """The rates are the whole node's. Its ranks work in step, and leak equally fast."""
         ranks = len(self.ranks)
         count = round(seconds * calls_per_s / ranks / CALLS_A_ROUND)
         round_ns, numbers = round(seconds * 1e9 / count), self._round + np.arange(count)
         leaks_a_round = leak_bytes_per_s * round_ns / 1e9 / LEAKED_BYTES / ranks
-        is_leaked = np.floor((numbers + 1) * leaks_a_round) > np.floor(numbers * leaks_a_round)
-        sizes = self._random.integers(1, self._largest_bytes, count, endpoint=True)
-        sizes[is_leaked] = LEAKED_BYTES
+        # A row for each owner.
+        due = np.append(numbers, numbers[-1] + 1) * leaks_a_round + self._lags[:, None]
+        is_leaked = np.diff(np.floor(due)) > 0
+        drawn = self._random.integers(1, self._largest_bytes, count, endpoint=True)
+        sizes = np.where(is_leaked, LEAKED_BYTES, drawn)
         blocks = sizes + -sizes % (2 * MIB)
-        queue = np.append(self._cached, blocks * ~is_leaked)
-        evicted, self._cached = queue[:count], queue[count:]
+        queue = np.hstack((self._cached, blocks * ~is_leaked))
+        evicted, self._cached = queue[:, :count], queue[:, count:]
         starts_ns = self.job.now_ns + round_ns * np.arange(count)
         for rank in range(ranks):
             self._write_calls(rank, numbers, sizes, evicted > 0, is_leaked, starts_ns, round_ns)
-        used = self._used_bytes + np.cumsum(blocks - evicted)
+        used = self._used_bytes + np.cumsum(blocks - evicted, axis=1)
         for at in range(0, count, max(round(reading_s * 1e9 / round_ns), 1)):
             time_ns = int(starts_ns[at]) + round_ns * 7 // 8
-            for uuid in self._uuids:
-                self._log.write(Reading(uuid, time_ns, time_ns + 1, int(used[at]), None, True))
-        self._round, self._used_bytes = self._round + count, int(used[-1])
-        self.leaked_bytes += int(is_leaked.sum()) * ranks * LEAKED_BYTES
+            for uuid, used_bytes in zip(self._uuids, used[:, at].tolist(), strict=True):
+                self._log.write(Reading(uuid, time_ns, time_ns + 1, used_bytes, None, True))
+        self._round, self._used_bytes = self._round + count, used[:, -1:]
+        self.leaked_bytes += int(is_leaked.sum()) * LEAKED_BYTES
         self.job.now_ns += count * round_ns
         self.job.write()
 
@@ -79,18 +84,18 @@ class SharingNode:
         records = np.zeros((len(numbers), CALLS_A_ROUND), RECORD)
         records["call"] = [NUMBERS[name] for name, _ in _CALLS]
         records["stack"] = [process.stack(at) for _, at in _CALLS]
-        records["stack"][is_leaked, -1] = process.stack(self._leak_at)
+        records["stack"][is_leaked[rank], -1] = process.stack(self._leak_at)
         records["work"] = (numbers[:, None] + 1) % 2**32
         records["enter_ns"] = starts_ns[:, None] + round_ns // 8 * np.arange(1, 6) + rank
         records["exit_ns"] = records["enter_ns"] + round_ns // 16
         records["detail"], records["handle"] = 1, GIB
         records["handle"][:, _OPEN] = (numbers + 2 + self._cache) * GIB
         records["handle"][:, _CLOSE] = (numbers + 2) * GIB
-        records["size"][:, 0] = records["size"][:, _OPEN] = sizes
+        records["size"][:, 0], records["size"][:, _OPEN] = sizes[rank], sizes[rank - 1]
         records["related"][:, 1] = numbers * ranks + rank + 1
         records["related"][:, _OPEN] = numbers * ranks + (rank - 1) % ranks + 1
         is_made = np.ones(records.shape, np.bool_)
-        is_made[:, _CLOSE] = evicts
+        is_made[:, _CLOSE] = evicts[rank - 1]
         process.add_records(records.view("V64")[is_made].view(RECORD))
         self.call_count += int(is_made.sum())
         process.launch_count = int(numbers[-1]) + 1

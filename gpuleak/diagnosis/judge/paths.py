@@ -17,6 +17,7 @@ from gpuleak.diagnosis.judge.evidence import (
     make_profile,
 )
 from gpuleak.diagnosis.judge.histories import histories_of, history_by, processes_of
+from gpuleak.diagnosis.judge.late_rises import judge_late_rise
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
@@ -168,6 +169,7 @@ def judge_paths(causes: Sequence[Cause]) -> list[JudgedPath]:
     ]
     for same_path in _groups(paths, lambda each: (each.cause.key, each.path)):
         _compare_processes(same_path)
+        _add_up_late_rises(same_path)
     for same_line in _groups(paths, lambda each: (each.cause.key, each.group.process)):
         _pool_undecided(same_line)
         _pool_rare(same_line, spans_causes=False)
@@ -210,6 +212,22 @@ def _compare_processes(paths: Sequence[JudgedPath]) -> None:
             is_alone = each.judgement.verdict == BOUNDED and not each.group.traits.is_stranded
             if not (leaking and is_alone):
                 each.judgement = judgement
+
+
+def _add_up_late_rises(paths: Sequence[JudgedPath]) -> None:
+    """Judges a path's late rise in a long run again, by its sum over the processes.
+
+    A slow leak takes hours to show in one rank, and ranks that lose a buffer in turn show it sooner.
+    """
+    view = paths[0].group.view
+    unsure = [each for each in paths if each.judgement.verdict != LEAK]
+    if len(unsure) < 2 or view.times_ns[-1] < c.LONG_RUN_NS:
+        return
+    holdings = [holding for each in unsure for holding in each.group.holdings]
+    if not (judgement := judge_late_rise(view, holdings)):
+        return
+    for each in unsure:
+        each.judgement = worst([each.judgement, judgement]) or judgement
 
 
 def _pool_undecided(paths: Sequence[JudgedPath]) -> None:

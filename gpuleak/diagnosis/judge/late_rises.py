@@ -1,0 +1,46 @@
+"""Judges a rise that many processes show together, after a long calm."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuleak.diagnosis.judge import constants as c
+from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.gains import floor_of
+from gpuleak.diagnosis.judge.histories import processes_of
+from gpuleak.diagnosis.model import LEAK, UNDECIDED
+from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.trace.model import Holding
+
+_FEWEST_FOR_EACH = 2
+"""One more in each process is a new phase, however far apart the processes are."""
+_QUARTERS = 4
+_GOES_ON = Judgement(LEAK, "After a long calm its processes kept gaining in turn, until the end.")
+_HAS_BEGUN = Judgement(
+    UNDECIDED,
+    "After a long calm its processes have begun to gain in turn. As long again would decide.",
+)
+
+
+def judge_late_rise(view: NodeView, holdings: Sequence[Holding]) -> Judgement | None:
+    """None unless their sum has risen above all earlier highs, in the last eighth of the work."""
+    holders = {each.holder.process for each in holdings}
+    end = min(map(view.work_end, holders))
+    work = view.work(processes_of(holdings))[: end + 1]
+    series = view.net_series(holdings)
+    late = int(work.searchsorted((1 - c.SET_UP_SHARE) * work[-1]))
+    # What is in flight comes and goes, so only the floor counts.
+    floor = floor_of(np.append(series.low_counts[1 : end + 1], series.counts[end]).astype(float))
+    before = floor[max(late - 1, 0)]
+    gains = np.diff(floor[late:], prepend=before).nonzero()[0] + late
+    if len(gains) < c.SUSPECT_MIXED_STAGES or series.low_counts[:late].max(initial=0) > floor[-1]:
+        return None
+    gain = floor[-1] - max(before, series.low_counts[:late].max(initial=0))
+    if gain < _FEWEST_FOR_EACH * len(holders):
+        return None
+    edges = np.linspace(work[gains[0]], work[-1], _QUARTERS + 1)
+    if not np.histogram(work[gains], edges)[0].all() or edges[0] == edges[-1]:
+        return None
+    is_long = view.times_ns[gains[-1]] - view.times_ns[gains[0]] >= c.LONG_RUN_NS
+    is_sure = is_long and len(gains) >= c.CERTAIN_STEPS and gain >= c.CERTAIN_STEPS
+    return _GOES_ON if is_sure and gain > _FEWEST_FOR_EACH * len(holders) else _HAS_BEGUN
