@@ -139,7 +139,7 @@ class _Search:
         are_seen = map(walk.seen.__contains__, map(id, objects))
         self._unreached += itertools.compress(objects, map(operator.not_, are_seen))
         del objects, are_seen
-        # The frameworks' own objects come last, so that a graph that has saved one gets to it first.
+        # The frameworks' objects come last, so that a graph that has saved one gets to it first.
         walk.spread(walk.other_objects(self._unreached))
         walk.spread(self._unreached)
 

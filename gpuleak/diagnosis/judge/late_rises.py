@@ -23,24 +23,21 @@ _HAS_BEGUN = Judgement(
 
 
 def judge_late_rise(view: NodeView, holdings: Sequence[Holding]) -> Judgement | None:
-    """None unless their sum has risen above all earlier highs, in the last eighth of the work."""
+    """None unless their sum has risen above all earlier highs, in the last eighth of the run."""
     holders = {each.holder.process for each in holdings}
-    end = min(map(view.work_end, holders))
-    work = view.work(processes_of(holdings))[: end + 1]
-    series = view.net_series(holdings)
-    late = int(work.searchsorted((1 - c.SET_UP_SHARE) * work[-1]))
+    end, series = min(map(view.work_end, holders)), view.net_series(holdings)
+    late = int(view.times_ns.searchsorted((1 - c.SET_UP_SHARE) * view.times_ns[end]))
     # What is in flight comes and goes, so only the floor counts.
     floor = floor_of(np.append(series.low_counts[1 : end + 1], series.counts[end]).astype(float))
-    before = floor[max(late - 1, 0)]
-    gains = np.diff(floor[late:], prepend=before).nonzero()[0] + late
-    if len(gains) < c.SUSPECT_MIXED_STAGES or series.low_counts[:late].max(initial=0) > floor[-1]:
+    highest = series.low_counts[: late + 1].max()
+    gains = late + 1 + np.diff(np.maximum(floor[late:], highest)).nonzero()[0]
+    gain = floor[-1] - highest
+    if len(gains) < c.SUSPECT_MIXED_STAGES or gain < _FEWEST_FOR_EACH * len(holders):
         return None
-    gain = floor[-1] - max(before, series.low_counts[:late].max(initial=0))
-    if gain < _FEWEST_FOR_EACH * len(holders):
-        return None
+    work = view.work(processes_of(holdings))[: end + 1]
     edges = np.linspace(work[gains[0]], work[-1], _QUARTERS + 1)
     if not np.histogram(work[gains], edges)[0].all() or edges[0] == edges[-1]:
         return None
     is_long = view.times_ns[gains[-1]] - view.times_ns[gains[0]] >= c.LONG_RUN_NS
-    is_sure = is_long and len(gains) >= c.CERTAIN_STEPS and gain >= c.CERTAIN_STEPS
+    is_sure = is_long and len(gains) >= c.CERTAIN_STEPS
     return _GOES_ON if is_sure and gain > _FEWEST_FOR_EACH * len(holders) else _HAS_BEGUN

@@ -217,7 +217,7 @@ def _compare_processes(paths: Sequence[JudgedPath]) -> None:
 def _add_up_late_rises(paths: Sequence[JudgedPath]) -> None:
     """Judges a path's late rise in a long run again, by its sum over the processes.
 
-    A slow leak takes hours to show in one rank, and ranks that lose a buffer in turn show it sooner.
+    A slow leak takes hours to show in one rank. Ranks that lose a buffer in turn show it sooner.
     """
     view = paths[0].group.view
     unsure = [each for each in paths if each.judgement.verdict != LEAK]
