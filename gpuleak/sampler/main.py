@@ -105,6 +105,7 @@ class Sampler:
         self._note_starts_and_ends(is_last=True)
         # A short job can end before it is known whether the devices can be read at all.
         self._has_tried.wait(_FIRST_READING_S)
+        self._memory.list_once_more()
         if self._memory.is_stuck:
             self._log.write(SourceFailure("it stopped answering"))
         self._log.write(Finished(clock.now_ns()))

@@ -11,6 +11,7 @@ from gpuleak.sampler.plan import SamplingPlan
 from gpuleak.sampler.source import SourceUnavailable
 
 _SILENCE_S = 2.0
+_LAST_LIST_S = 0.2
 
 
 class MemorySampler:
@@ -25,11 +26,19 @@ class MemorySampler:
         self._asked_at: float | None = None
         self._plan = SamplingPlan(time.monotonic(), is_attached)
         self._has_arrival = threading.Event()
+        self._last_list: threading.Event | None = None
 
     def note_arrival(self, pid: int | None) -> None:
         """Samples more often again, because a process of the job has begun to use a GPU."""
         self._own_pids |= {pid} if pid else set()
         self._has_arrival.set()
+
+    def list_once_more(self) -> None:
+        """Finds a neighbour that came since the last list, and whose memory passed for the job's."""
+        if self._pids_by_gpu and not self.is_stuck:
+            self._last_list = threading.Event()
+            self._has_arrival.set()
+            self._last_list.wait(_LAST_LIST_S)
 
     @property
     def is_stuck(self) -> bool:
@@ -37,7 +46,7 @@ class MemorySampler:
         return asked_at is not None and time.monotonic() - asked_at > _SILENCE_S
 
     def run(self, say_ready: Callable[[], object]) -> None:
-        """Samples for ever. Calls `say_ready` after the first reading, or its failure."""
+        """Samples until the last list. Calls `say_ready` after the first reading, or its failure."""
         try:
             self._asked_at = time.monotonic()
             devices = Devices()
@@ -53,12 +62,17 @@ class MemorySampler:
         has_failed = False
         while True:
             began = time.monotonic()
+            if last_list := self._last_list:
+                self._plan.note_arrival(began)
             try:
                 self._read_round(devices)
             except SourceUnavailable as error:
                 if not has_failed:
                     self._log.write(SourceFailure(str(error)))
                 has_failed = True
+            if last_list:
+                last_list.set()
+                return
             ended = time.monotonic()
             if self._has_arrival.wait(self._plan.pause_s(ended, ended - began)):
                 self._has_arrival.clear()

@@ -20,6 +20,8 @@ def main(rounds):
     traced = [lockstep.beside_gpuleak(job) for _ in range(rounds)]
     lockstep.print_changes({("training", "gpuleak"): traced})
     blocks = report_of("trace.json")["call_count"] / job.turns / job.rounds_a_turn
+    unseen = [lockstep.beside_gpuleak(job, options=["--no-pools"]) for _ in range(rounds)]
+    lockstep.print_change("training", "gpuleak --no-pools", unseen)
     history = lockstep.beside_peer(job._replace(turns=25), {"MEMORY_HISTORY": "1"})
     lockstep.print_change("training", "memory history", [history])
     lockstep.print_change("training", "nothing", [lockstep.beside_peer(job)])

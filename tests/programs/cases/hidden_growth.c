@@ -1,4 +1,5 @@
-/* Memory grows where the hook cannot see: in this process, or with "neighbour" in another. */
+/* Memory grows where the hook cannot see: in this process, or with "neighbour" in another.
+ * A "late-neighbour" comes only as this one ends. */
 #include "case.h"
 
 static void grow(bool healthy) {
@@ -21,6 +22,26 @@ int main(int argc, char **argv) {
         work();
         await(link);
         work();
+        return 0;
+    }
+    if (argc > 1 && !strcmp(argv[1], "late-neighbour")) {
+        int link = start_outsider(argv[0], "late");
+        start_gpu();
+        work();
+        work();
+        tell(link);
+        await(link);
+        pause_ms(30);
+        return 0;
+    }
+    if (argc > 1 && !strcmp(argv[1], "late")) {
+        CUdeviceptr buffer;
+        await(0);
+        start_device(0);
+        CHECK(cuMemAlloc_v2(&buffer, 256 * MIB));
+        tell(0);
+        /* It outlasts the job's last reading, without keeping the job's output open. */
+        close(1), close(2), pause_ms(3000);
         return 0;
     }
     bool is_noise = argc > 1 && !strcmp(argv[1], "noise");
