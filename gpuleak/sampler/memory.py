@@ -34,7 +34,7 @@ class MemorySampler:
         self._has_arrival.set()
 
     def list_once_more(self) -> None:
-        """Finds a neighbour that came since the last list, and whose memory passed for the job's."""
+        """Finds a neighbour that came since the last list, whose memory passed for the job's."""
         if self._pids_by_gpu and not self.is_stuck:
             self._last_list = threading.Event()
             self._has_arrival.set()
@@ -46,7 +46,7 @@ class MemorySampler:
         return asked_at is not None and time.monotonic() - asked_at > _SILENCE_S
 
     def run(self, say_ready: Callable[[], object]) -> None:
-        """Samples until the last list. Calls `say_ready` after the first reading, or its failure."""
+        """Samples to the last list. Calls `say_ready` after the first reading, or its failure."""
         try:
             self._asked_at = time.monotonic()
             devices = Devices()
