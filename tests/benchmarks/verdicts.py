@@ -29,12 +29,12 @@ _RELEASES_CHECK = """
 import sys
 sys.meta_path[:] = [each for each in sys.meta_path if "editable" not in type(each).__module__]
 import gpuleak
-from gpuleak.diagnosis.gate.policy import evaluate
+from gpuleak.diagnosis.gate import rule
 assert gpuleak.__version__ == "0.2.1"
 for path in sys.stdin:
     found = gpuleak.load(path.strip())
     is_undecided = not found.failing and any(e.verdict == "undecided" for e in found.findings)
-    print(evaluate(found).exit_status, int(is_undecided), flush=True)
+    print(rule(found).exit_status, int(is_undecided), flush=True)
 """
 
 
