@@ -45,8 +45,11 @@ class BulkCalls:
         """The events, with the calls up to that time between them."""
         if not self.parts:
             return events
-        words = np.frombuffer(b"".join(self.parts), np.uint64).reshape(-1, _WORDS)
-        self.parts.clear()
+        joined = bytearray()
+        self.parts.reverse()
+        while self.parts:
+            joined += self.parts.pop()
+        words = np.frombuffer(joined, np.uint64).reshape(-1, _WORDS)
         times_ns = _rows_of(words)["time_ns"]
         order = np.argsort(times_ns, kind="stable")
         times_ns = times_ns[order]

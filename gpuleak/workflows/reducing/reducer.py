@@ -129,6 +129,8 @@ class Reducer:
             self._load_symbols()
             with _without_collection():
                 self._apply(events if now_ns is None else self._keeping_up(events))
+            # Before the next batch is read, since each takes megabytes.
+            events.clear()
             if now_ns is not None:
                 self._save_if_due()
             if time.thread_time() > until_s:
