@@ -8,11 +8,18 @@ import numpy as np
 
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
-from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series, with_displaced
+from gpuleak.diagnosis.series import (
+    Figures,
+    Series,
+    changes_of,
+    sum_series,
+    with_displaced,
+    without_arrivals_in_teardown,
+)
 from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
-from gpuleak.trace.model import INSIDE, Failure, Holding, Node, Site, Trace
+from gpuleak.trace.model import INSIDE, POOL_TOTAL, Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
 _OWNERS_STATES = ("mapped", "exported", "closed")
@@ -116,19 +123,30 @@ class NodeView:
         )
         everyone = sum(self._claim(each) for each in alike if (each.kind, _releaser(each)) in sides)
         share = sum(map(self._claim, holdings)) / max(everyone, 1)
-        return with_displaced(series, self.series(displaced), min(share, 1))
+        released = self.series(displaced)
+        if holdings[0].state == INSIDE:
+            # What goes after their peak made no room for them, as when the program ends.
+            peak = series.fullest(self.work_end(holdings[0].holder.process))
+            released = Series(*(each.clip(max=each[peak]) for each in released))
+            series = without_arrivals_in_teardown(series)
+        return with_displaced(series, released, min(share, 1))
 
     def _claim(self, holding: Holding) -> int:
         """How many earlier references a holding may have taken the place of.
 
-        Most of a pool's blocks are in flight, so there only those count that stayed to the end.
+        Most of a pool's blocks are in flight, so there only those count that stayed until its peak.
         """
         if holding.state != INSIDE:
             return holding.peak_count
         if id(holding) not in self._claims:
-            moments = self.working_moments(holding.holder.process)
-            late = self.series([holding]).low_counts[moments[len(moments) * 3 // 4 :]]
-            self._claims[id(holding)] = int(late.min()) if len(late) else 0
+            process = holding.holder.process
+            totals = (
+                e for e in self.holdings_of(POOL_TOTAL, INSIDE) if e.holder.process == process
+            )
+            end = self.series(totals).fullest(self.work_end(process))
+            self._claims[id(holding)] = int(
+                self.series([holding]).low_counts[end * 3 // 4 : end + 1].min()
+            )
         return self._claims[id(holding)]
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:

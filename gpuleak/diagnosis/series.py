@@ -40,6 +40,10 @@ class Series(NamedTuple):
         """The index at which the last reference came in."""
         return int(self.entered.searchsorted(self.entered[until]))
 
+    def fullest(self, until: int) -> int:
+        """The last index, up to that one, at which it had the most references."""
+        return until - int(self.counts[until::-1].argmax())
+
 
 def changes_of(holding: Holding) -> Figures:
     """A holding as a table for `sum_series`, with a column for each level.
@@ -92,6 +96,14 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
         sizes = counts * (series.size_bytes.max() // max(series.counts.max(), 1))
     extra = (counts, sizes, counts, sizes, sizes, 0)
     return Series(*(part + more for part, more in zip(series, extra, strict=True)))
+
+
+def without_arrivals_in_teardown(series: Series) -> Series:
+    """A pool's last few arrivals may be written only once all its blocks have gone."""
+    last = int(series.counts.nonzero()[0].max(initial=0))
+    if 2 * series.counts[last] < series.counts.max():
+        return series
+    return series._replace(entered=series.entered.clip(max=series.entered[last]))
 
 
 def gains_of(figures: Figures) -> Figures:

@@ -30,6 +30,11 @@ class Hook(Protocol):
     def block(self, pool: str, device: int, identity: int, size: int, stack: int, /) -> None:
         """Counts the block of the object with that id, or with a size of 0 its release."""
 
+    def release_earlier(self, pool: str, device: int, size: int, /) -> None:
+        """Counts the release of a block from before an attach."""
+
+    def is_attached(self) -> bool: ...
+
     def open_pool(self, pool: str, device: int, /) -> int:
         """A number for the journal in which that pool's blocks are being recorded, or 0."""
 

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuleak.inside.hook import Hook, as_fields
 
@@ -12,8 +12,16 @@ _POOL = "JAX"
 _ON_HOST = -1
 _MOST_STACKS = 20_000
 
-_known: dict[int, tuple["weakref.ref[Any]", tuple[int, ...]]] = {}
-"""For each array's id, the array and its devices."""
+
+class _Known(NamedTuple):
+    array: "weakref.ref[Any]"
+    devices: tuple[int, ...]
+    earlier_bytes: int
+    """Its size if it was there before an attach, and else 0."""
+
+
+_known: dict[int, _Known] = {}
+"""By each array's id."""
 _stacks: dict[tuple[object, ...], int] = {}
 _journals: set[int] = set()
 """Each attach begins a new one, which has to be told everything again."""
@@ -26,7 +34,7 @@ def run(hook: Hook) -> None:
     clients = [e for e in list(backends.values()) if is_simulated or e.platform != "cpu"]
     if not clients or not (journal := hook.open_pool(_POOL, 0)):
         return
-    if journal not in _journals:
+    if is_first := journal not in _journals:
         _known.clear()
         _stacks.clear()
         _journals.add(journal)
@@ -34,27 +42,32 @@ def run(hook: Hook) -> None:
     arrays = [each for client in clients for each in list(map(weakref.ref, client.live_arrays()))]
     live = {id(each()): each for each in arrays}
     # Releases go first: what was freed and made anew must not look as if it had stayed.
-    for key in [key for key, (array, _) in _known.items() if array is not live.get(key)]:
-        for device in _known.pop(key)[1]:
-            hook.block(_POOL, device, key, 0, 0)
+    for key in [key for key, each in _known.items() if each.array is not live.get(key)]:
+        gone = _known.pop(key)
+        for device in gone.devices:
+            if gone.earlier_bytes:
+                hook.release_earlier(_POOL, device, gone.earlier_bytes)
+            else:
+                hook.block(_POOL, device, key, 0, 0)
+    are_earlier = is_first and hook.is_attached()
     for key, each in live.items():
         if key not in _known and (array := each()) is not None:
-            _add(hook, array)
+            _add(hook, array, are_earlier)
 
 
-def _add(hook: Hook, array: Any) -> None:
+def _add(hook: Hook, array: Any, is_earlier: bool) -> None:
     try:
         sharding = array.sharding
         size = math.prod(sharding.shard_shape(array.shape)) * array.dtype.itemsize
         devices = tuple(each.local_hardware_id or 0 for each in sharding.addressable_devices)
         if "host" in (sharding.memory_kind or ""):
             devices = (_ON_HOST,)
-        stack = _stack_of(hook, array.traceback)
+        stack = 0 if is_earlier else _stack_of(hook, array.traceback)
     # Another thread has donated it meanwhile.
     except RuntimeError:
         return
-    _known[id(array)] = weakref.ref(array), devices
-    for device in devices:
+    _known[id(array)] = _Known(weakref.ref(array), devices, size * is_earlier)
+    for device in () if is_earlier else devices:
         hook.block(_POOL, device, id(array), size, stack)
 
 

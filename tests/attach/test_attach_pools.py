@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import time
 
 import pytest
 from support.commands import gpuleak, report_of, wait_for
@@ -45,6 +47,8 @@ def test_leak_has_its_line_and_keeper_and_again_on_a_second_attach(
         assert finding["holder"]["site"]["line"] == line_of("python/pool_servers", name)
         assert re.fullmatch(r".* history,list\[\d+\]", ",".join(finding["kept_by"]))
         assert finding["bytes"] == pytest.approx(finding["count"] * BLOCK_BYTES, rel=0.05)
+        # A step takes 10 ms or more, and what came before the attach is not counted.
+        assert finding["count"] < 100 * report["duration_s"]
         assert (report["unseen_pools"], report["gaps"]) == ((), ())
 
 
@@ -54,3 +58,12 @@ def test_healthy_job_passes_and_the_switch_leaves_its_pool_unseen(server, name):
         seen, unseen = attach(job), attach(job, "--no-pools")
     assert {each["verdict"] for each in seen["findings"]} <= {"bounded"}
     assert (seen["unseen_pools"], unseen["unseen_pools"]) == ((), ("PyTorch",))
+
+
+def test_leak_is_found_when_the_job_ends_and_frees_its_earlier_blocks(server):
+    with server("outputs") as job:
+        time.sleep(3)
+        ending = subprocess.Popen(["sh", "-c", "sleep 3; touch stop"])
+        assert gpuleak("attach", job.pid).returncode == ending.wait() == 0
+    (finding,) = (e for e in report_of("trace.json")["findings"] if e["verdict"] != "bounded")
+    assert (finding["verdict"], finding["count"] >= 10) == ("leak", True)

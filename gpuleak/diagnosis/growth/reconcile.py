@@ -252,7 +252,7 @@ class DeviceAccount:
         holdings = judged.cause.holdings
         if self.peak and judged.judgement.verdict == LEAK and holdings[0].state == INSIDE:
             piled, end = self._series_of(holdings), self.peak.moment
-            fullest = end - int(piled.counts[end::-1].argmax())
+            fullest = piled.fullest(end)
             sizes = piled.size_bytes[fullest : end + 1]
             left[fullest : end + 1] = (sizes[0] - sizes).clip(min=0)
         return left

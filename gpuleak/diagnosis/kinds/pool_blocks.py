@@ -51,7 +51,7 @@ def _may_only_replace(cause: Cause) -> bool:
     """Whether the blocks from before an attach went as fast as these came, late in the work."""
     if not (displaced := cause.view.displaced_by(cause.holdings)):
         return False
-    end = cause.work_end
+    end = cause.series.fullest(cause.work_end)
     gone, kept = cause.view.series(displaced).size_bytes, cause.series.size_bytes
     return bool(2 * (gone[end] - gone[end // 2]) > kept[end] - kept[end // 2])
 

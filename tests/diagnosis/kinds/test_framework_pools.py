@@ -260,9 +260,9 @@ def test_async_back_end_has_its_keeper_too(job):
     assert_passes(job("resnet", **settings))
 
 
-@pytest.mark.long
-def test_jax_history(python, frameworks):
-    frameworks.require("jax")
+def test_jax_history(python, on_gpu):
+    if not on_gpu:
+        pytest.skip("it prints a figure that JAX has only on a GPU")
     finding = only_finding(python("workloads/pool_cases", "jax-history"), KIND, "leak")
     assert_leak(finding, 604)
     assert finding["kept_by"][0].endswith("local history")

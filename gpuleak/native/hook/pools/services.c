@@ -160,6 +160,27 @@ static object *block(object *self, object *arguments) {
     return NONE;
 }
 
+static object *release_earlier(object *self, object *arguments) {
+    (void)self;
+    const char *name;
+    int ordinal;
+    word size;
+    if (!py.PyArg_ParseTuple(arguments, "siK", &name, &ordinal, &size))
+        return NULL;
+    if (enter_tasks_pools()) {
+        struct pool *pool = find_pool(name, ordinal);
+        if (pool)
+            release_earlier_block(pool, size);
+        leave_pools();
+    }
+    return NONE;
+}
+
+static object *is_attached(object *self, object *arguments) {
+    (void)self, (void)arguments;
+    return py.Py_BuildValue("i", (int)LOAD(was_attached));
+}
+
 static object *open_pool(object *self, object *arguments) {
     (void)self;
     const char *name;
@@ -191,6 +212,8 @@ object *make_services(void) {
         {"hold", hold, TAKES_TUPLE, NULL},
         {"stack", stack, TAKES_TUPLE, NULL},
         {"block", block, TAKES_TUPLE, NULL},
+        {"release_earlier", release_earlier, TAKES_TUPLE, NULL},
+        {"is_attached", is_attached, TAKES_TUPLE, NULL},
         {"open_pool", open_pool, TAKES_TUPLE, NULL},
         {"log", log_text, TAKES_TUPLE, NULL},
         {"word_at", word_at, TAKES_TUPLE, NULL},
