@@ -46,7 +46,7 @@ def test_rmm_with_other_functions_is_said_not_to_be_seen(programs, trace):
 
 
 def recorded(name):
-    """From a GPU that other jobs were on too."""
+    """From a GPU that other jobs were on too, unless its name says that it is simulated."""
     path = RECORDED / f"pools/{name}.json.gz"
     return Traced(None, path, report_of(path))
 
@@ -75,6 +75,11 @@ def test_leak_explains_the_growth_although_its_function_has_returned():
 def test_arrays_that_were_polled_late_are_no_peak_and_their_events_no_finding():
     findings = recorded("jax-polled-late").report["findings"]
     assert [each["kind"] for each in findings if each["verdict"] != "bounded"] == [KIND]
+
+
+def test_long_release_of_earlier_blocks_as_the_job_ends_hides_no_leak():
+    finding = only_finding(recorded("simulated-end-after-attach"), KIND, "leak")
+    assert (finding["count"], finding["bytes"]) == (54, 54 * MIB // 4)
 
 
 @pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
