@@ -131,4 +131,5 @@ def test_links_to_sections_name_a_heading():
         for target, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
             text = (page.parent / target if target else page).read_text()
             headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
-            assert section in [each.replace(" ", "-") for each in headings], (page, section)
+            anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+            assert section in anchors, (page, section)
