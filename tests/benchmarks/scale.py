@@ -43,11 +43,14 @@ def many_nodes(rounds, nodes=512):
     for number in range(nodes):
         (node,) = part.nodes
         ranks = [replace(each, rank=8 * number + each.rank) for each in node.processes]
-        node = replace(node, host=f"node{number}", processes=ranks)
+        # With one boot id, merge would take them for one machine and keep only its first readings.
+        node = replace(node, host=f"node{number}", boot_id=f"boot{number}", processes=ranks)
         Path(f"parts/{number}.json").write_bytes(msgspec.json.encode(replace(part, nodes=[node])))
     measuring.run([*GPULEAK, "merge", "parts", "-o", "nodes.json"])
     print_costs({f"{8 * nodes:,} ranks on {nodes} nodes": ["report", "nodes.json"]}, rounds)
-    (finding,) = report_of("nodes.json")["findings"]
+    report = report_of("nodes.json")
+    (finding,) = report["findings"]
+    assert all(each["timeline"] for each in report["devices"])
     assert (finding["verdict"], len(finding["holder"]["processes"])) == ("leak", 8 * nodes)
     return f"The trace of {nodes} nodes takes {os.path.getsize('nodes.json') / _MB:.0f} MB."
 
