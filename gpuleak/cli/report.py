@@ -1,5 +1,6 @@
 """`gpuleak report`: writes a trace's report in any format."""
 
+import gc
 import io
 import sys
 from pathlib import Path
@@ -65,6 +66,8 @@ def report(
     if numbers is None:
         raise GpuleakError(f"--rank `{','.join(ranks)}` is not a list of ranks. Write 0-3,7.")
     names = frozenset(name.strip() for each in devices for name in each.split(","))
+    # All that is read is needed until the end, and searching it for garbage takes a tenth of the time.
+    gc.disable()
     with progress(f"reading {trace}", common.say):
         recorded = read_current(trace)
         recorded = redaction.redact(recorded) if redact else recorded

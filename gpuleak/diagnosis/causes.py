@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from gpuleak.diagnosis.findings.holders import HolderFigures, Span, measure_holder
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import FailedAllocation
 from gpuleak.diagnosis.node_view import NodeView
@@ -69,6 +70,28 @@ class Cause:
         for holding in self.holdings:
             groups[holding.holder.process, path_of(self.view, holding)].append(holding)
         return dict(groups)
+
+    @cached_property
+    def figures_by_holder(self) -> dict[int, HolderFigures]:
+        return {
+            process: measure_holder(self.view, holdings, self.work_end)
+            for process, holdings in self.by_holder.items()
+        }
+
+    @property
+    def spans(self) -> list[Span]:
+        return [each.span for each in self.figures_by_holder.values() if each.span]
+
+    def spans_on(self, device: int) -> list[Span]:
+        """The spans of what each holder has on one device."""
+        spans = []
+        for process, holdings in self.by_holder.items():
+            here = [each for each in holdings if each.device == device]
+            if len(here) == len(holdings):
+                spans.append(self.figures_by_holder[process].span)
+            elif here:
+                spans.append(measure_holder(self.view, here, self.work_end).span)
+        return list(filter(None, spans))
 
     @cached_property
     def work_end(self) -> int:

@@ -44,6 +44,7 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
         accounts += (DeviceAccount(view, index, on_node) for index in indexes)
         for judged in on_node:
             judged_causes[judged.cause.key].append(judged)
+        view.stop_caching()
     legacy_keys = {key: legacy_key(judged_causes[key][0].cause) for key in judged_causes}
     ids, legacy_ids = distinct_ids(judged_causes), distinct_ids(legacy_keys.values())
     findings = [

@@ -222,7 +222,7 @@ class Growth(Record, frozen=True):
     other_processes_bytes: int | None = None
 
 
-class ChartPoint(Record, frozen=True, array_like=True):
+class ChartPoint(Record, frozen=True, array_like=True, gc=False):
     """One sample of a device: what NVML showed, and what the traced calls held open."""
 
     time_s: float

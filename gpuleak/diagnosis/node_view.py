@@ -3,6 +3,7 @@
 import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -43,13 +44,16 @@ class NodeView:
         self.stacks = stacks
         self.vendor = first_vendor(each.vendor for each in node.devices)
         self.times_ns = np.array(node.moments_ns, dtype=np.int64)
+        self.zeros = np.zeros_like(self.times_ns)
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
+        self._is_caching = True
+        self._latest: tuple[list[int], Series] | None = None
         self._claims: dict[int, int] = {}
         self._adopted: list[Holding] = []
         self.mark = iteration_mark(node)
-        self.iterations = self.series([self.mark] if self.mark else []).counts
+        self.iterations = self.series([self.mark]).counts if self.mark else self.zeros
         # The first iteration is warm-up.
         self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
@@ -63,6 +67,10 @@ class NodeView:
                 self._by_state[holding.kind, holding.state].append(holding)
             if holding.state in _STATES_ON_ARRIVAL and holding.kind != "mark":
                 self._arrivals[holding.holder.process].append(holding)
+
+    @cached_property
+    def times_s(self) -> list[float]:
+        return [each / 1e9 for each in self.node.moments_ns]
 
     def vendor_of(self, holding: Holding) -> Vendor:
         if holding.device is None:
@@ -79,7 +87,18 @@ class NodeView:
 
     def series(self, holdings: Iterable[Holding]) -> Series:
         """The holdings' totals at each moment."""
-        return sum_series(list(map(self._changes_of, holdings)), len(self.times_ns))
+        holdings = list(holdings)
+        # One question often follows another about the same holdings.
+        key = list(map(id, holdings))
+        if not self._latest or self._latest[0] != key:
+            self._latest = key, sum_series(list(map(self._changes_of, holdings)), len(self.zeros))
+        return self._latest[1]
+
+    def stop_caching(self) -> None:
+        """Frees what the judge asks for again and again, since a job may have hundreds of nodes."""
+        self._is_caching = False
+        for cache in (self._changes, self._work, self._kept_events):
+            cache.clear()
 
     def adopt(self, holding: Holding) -> Holding:
         """Keeps a holding that is not the trace's, since holdings are known by their ids."""
@@ -87,6 +106,8 @@ class NodeView:
         return holding
 
     def _changes_of(self, holding: Holding) -> Figures:
+        if not self._is_caching:
+            return changes_of(holding)
         if id(holding) not in self._changes:
             self._changes[id(holding)] = changes_of(holding)
         return self._changes[id(holding)]

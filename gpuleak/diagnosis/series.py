@@ -1,6 +1,9 @@
 """Holdings' totals at each of a node's moments."""
 
+import bisect
 import itertools
+import operator
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +16,8 @@ from gpuleak.trace.model import RECLAIMED_STATES, Holding
 Figures = NDArray[np.int64]
 _LEVEL_FIELDS = np.array([0, 1, 2, 5, 3, 4, 0])
 """Where each row of `changes_of` comes from."""
+_pack_level = struct.Struct("6q").pack
+_moment_of = operator.attrgetter("moment")
 _SUMMED_ROWS = np.arange(5)[:, None]
 
 
@@ -51,15 +56,15 @@ def changes_of(holding: Holding) -> Figures:
     The rows are its moment, its gains in count, bytes and entries, its two dips, and by how much it
     peaked above its bytes.
     """
-    figures = itertools.chain.from_iterable(map(astuple, holding.levels))
-    levels = np.fromiter(figures, np.int64, 6 * len(holding.levels)).reshape(-1, 6).T
-    table = levels.take(_LEVEL_FIELDS, axis=0)
-    table[4:6] = table[1:3] - table[4:6]
+    packed = b"".join(itertools.starmap(_pack_level, map(astuple, holding.levels)))
+    table = np.frombuffer(packed, np.int64).reshape(-1, 6).T.take(_LEVEL_FIELDS, axis=0)
+    np.subtract(table[1:3], table[4:6], out=table[4:6])
     table[1:4, 1:] = table[1:4, 1:] - table[1:4, :-1]
-    if peaks := {each.moment: each.size_bytes for each in holding.peaks}:
-        table[6] = [peaks.get(e.moment, e.size_bytes) - e.size_bytes for e in holding.levels]
-    else:
-        table[6] = 0
+    table[6] = 0
+    for peak in holding.peaks:
+        at = bisect.bisect_left(holding.levels, peak.moment, key=_moment_of)
+        if at < len(holding.levels) and holding.levels[at].moment == peak.moment:
+            table[6, at] = peak.size_bytes - holding.levels[at].size_bytes
     # What was reclaimed only moved here, from a holding that has its arrival.
     if holding.state in RECLAIMED_STATES:
         table[3:] = 0
@@ -78,6 +83,8 @@ def sum_series(tables: Sequence[Figures], length: int) -> Series:
         sums[:3].cumsum(axis=1, out=sums[:3])
         np.subtract(sums[:2], sums[3:5], out=sums[3:5])
         sums[5] += sums[1]
+    # Callers share it.
+    sums.flags.writeable = False
     return Series(sums[0], sums[1], sums[3], sums[4], sums[5], sums[2])
 
 

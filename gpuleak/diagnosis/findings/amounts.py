@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause
-from gpuleak.diagnosis.findings.onset import Onset, find_onset, leading
+from gpuleak.diagnosis.findings.holders import Span
+from gpuleak.diagnosis.findings.onset import leading
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.model import BOUNDED, LEAK
-from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.pools import half_piled
-from gpuleak.diagnosis.series import Figures, Series, gains_of, largest_rise
+from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import INSIDE, RECLAIMED_STATES, Holding
 
 _MISSED_PEAK = 1.1
@@ -28,15 +28,6 @@ class Amounts(NamedTuple):
     nominal_bytes: int
     """What its references span, also where they take no memory."""
     bytes_per_s: float = 0
-
-
-class _Span(NamedTuple):
-    """One holder's references, from their first arrival in the work to their last."""
-
-    series: Series
-    first: int
-    last: int
-    work_end: int
 
 
 def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
@@ -55,12 +46,12 @@ def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved
     size_bytes, is_growing = peak_bytes, lead.judgement.verdict != BOUNDED
     # A cache that evicts swings from round to round, and the top of a swing is not leaked.
     if lead.judgement.verdict == LEAK and not has_starved and all(map(_has_clear_end, causes)):
-        spans = [span for cause in causes for span in _spans(cause, cause.holdings)]
-        count = sum(int(each.series.counts[each.last]) for each in spans)
-        size_bytes = sum(int(each.series.size_bytes[each.last]) for each in spans)
+        spans = [span for cause in causes for span in cause.spans]
+        count = sum(each.last_count for each in spans)
+        size_bytes = sum(each.last_bytes for each in spans)
     elif is_growing and any(each.view.displaced_by(each.holdings) for each in causes):
         count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
-    rate = sum(rate_of(cause, cause.holdings) for cause in causes) if is_growing else 0
+    rate = sum(_rate_of(cause.spans) for cause in causes) if is_growing else 0
     return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
 
 
@@ -109,22 +100,6 @@ def _gain_in_window(cause: Cause, figures: Figures) -> int:
     return int(figures[start : max(cause.work_end, start) + 1].max() - figures[start])
 
 
-def _spans(cause: Cause, holdings: Sequence[Holding]) -> list[_Span]:
-    by_holder: dict[int, list[Holding]] = {process: [] for process in cause.by_holder}
-    for each in holdings:
-        by_holder[each.holder.process].append(each)
-    return [span for own in by_holder.values() if own and (span := _span_of(cause.view, own))]
-
-
-def _span_of(view: NodeView, holdings: Sequence[Holding]) -> _Span | None:
-    process, series = holdings[0].holder.process, view.net_series(holdings)
-    end = view.work_end(process)
-    if not len(arrivals := gains_of(series.entered[: end + 1]).nonzero()[0]):
-        return None
-    in_work = int(arrivals.searchsorted(view.moment_at(view.work_start_ns(process))))
-    return _Span(series, int(arrivals[min(in_work, len(arrivals) - 1)]), int(arrivals[-1]), end)
-
-
 def _has_clear_end(cause: Cause) -> bool:
     """Whether its holders worked at one time, and MPI shows when that ended.
 
@@ -137,23 +112,19 @@ def _has_clear_end(cause: Cause) -> bool:
     return max(each or 0 for each in starts_ns) <= min(map(view.work_end_ns, cause.by_holder))
 
 
-def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
-    """The bytes a second by which the holdings grew.
+def _rate_of(spans: Sequence[Span]) -> float:
+    """The bytes a second by which some holders grew.
 
     Only holders that worked at one time add up, and not those that follow each other.
     """
-    spans, rates = _spans(cause, holdings), []
-    onsets = [_onset_of(cause, span) for span in spans]
-    leaders = leading(list(filter(None, onsets)))
+    leaders = leading([each.onset for each in spans if each.onset])
     is_clear = any(each.is_clear for each in leaders)
-    for span, onset in zip(spans, onsets, strict=True):
-        if onset:
-            rates.append(onset.bytes_per_s * (onset.is_clear or (is_clear and onset in leaders)))
-            continue
-        series, first, last, _ = span
-        seconds = int(cause.view.times_ns[last] - cause.view.times_ns[first]) / 1e9
-        gain_bytes = int(series.size_bytes[first : last + 1].max() - series.size_bytes[first])
-        rates.append(gain_bytes / seconds if seconds else 0)
+    rates = [
+        each.onset.bytes_per_s * (each.onset.is_clear or (is_clear and each.onset in leaders))
+        if each.onset
+        else each.bytes_per_s
+        for each in spans
+    ]
     if len(spans) == 1:
         return rates[0]
     firsts, ends = np.array([each.first for each in spans]), np.array([e.work_end for e in spans])
@@ -161,21 +132,14 @@ def rate_of(cause: Cause, holdings: Sequence[Holding]) -> float:
     return max((float(np.dot(rates, each)) for each in together), default=0)
 
 
-def _onset_of(cause: Cause, span: _Span) -> Onset | None:
-    times_ns = cause.view.times_ns
-    if times_ns[span.last] < LONG_RUN_NS or span.last <= span.first:
-        return None
-    return find_onset(times_ns, *span[:3])
-
-
 def began_s(causes: Sequence[Cause]) -> float | None:
     """How far into a long run they began to grow."""
     onsets = [
-        onset
+        span.onset
         for cause in causes
         if cause.view.times_ns[-1] >= LONG_RUN_NS
-        for span in _spans(cause, cause.holdings)
-        if (onset := _onset_of(cause, span))
+        for span in cause.spans
+        if span.onset
     ]
     return min((each.time_ns / 1e9 for each in leading(onsets)), default=None)
 
@@ -186,7 +150,7 @@ def per_iteration(cause: Cause) -> float:
     It is measured at the marks themselves, where no iteration's buffers are in flight.
     """
     counts = cause.view.iterations
-    if not counts.any() or not (spans := _spans(cause, cause.holdings)):
+    if not cause.view.mark or not (spans := cause.spans):
         return 0
     first, last = min(each.first for each in spans), max(each.last for each in spans)
     if counts[last] - counts[first] < 2:
@@ -196,16 +160,6 @@ def per_iteration(cause: Cause) -> float:
     )
     sizes = cause.series.size_bytes
     return int(sizes[last] - sizes[first]) / max(int(counts[last] - counts[first]), 1)
-
-
-def bytes_by_holder(cause: Cause) -> dict[int, int]:
-    """The most that each holding process gained."""
-    start = cause.view.moment_at(cause.view.from_ns)
-    gains = {}
-    for process, holdings in cause.by_holder.items():
-        sizes = cause.view.net_series(holdings).size_bytes[start : max(cause.work_end, start) + 1]
-        gains[process] = largest_rise(np.concatenate(([0], sizes)) if start == 0 else sizes)
-    return gains
 
 
 def share_of_growth(
@@ -228,8 +182,8 @@ def rates_by_device(
     """The bytes a second by which the causes grew on each device that they are on."""
     by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
     return [
-        (account, rate_of(cause, here))
+        (account, _rate_of(cause.spans_on(account.index)))
         for account in accounts
         if (cause := by_view.get(account.view))
-        and (here := [each for each in cause.holdings if each.device == account.index])
+        and any(each.device == account.index for each in cause.holdings)
     ]

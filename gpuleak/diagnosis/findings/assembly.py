@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, JudgedCause
 from gpuleak.diagnosis.findings.amounts import (
     began_s,
-    bytes_by_holder,
     measure,
     per_iteration,
     rates_by_device,
@@ -95,7 +94,8 @@ def make_finding(
     times_s = [s for account, each in rates if (s := account.seconds_until_full(each)) is not None]
     held: Counter[ProcessName] = Counter()
     for cause in causes if lead.measure == "size" else ():
-        held.update({cause.view.name(k): v for k, v in bytes_by_holder(cause).items()})
+        for process, figures in cause.figures_by_holder.items():
+            held[cause.view.name(process)] += figures.gained_bytes
     settings = [each.node.processes[site.process].settings for each, site in holders]
     remedies: tuple[Remedy, ...] = ()
     if lead.offers_remedies and not (lead.labels and keeper_of(lead.cause.holdings)):

@@ -21,10 +21,9 @@ def find_outliers(causes: Sequence[Cause]) -> tuple[Outliers, ...]:
     amounts: Counter[int] = Counter()
     names: dict[int, ProcessName] = {}
     for cause in causes:
-        for process, holdings in cause.by_holder.items():
+        for process, figures in cause.figures_by_holder.items():
             if (name := cause.view.name(process)).rank is not None:
-                series = cause.view.series(holdings)
-                amounts[name.rank] += int((series.size_bytes if is_sized else series.counts).max())
+                amounts[name.rank] += figures.peak_bytes if is_sized else figures.peak_count
                 names[name.rank] = name
     if len(amounts) < _FEWEST_RANKS - 1:
         return ()

@@ -21,9 +21,9 @@ def _freed_exports(account: DeviceAccount) -> list[Holding]:
 
 def match(account: DeviceAccount) -> int:
     """The bytes that were exported and freed, if the unexplained growth follows them. Or 0."""
-    samples = [each for each in account.samples if each.is_settled]
-    freed = account.bytes_of(_freed_exports(account))[[each.moment for each in samples]]
-    residual = np.array(list(map(account.residual_bytes, samples)))
+    is_settled = np.array([each.is_settled for each in account.samples])
+    freed = account.bytes_of(_freed_exports(account))[account.readings.moments[is_settled]]
+    residual = account.residual_bytes[is_settled]
     size_bytes = int(np.ptp(freed))
     return size_bytes if np.ptp(residual - freed) <= _TOLERANCE * size_bytes else 0
 

@@ -68,7 +68,7 @@ def _has_exported(account: DeviceAccount, size_bytes: int) -> bool:
 
 
 def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
-    rise = judge_term(account, lambda sample: sample.overhead_bytes, is_mixed=True)
+    rise = judge_term(account, account.readings.overhead_bytes, is_mixed=True)
     if rise is None or 2 * account.overhead_of(account.judged_causes) >= rise.size_bytes:
         return None
     return rise, (
@@ -79,9 +79,15 @@ def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
 
 def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
     named = {id(each) for judged in account.judged_causes for each in judged.cause.holdings}
-    others = [e for e in account.view.selected_holdings if e.counted and id(e) not in named]
-    sizes = account.bytes_of([each for each in others if not is_segment(each)])
-    rise = judge_term(account, lambda sample: int(sizes[sample.moment]), is_mixed=True)
+    view = account.view
+    apart = (
+        each
+        for each in account.holdings
+        if each.counted
+        and (id(each) in named or is_segment(each) or not view.selection.has_holding(view.node, each))
+    )
+    sizes = account.traced_bytes - account.bytes_of(apart)
+    rise = judge_term(account, sizes[account.readings.moments], is_mixed=True)
     advice = "No process or kind of allocation piles up by itself. Look for processes that do."
     return (rise, advice) if rise and not rise.judgement.is_peak else None
 

@@ -1,6 +1,5 @@
 """Judges a term of the growth line, which has bytes and no references."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from gpuleak.diagnosis.judge.histories import histories_of
 from gpuleak.diagnosis.judge.verdicts import judge, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.diagnosis.series import Figures, bare_series
-from gpuleak.trace.model import Sample
 
 _IN_TURN = Judgement(
     UNDECIDED,
@@ -29,18 +27,16 @@ class Rise(NamedTuple):
     bytes_per_s: float
 
 
-def judge_term(
-    account: DeviceAccount, term: Callable[[Sample], int], is_mixed: bool
-) -> Rise | None:
-    """How a term rose, or None if it is bounded or within what a device's figure moves by
-    itself."""
-    view, samples = account.view, [each for each in account.samples if each.is_settled]
-    if not account.users or len(samples) < c.SUSPECT_STAGES:
+def judge_term(account: DeviceAccount, figures: Figures, is_mixed: bool) -> Rise | None:
+    """How a term rose, from its figure at each of the account's samples.
+
+    None if it is bounded, or within what a device's figure moves by itself.
+    """
+    if not account.users or not len(figures) or np.ptp(figures) <= c.NOISE_BYTES:
         return None
-    moments = np.array([each.moment for each in samples])
-    figures = np.array(list(map(term, samples)))
-    figures -= figures[0]
-    if np.ptp(figures) <= c.NOISE_BYTES:
+    view, is_settled = account.view, np.array([each.is_settled for each in account.samples])
+    moments, figures = account.readings.moments[is_settled], figures[is_settled]
+    if len(figures) < c.SUSPECT_STAGES or np.ptp(figures) <= c.NOISE_BYTES:
         return None
     latest = np.maximum(np.searchsorted(moments, np.arange(len(view.times_ns)), "right") - 1, 0)
     sizes = figures[latest] - figures.min()
@@ -58,7 +54,7 @@ def judge_term(
     top = int(np.argmax(figures))
     start = int(np.argmin(figures[: top + 1]))
     after_set_up = work[moments] >= work[moments[0]] + c.SET_UP_SHARE * np.ptp(work[moments])
-    mapped = account.traced_bytes[moments] + np.array(list(map(account.others_bytes, samples)))
+    mapped = account.traced_bytes[moments] + account.readings.others_bytes[is_settled]
     noise_bytes = c.NOISE_BYTES + c.PAGE_TABLE_SHARE * np.ptp(mapped[after_set_up])
     if np.ptp(figures[after_set_up]) <= noise_bytes or top == start:
         return None

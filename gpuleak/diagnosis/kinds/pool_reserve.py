@@ -34,9 +34,9 @@ def _outlasts_synchronisation(cause: Cause) -> bool:
     for index in {holding.device for holding in cause.holdings}:
         if index is None or not view.node.devices[index].samples:
             return True
-        samples = [each for each in view.node.devices[index].samples if each.is_settled]
-        surplus = np.array(list(map(DeviceAccount(view, index, ()).surplus_bytes, samples)))
-        idle = cause.series.size_bytes[[each.moment for each in samples]]
+        account = DeviceAccount(view, index, ())
+        readings = account.readings_of([e for e in account.device.samples if e.is_settled])
+        surplus, idle = account.surplus_bytes(readings), cause.series.size_bytes[readings.moments]
         if (idle > 0).any() and np.median((surplus - surplus[0])[idle > 0]) >= _CHUNK_BYTES / 2:
             return True
     return False
