@@ -4,12 +4,17 @@ import gc
 import io
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gpuleak.cli import common
 from gpuleak.errors import GpuleakError
 from gpuleak.system.units import parse_ranges
+
+if TYPE_CHECKING:
+    from gpuleak.diagnosis.model import Diagnosis
+    from gpuleak.diagnosis.selection import Selection
 
 _FORMATS = ("text", "json", "html", "markdown", "csv", "perfetto")
 _ENDINGS = {
@@ -53,25 +58,17 @@ def report(
 
     Needs no GPU and none of the job's files. If the job still runs, reports on it so far.
     """
-    from gpuleak.diagnosis.diagnose import diagnose
     from gpuleak.diagnosis.selection import Selection
-    from gpuleak.reports.formats import WRITERS
-    from gpuleak.reports.text import write_text
-    from gpuleak.trace import redaction
-    from gpuleak.workflows.live import read_current
-    from gpuleak.workflows.progress import progress
-    from gpuleak.workflows.saving import save_report
 
     numbers = parse_ranges(",".join(ranks)) if ranks else frozenset()
     if numbers is None:
         raise GpuleakError(f"--rank `{','.join(ranks)}` is not a list of ranks. Write 0-3,7.")
     names = frozenset(name.strip() for each in devices for name in each.split(","))
-    # All that is read is needed until the end, and searching it for garbage takes a tenth of the time.
-    gc.disable()
-    with progress(f"reading {trace}", common.say):
-        recorded = read_current(trace)
-        recorded = redaction.redact(recorded) if redact else recorded
-        diagnosis = diagnose(recorded, Selection(start, end, numbers, names))
+    diagnosis = _diagnose(trace, redact, Selection(start, end, numbers, names))
+
+    from gpuleak.reports.formats import WRITERS
+    from gpuleak.reports.text import write_text
+    from gpuleak.workflows.saving import save_report
 
     output = None if str(output) == "-" else output
     ending = output.suffix.lower() if output and not form else ""
@@ -97,3 +94,16 @@ def report(
     else:
         with common.ignoring_closed_pipe(sys.stdout):
             sys.stdout.buffer.write(text.getvalue().encode())
+
+
+def _diagnose(path: Path, redact: bool, selection: "Selection") -> "Diagnosis":
+    from gpuleak.diagnosis.diagnose import diagnose
+    from gpuleak.trace import redaction
+    from gpuleak.workflows.live import read_current
+    from gpuleak.workflows.progress import progress
+
+    # A large trace has no garbage, and the search for some takes a fifteenth of the time.
+    gc.disable()
+    with progress(f"reading {path}", common.say):
+        trace = read_current(path)
+        return diagnose(redaction.redact(trace) if redact else trace, selection)

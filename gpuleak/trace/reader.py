@@ -89,14 +89,13 @@ def _unpacked_parts(file: io.BufferedReader) -> Iterator[bytes]:
 
 def decode_trace(content: bytes) -> Trace:
     """Its errors continue a sentence that begins with the file's name."""
-    if not content.strip():
+    if not content or content.isspace():
         raise GpuleakError(f"is empty. {_REMAKE}")
     # An empty record takes a few bytes here, and twenty times that in memory.
     if content.count(b"[") + content.count(b"{") > MOST_RECORDS:
         raise GpuleakError(f"has more than {MOST_RECORDS:,} records, so it {_NOT_A_TRACE}")
     try:
-        _check_header(msgspec.json.decode(content, type=_Header))
-        trace = msgspec.json.decode(content, type=Trace)
+        trace = _decode(content)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         if "truncated" in str(error):
             raise GpuleakError(f"ends in the middle of a record. {_REMAKE}") from None
@@ -106,6 +105,17 @@ def decode_trace(content: bytes) -> Trace:
         raise GpuleakError(f"is damaged ({cause}). {_REMAKE}") from None
     if problem := find_inconsistency(trace):
         raise GpuleakError(f"is damaged ({problem}). {_REMAKE}")
+    return trace
+
+
+def _decode(content: bytes) -> Trace:
+    try:
+        trace = msgspec.json.decode(content, type=Trace)
+    except msgspec.ValidationError:
+        # It may be another kind of file, or of another version.
+        _check_header(msgspec.json.decode(content, type=_Header))
+        raise
+    _check_header(_Header(trace.format, trace.version))
     return trace
 
 
