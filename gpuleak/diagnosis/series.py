@@ -100,7 +100,7 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
     counts = ((released.counts[-1] - released.counts) * share).round().astype(np.int64)
     sizes = ((released.size_bytes[-1] - released.size_bytes) * share).round().astype(np.int64)
     if not released.size_bytes[-1]:
-        sizes = counts * (series.size_bytes.max() // max(series.counts.max(), 1))
+        sizes = counts * (series.size_bytes.max() // max(int(series.counts.max()), 1))
     extra = (counts, sizes, counts, sizes, sizes, 0)
     return Series(*(part + more for part, more in zip(series, extra, strict=True)))
 

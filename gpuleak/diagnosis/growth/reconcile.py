@@ -73,7 +73,9 @@ class DeviceAccount:
         self.readings = self.readings_of(self.samples)
         self.baseline = self.samples[0] if self.samples else None
         # Of equals, the one before shutdown began to move memory from one state to another.
-        order = np.lexsort((self.bytes_of(growing)[self.readings.moments], self.readings.used_bytes))
+        order = np.lexsort(
+            (self.bytes_of(growing)[self.readings.moments], self.readings.used_bytes)
+        )
         self._peak_index = int(order[-1]) if self.samples else 0
         self.peak = self.samples[self._peak_index] if self.samples else None
         self.job_growth_bytes = self._job_growth_bytes(traced.high_bytes)
@@ -149,7 +151,8 @@ class DeviceAccount:
         if not np.count_nonzero(most):
             return most
         surplus = self.surplus_bytes(self.readings)
-        return np.minimum(np.maximum(surplus - surplus[0], -most[0]), most)
+        claimed: Figures = np.minimum(np.maximum(surplus - surplus[0], -most[0]), most)
+        return claimed
 
     @property
     def residual_bytes(self) -> Figures:
@@ -160,7 +163,8 @@ class DeviceAccount:
     def own_residual_bytes(self) -> Figures:
         """The part of the residual that NVML charges to the job's own processes, where it says."""
         _, used, job, others, _ = self.readings
-        return self.residual_bytes - (used - job - others) * (job != UNKNOWN) * self.knows_our_pids
+        is_listed = (job != UNKNOWN) & self.knows_our_pids
+        return self.residual_bytes - np.where(is_listed, used - job - others, 0)
 
     def growth_of(self, judged_causes: Sequence[JudgedCause]) -> int:
         """The part of the observed growth that these causes explain."""
@@ -249,7 +253,8 @@ class DeviceAccount:
         """An import from before an attach was stranded all along, not only since that was shown."""
         by_state = {e.cause.holdings[0].state: e.cause.holdings for e in self.judged_causes}
         shown = gains_of(self.bytes_of(by_state.get("earlier-stranded", []))).clip(min=0)
-        return shown.sum() - shown.cumsum()
+        not_yet_shown: Figures = shown.sum() - shown.cumsum()
+        return not_yet_shown
 
     def _pool_timelines(self) -> Iterator[PoolTimeline]:
         moments = self.readings.moments

@@ -84,7 +84,9 @@ def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
         each
         for each in account.holdings
         if each.counted
-        and (id(each) in named or is_segment(each) or not view.selection.has_holding(view.node, each))
+        and (
+            id(each) in named or is_segment(each) or not view.selection.has_holding(view.node, each)
+        )
     )
     sizes = account.traced_bytes - account.bytes_of(apart)
     rise = judge_term(account, sizes[account.readings.moments], is_mixed=True)

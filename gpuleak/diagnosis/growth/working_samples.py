@@ -49,7 +49,9 @@ def _start_up_end_ns(use: DeviceUse) -> int:
         max(view.node.processes[user].first_context_ns[use.device], view.work_start_ns(user))
         for user in users
     )
-    level, share = (use.traced_bytes, 0.9) if use.growing_bytes is None else (use.growing_bytes, 0.1)
+    level, share = (
+        (use.traced_bytes, 0.9) if use.growing_bytes is None else (use.growing_bytes, 0.1)
+    )
     limit_ns = min(map(view.work_end_ns, users))
     if most := level.max():
         limit_ns = min(limit_ns, view.node.moments_ns[(level > most * share).argmax()])

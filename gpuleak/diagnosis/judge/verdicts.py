@@ -125,7 +125,8 @@ def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgeme
     gains, is_cache, wanders = Gains.of_floor(lows), gives_up_old(profile), levels.falls(lows)
     # An owner that releases old memory at all manages it, whereas a holder may hit some by chance.
     if profile.ages and not traits.is_stranded:
-        is_cache |= old_releases(profile.ages) > c.SHORT_CALM_SHARE * profile.low_counts.max()
+        most = float(profile.low_counts.max())
+        is_cache |= old_releases(profile.ages) > c.SHORT_CALM_SHARE * most
     # Entries that are evicted by chance make room for others, so such a pile grows ever slower.
     may_slow = wanders and traits.is_stranded and levels.sets_new_highs(profile.low_bytes)
     may_slow &= profile.ages is None or old_releases(profile.ages) > 0

@@ -50,7 +50,7 @@ def _is_stock_of_events(cause: Cause, judgement: Judgement) -> bool:
         judgement.verdict == UNDECIDED
         and cause.holdings[0].kind == "event"
         and cause.key.library in POOLING_LIBRARIES
-        and cause.series.counts.max() <= _MOST_STOCKED_EVENTS * len(cause.by_holder)
+        and int(cause.series.counts.max()) <= _MOST_STOCKED_EVENTS * len(cause.by_holder)
     )
 
 
