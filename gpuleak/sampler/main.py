@@ -111,7 +111,7 @@ class Sampler:
         self._log.write(Finished(clock.now_ns()))
 
     def _note_starts_and_ends(self, is_last: bool = False) -> None:
-        for name, identity in self._watcher.take_arrivals().items():
+        for name, identity in self._watcher.take_arrivals(asks_all=is_last).items():
             self._note_pid(name, identity)
             self._memory.note_arrival(pid := self._pids.get(name))
             # One that has a journal is no reason to search all of /proc.

@@ -16,6 +16,9 @@ from gpuleak.system.journal_status import (
     wait_for_lock,
 )
 
+_NAMES_A_PAUSE, _PAUSE_S = 200, 0.01
+"""Listing so many names takes about a hundredth of that pause."""
+
 
 class ProcessWatcher:
     """Tells which journals have appeared, and whose processes have ended, since it was last
@@ -28,6 +31,7 @@ class ProcessWatcher:
         self._locked: set[str] = set()
         """The journals whose end a thread waits for. The rest must be polled."""
         self._arrived_s = time.monotonic()
+        self._list_s = 0.0
         self.alarm, self._wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         """Becomes readable when a journal may have ended."""
 
@@ -41,9 +45,9 @@ class ProcessWatcher:
             return interval_at(0)
         return interval_at(time.monotonic() - self._arrived_s)
 
-    def take_arrivals(self) -> dict[str, Identity]:
+    def take_arrivals(self, asks_all: bool = False) -> dict[str, Identity]:
         arrivals = {}
-        for name in set(os.listdir(self._journals)) - self._seen:
+        for name in self._unseen_names() if asks_all or time.monotonic() > self._list_s else ():
             identity = parse_identity(name)
             if identity and (status := read_status(self._journals / name)):
                 self._seen.add(name)
@@ -53,6 +57,12 @@ class ProcessWatcher:
                 if status.lock_shows_life and not status.exit_ns:
                     self._watch(name)
         return arrivals
+
+    def _unseen_names(self) -> set[str]:
+        """Ended processes' journals stay, so the more there are, the longer the next list waits."""
+        names = os.listdir(self._journals)
+        self._list_s = time.monotonic() + len(self._seen) // _NAMES_A_PAUSE * _PAUSE_S
+        return set(names) - self._seen
 
     def take_deaths(self, asks_all: bool = False) -> list[str]:
         with contextlib.suppress(BlockingIOError):
