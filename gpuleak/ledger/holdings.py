@@ -72,12 +72,13 @@ class Holding:
     reclaimed_bytes: int = 0
     endings: dict[Ending, int] = field(default_factory=dict)
 
-    def take_level(self) -> Level:
-        """The present totals, and the extremes since this was last asked."""
+    def level(self) -> Level:
+        """The present totals, and the extremes since they were last forgotten."""
         lows = (self.low_count, self.low_bytes)
-        level = Level(self.count, self.size_bytes, *lows, self.entered, self.high_bytes)
+        return Level(self.count, self.size_bytes, *lows, self.entered, self.high_bytes)
+
+    def forget_extremes(self) -> None:
         self.low_count, self.low_bytes, self.high_bytes = self.count, self.size_bytes, 0
-        return level
 
 
 @dataclass

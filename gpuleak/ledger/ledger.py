@@ -1,8 +1,7 @@
 """Applies a node's events, one after another."""
 
 import contextlib
-import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from gpuleak.journal.events import (
@@ -93,15 +92,13 @@ class Ledger:
         for device in self.samples.values():
             device.finish()
 
-    def finished_copy(self) -> "Ledger":
-        """A finished ledger to read while this one goes on. The two share most of their state."""
-        history = (self.state.graph, self.timeline, self.samples)
-        graph, timeline, samples = pickle.loads(pickle.dumps(history))
-        copy = replace(
-            self, state=replace(self.state, graph=graph), timeline=timeline, samples=samples
-        )
-        copy.finish()
-        return copy
+    @contextlib.contextmanager
+    def as_if_finished(self) -> Iterator["Ledger"]:
+        """A finished ledger to read, after which this one goes on. The two share their state."""
+        with contextlib.ExitStack() as stack:
+            for device in self.samples.values():
+                stack.enter_context(device.as_if_finished())
+            yield replace(self, timeline=self.timeline.until(self.holdings, self.latest_ns))
 
     def _device(self, uuid: str) -> DeviceSamples:
         if uuid not in self.samples:
@@ -283,7 +280,7 @@ class Ledger:
         for holding in self.holdings.by_key.values():
             holding.peak_count, holding.peak_bytes = holding.count, holding.size_bytes
             holding.endings.clear()
-            holding.take_level()
+            holding.forget_extremes()
         self.holdings.changed = {each: None for each in self.holdings.by_key.values() if each.count}
         self.holdings.moved_clocks = dict(self.holdings.clocks)
         self._milestone(now_ns)

@@ -1,7 +1,9 @@
 """Sets a device's readings beside the ledger, and measures the driver's overhead from them."""
 
+import contextlib
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from gpuleak.journal.events import MemoryReading
 from gpuleak.ledger.holdings import Holding
@@ -76,6 +78,23 @@ class DeviceSamples:
     def finish(self) -> None:
         while self.recent:
             self._measure(self.recent.popleft())
+
+    @contextlib.contextmanager
+    def as_if_finished(self) -> Iterator[None]:
+        """Measures the recent samples and then takes that back, since they may yet change."""
+        samples = [(e, e.is_settled, e.overhead_calls, e.overhead_bytes) for e in self.recent]
+        called = set(self.unmeasured_calls).union(*(each.overhead_calls for each in self.recent))
+        holdings = [(e, e.overhead_bytes, e.peak_overhead_bytes) for e in called if e]
+        copy = replace(self, recent=self.recent.copy(), unmeasured_calls={**self.unmeasured_calls})
+        try:
+            copy.finish()
+            yield
+        finally:
+            for sample, is_settled, calls, overhead_bytes in samples:
+                sample.is_settled, sample.overhead_calls = is_settled, calls
+                sample.overhead_bytes = overhead_bytes
+            for holding, overhead_bytes, peak_bytes in holdings:
+                holding.overhead_bytes, holding.peak_overhead_bytes = overhead_bytes, peak_bytes
 
     def _measure(self, sample: Sample) -> None:
         """Finds the overhead: what appears between the settled samples around an unsized call."""

@@ -1,7 +1,7 @@
 """The holdings' history, at a bounded number of moments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuleak.ledger.holdings import Holding, Holdings, Level
 from gpuleak.ledger.samples import Sample
@@ -55,24 +55,28 @@ class Timeline:
     def add_moment(self, holdings: Holdings, time_ns: int, is_milestone: bool = False) -> Moment:
         if len(self.moments) >= _MOST_MOMENTS or self.level_count > self.level_limit:
             self._thin()
-        if self.moments:
-            time_ns = max(time_ns, self.moments[-1].time_ns)
-        levels = {holding: holding.take_level() for holding in holdings.changed}
+        moment = self._present(holdings, time_ns)
+        moment.is_milestone = is_milestone
+        for holding in holdings.changed:
+            holding.forget_extremes()
         holdings.changed.clear()
-        work = {process: clock.total for process, clock in holdings.moved_clocks.items()}
         holdings.moved_clocks.clear()
-        self.level_count += len(levels)
-        self.moments.append(
-            Moment(
-                time_ns,
-                self.call_count,
-                sum(holdings.device_bytes.values()),
-                levels,
-                work,
-                is_milestone=is_milestone,
-            )
+        self.level_count += len(moment.levels)
+        self.moments.append(moment)
+        return moment
+
+    def until(self, holdings: Holdings, time_ns: int) -> "Timeline":
+        """A copy that ends with the present. This one and the holdings stay as they are."""
+        return replace(self, moments=[*self.moments, self._present(holdings, time_ns)])
+
+    def _present(self, holdings: Holdings, time_ns: int) -> Moment:
+        return Moment(
+            max(time_ns, self.moments[-1].time_ns) if self.moments else time_ns,
+            self.call_count,
+            sum(holdings.device_bytes.values()),
+            {holding: holding.level() for holding in holdings.changed},
+            {process: clock.total for process, clock in holdings.moved_clocks.items()},
         )
-        return self.moments[-1]
 
     def add_sample(self, holdings: Holdings, sample: Sample) -> None:
         device = sample.reading.device

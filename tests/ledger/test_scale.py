@@ -1,5 +1,6 @@
 """Folding, thinning and merging change no answer."""
 
+import copy
 import random
 from pathlib import Path
 
@@ -9,12 +10,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.commands import MIB, gpuleak
 from support.histories import churning_job, messaging_job, ring_job
-from support.recorded import RECORDED
+from support.raw_journals import unpack_journals
+from support.recorded import RECORDED, TESTS
 from support.synthetic import GIB, Job
 
 from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.journal.events import NO_EFFECT
 from gpuleak.journal.segments import unfolded
+from gpuleak.journal.symbols import Symbolizer
 from gpuleak.ledger import cancelling, folding
 from gpuleak.reports import wording
 from gpuleak.trace.merging import merge_traces
@@ -22,6 +25,7 @@ from gpuleak.trace.reader import decode_trace, read_trace
 from gpuleak.trace.thinning import thinned
 from gpuleak.trace.writer import encode_trace, write_trace
 from gpuleak.workflows.reducing.reducer import Reducer
+from gpuleak.workflows.reducing.trace_builder import build_trace
 
 pytestmark = pytest.mark.no_cover
 
@@ -115,6 +119,35 @@ def test_looking_at_the_trace_so_far_changes_nothing(tmp_path):
     whole = watched.finish(job.run)
     assert whole == unwatched.finish(job.run)
     assert (verdict, 0 < size_so_far < verdicts(whole)[0][2]) == ("leak", True)
+
+
+@pytest.mark.parametrize("name", ["consumer-keeps", "ring-ucx"])
+def test_trace_so_far_is_that_of_a_job_that_ends_there_with_its_overhead(name):
+    folder = unpack_journals(TESTS / f"traces/journals/{name}.tar.xz")
+    run = folder.read_run()
+    whole = Reducer.start(folder, run).finish(run)
+    assert whole.nodes[0].devices[0].samples[-1].overhead_bytes
+    watched, unwatched = (Reducer.start(folder, run) for _ in range(2))
+    for tenth in range(1, 12):
+        for reducer in (watched, unwatched):
+            reducer.reduce(run.start_ns + whole.nodes[0].moments_ns[-1] * tenth // 10)
+        ended = copy.deepcopy(unwatched.ledger)
+        ended.finish()
+        (expected,) = build_trace(unwatched.journals, ended, Symbolizer(), ()).nodes
+        (node,) = watched.trace_so_far().nodes
+        assert (node.holdings, node.devices) == (expected.holdings, expected.devices)
+    assert watched.finish(run) == unwatched.finish(run)
+
+
+def test_reducer_that_is_called_away_saves_nothing_first_and_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuleak.workflows.reducing.reducer._SAVING_S", 0)
+    job = ring_job(tmp_path, 100, ranks=2)
+    whole, reducer = reduced(job)[0], Reducer.start(job.folder, job.run)
+    reducer.reduce(job.now_ns, lambda: True)
+    assert (job.folder.checkpoint.exists(), job.folder.latest_trace.exists()) == (False, False)
+    reducer.reduce(job.now_ns)
+    assert (job.folder.checkpoint.exists(), job.folder.latest_trace.exists()) == (True, True)
+    assert facts(reducer.finish(job.run)) == facts(whole)
 
 
 def test_calls_made_for_every_message_fold_away(tmp_path):

@@ -36,12 +36,17 @@ def record_journals(command, variables, archive):
     return Path("output").read_text(errors="replace")
 
 
-def replay_journals(archive):
-    """The job's binaries are gone, so native frames have modules and offsets, and no names."""
+def unpack_journals(archive):
     folder = JournalFolder(Path(f"{archive.name}.unpacked").absolute())
     with tarfile.open(archive) as packed:
         for entry in packed:
             (folder.root / entry.name).parent.mkdir(parents=True, exist_ok=True)
             (folder.root / entry.name).write_bytes(packed.extractfile(entry).read())
+    return folder
+
+
+def replay_journals(archive):
+    """The job's binaries are gone, so native frames have modules and offsets, and no names."""
+    folder = unpack_journals(archive)
     run = folder.read_run()
     return Reducer.start(folder, run).finish(run)

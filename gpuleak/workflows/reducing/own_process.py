@@ -23,6 +23,8 @@ from gpuleak.system import clock
 from gpuleak.system.journal_folder import Run
 from gpuleak.system.log import describe_failure, ignoring, logger
 from gpuleak.trace.model import Trace
+from gpuleak.trace.reader import decode_trace
+from gpuleak.trace.writer import encode_trace
 from gpuleak.workflows.cluster.parts import PartWriter
 from gpuleak.workflows.reducing.reducer import POLL_S, Reducer
 
@@ -69,13 +71,13 @@ class ReducerProcess:
         return self._answer()
 
     def _answer(self) -> Trace:
-        answer: Trace | str = self._failure or "its process was killed, perhaps for want of memory."
+        answer: bytes | str = self._failure or "its process was killed, perhaps for want of memory."
         with ignoring(EOFError, OSError):
             answer = self._connection.recv()
         if isinstance(answer, str):
             self._failure = answer
             raise GpuleakError(answer)
-        return answer
+        return decode_trace(answer)
 
     def close(self) -> None:
         self._lifeline.close()
@@ -98,11 +100,11 @@ def _serve(
         while True:
             if parent.poll(POLL_S):
                 method, *arguments = parent.recv()
-                parent.send(getattr(reducer, method)(*arguments))
+                parent.send(encode_trace(getattr(reducer, method)(*arguments)))
                 if method == "finish":
                     break
             else:
-                reducer.reduce(clock.now_ns())
+                reducer.reduce(clock.now_ns(), parent.poll)
     except Exception as error:
         parent.send(describe_failure(error))
     finally:

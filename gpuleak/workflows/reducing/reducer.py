@@ -6,7 +6,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gpuleak.journal.events import CallRun, Event, WorkReading
 from gpuleak.journal.gaps import find_gaps
@@ -112,7 +112,7 @@ class Reducer:
                 writer.update(self.trace_so_far)
             if stop.wait(POLL_S):
                 return
-            self.reduce(clock.now_ns(), until_s)
+            self.reduce(clock.now_ns(), lambda: stop.is_set() or time.thread_time() > until_s)
 
     def _load_symbols(self) -> None:
         """Opens the modules now, while their files are sure to be the ones that the job loaded."""
@@ -123,18 +123,20 @@ class Reducer:
                 for module in itertools.filterfalse(is_hook, modules.values()):
                     self._symbolizer.load(module, self.journals.outer_pid(name))
 
-    def reduce(self, now_ns: int | None, until_s: float = math.inf) -> None:
-        """Reads up to a time, or all there is. It leaves off at this thread's time `until_s`."""
+    def reduce(
+        self, now_ns: int | None, is_called_away: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Reads up to a time, or all there is. It can be called away after each batch."""
         for events in self.journals.read(self._folder, now_ns, self.fold):
             self._load_symbols()
             with _without_collection():
                 self._apply(events if now_ns is None else self._keeping_up(events))
             # Before the next batch is read, since each takes megabytes.
             events.clear()
+            if is_called_away():
+                break
             if now_ns is not None:
                 self._save_if_due()
-            if time.thread_time() > until_s:
-                break
 
     def _keeping_up(self, events: Iterable[Event]) -> Iterator[Event]:
         """The events, less what must be skipped so that no hook has to stop recording."""
@@ -205,8 +207,8 @@ class Reducer:
         self, gaps: Sequence[tuple[str, str]] = (), ledger: Ledger | None = None
     ) -> Trace:
         gaps = [*gaps, *find_gaps(self.journals, has_ended=False), *self._skipped_calls()]
-        finished = (ledger or self.ledger).finished_copy()
-        return build_trace(self.journals, finished, self._symbolizer, gaps)
+        with (ledger or self.ledger).as_if_finished() as finished, _without_collection():
+            return build_trace(self.journals, finished, self._symbolizer, gaps)
 
     def finish(
         self, run: Run, obstacles: Sequence[str] = (), gaps: Sequence[tuple[str, str]] = ()
