@@ -18,6 +18,8 @@ from gpuleak.diagnosis.stacks.reading import NOWHERE, Place, StackReading
 from gpuleak.trace.model import Holding
 
 MANY_PLACES: Place = ("", "*", 0)
+_WORKSPACES: Place = ("", "", -1)
+"""Keeps a pool's blocks without a stack apart from those of a thread with no line of the user's."""
 
 
 class CauseKey(NamedTuple):
@@ -131,6 +133,8 @@ def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) ->
             place = view.stacks[site.stack].place
             if is_in_a_librarys_cache(view, holding):
                 place = (*place[:2], 0)
+            elif holding.pool and not holder.frames:
+                place = _WORKSPACES
             library = holding.pool or holder.library
             key = CauseKey(kind, holding.memory, library, holder.component, place)
             groups[key].append(holding)

@@ -131,6 +131,8 @@ class NodeView:
         """
         displaced = self.displaced_by(holdings)
         series = self.series(holdings)
+        if holdings and holdings[0].state == INSIDE:
+            series = without_arrivals_in_teardown(series)
         if not displaced:
             return series
         # Which path the earlier ones came by is not known, so each takes its share.
@@ -149,7 +151,6 @@ class NodeView:
             # What goes after their peak made no room for them, as when the program ends.
             peak = series.fullest(self.work_end(holdings[0].holder.process))
             released = Series(*(each.clip(max=each[peak]) for each in released))
-            series = without_arrivals_in_teardown(series)
         return with_displaced(series, released, min(share, 1))
 
     def _claim(self, holding: Holding) -> int:

@@ -32,7 +32,14 @@ def takes_memory(holding: Holding) -> bool:
 
 def is_replaced(series: Series) -> bool:
     """Whether it is a few blocks that larger ones replace, so that its peak has a spare copy."""
-    return bool(series.counts.max() < SUSPECT_STAGES)
+    return bool(series.counts.max() < SUSPECT_STAGES) or is_enlarged(series)
+
+
+def is_enlarged(series: Series) -> bool:
+    """Whether its bytes about doubled while its blocks stayed as many."""
+    counts, sizes = series.counts, series.size_bytes
+    half, full = int((2 * sizes >= sizes.max()).argmax()), int(sizes.argmax())
+    return bool(3 * sizes[half] < 2 * sizes[full] and 4 * counts[full] <= 5 * counts[half])
 
 
 def half_piled(counts: Figures) -> int:

@@ -19,6 +19,8 @@ _LEVEL_FIELDS = np.array([0, 1, 2, 5, 3, 4, 0])
 _pack_level = struct.Struct("6q").pack
 _moment_of = operator.attrgetter("moment")
 _SUMMED_ROWS = np.arange(5)[:, None]
+_LATE_SHARE = 1 / 8
+"""The hook may write up to a sixteenth of a line's arrivals late, and those of its last period."""
 
 
 class Series(NamedTuple):
@@ -106,11 +108,12 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
 
 
 def without_arrivals_in_teardown(series: Series) -> Series:
-    """A pool's last few arrivals may be written only once all its blocks have gone."""
-    last = int(series.counts.nonzero()[0].max(initial=0))
-    if 2 * series.counts[last] < series.counts.max():
+    """A pool's last few arrivals may be written only once most of its blocks have gone."""
+    is_full = 2 * series.size_bytes >= series.size_bytes.max()
+    entered = series.entered[len(is_full) - 1 - is_full[::-1].argmax()]
+    if series.entered[-1] - entered > _LATE_SHARE * entered:
         return series
-    return series._replace(entered=series.entered.clip(max=series.entered[last]))
+    return series._replace(entered=series.entered.clip(max=entered))
 
 
 def gains_of(figures: Figures) -> Figures:

@@ -143,12 +143,14 @@ def make_profile(history: History) -> Profile:
 
 def _before_teardown(history: History) -> int:
     """The last index before a final fall from near its top to under half."""
-    levels = history.series.levels
     late = int(history.work.searchsorted(history.work[-1] - c.TEARDOWN_SHARE * history.span))
     late = max(late - 1, history.series.last_arrival())
-    top = len(levels) - 1 - int(levels[late:][::-1].argmax())
-    is_sudden = 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max()
-    return top if is_sudden else len(levels) - 1
+    # A few large buffers that are replaced show it only in bytes, beside many small ones in flight.
+    for levels in (history.series.levels, history.series.size_bytes):
+        top = len(levels) - 1 - int(levels[late:][::-1].argmax())
+        if 2 * levels[-1] < levels[top] and 4 * levels[top] > 3 * levels.max():
+            return top
+    return len(history.work) - 1
 
 
 def added_profiles(profiles: Sequence[Profile]) -> Profile:

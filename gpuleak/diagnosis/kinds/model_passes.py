@@ -1,6 +1,6 @@
-"""Tells a model's weights and one forward pass's activations from a leak.
+"""Tells a model's weights, one forward pass's activations and one generation's cache from a leak.
 
-Both pile up layer by layer, and a job that fails in its first step has done nothing else.
+Each grows for as long as one call lasts, and a job may have done nothing else.
 """
 
 from gpuleak.diagnosis.causes import Cause
@@ -9,6 +9,7 @@ from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED, StackFrame
 from gpuleak.diagnosis.node_view import NodeView
+from gpuleak.diagnosis.pools import is_enlarged
 from gpuleak.diagnosis.series import gains_of
 from gpuleak.inside.keepers import UNNAMED
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
@@ -19,12 +20,20 @@ PERHAPS_ONE_PASS = Judgement(
     UNDECIDED,
     "They may be the activations of one call of a model. A run of several steps would decide.",
 )
+_ONE_GENERATION = Judgement(
+    UNDECIDED,
+    "A library replaced them with ever larger ones, as it does a cache of keys and values, and "
+    "they went in the end. A run that starts afresh several times would decide.",
+    is_peak=True,
+)
 ADVICE = "If the job ran out of memory here, use a smaller batch or checkpoint the activations."
 
 
 def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     if judgement.verdict == BOUNDED or judgement.is_peak:
         return judgement
+    if _is_enlarged_by_a_library(cause):
+        return _ONE_GENERATION
     has_failed = cause.view.trace.exit_status or cause.view.failures
     if judgement.verdict == UNDECIDED and has_failed and _is_all_that_ran(cause, "_apply"):
         return _WEIGHTS
@@ -36,6 +45,15 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     inside = frames[: -len(_outside(frames, "_call_impl"))]
     is_own = any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside)
     return _ONE_PASS if is_own else judgement
+
+
+def _is_enlarged_by_a_library(cause: Cause) -> bool:
+    largest, sizes = max(cause.holdings, key=lambda e: e.peak_bytes), cause.series.size_bytes
+    return (
+        cause.view.stacks[largest.holder.stack].is_beneath_python_library
+        and is_enlarged(cause.series)
+        and bool(2 * sizes[-1] < sizes.max())
+    )
 
 
 def _outside(frames: tuple[StackFrame, ...], method: str) -> tuple[StackFrame, ...]:

@@ -107,6 +107,19 @@ def test_gradients_that_their_tensors_keep_are_of_the_same_leak(python):
     assert path_of(finding).startswith("inputs_gradients() local inputs -> list[]")
 
 
+def test_concatenation_is_a_leak_though_its_last_blocks_are_written_late(python):
+    name = "concatenated_without_pauses"
+    finding = only_finding(python("python/pool_leaks", name), KIND, "leak")
+    assert_leak(finding, 60)
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_leaks", name)
+
+
+def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(python):
+    finding = only_finding(python("python/pool_leaks", "futures_kept"), KIND, "leak")
+    assert_leak(finding, 15)
+    assert path_of(finding) == "futures_kept() local futures -> list[] -> Future._result"
+
+
 def test_graph_that_only_another_modules_variable_keeps(python):
     finding = only_finding(python("python/pool_leaks", "graph_in_a_module"), KIND, "leak")
     assert path_of(finding) == f"collections.total -> {GRAPH}"
@@ -225,6 +238,13 @@ def test_leak_under_a_training_library(python, frameworks, on_gpu, name):
 def test_healthy_job_under_a_training_library(python, frameworks, name):
     frameworks.require(*NEEDS.get(name, ()))
     assert_passes(python("python/pool_trainers", name))
+
+
+@pytest.mark.long
+def test_cache_of_one_generation_is_not_accused(python, frameworks):
+    frameworks.require("transformers")
+    report = python("python/pool_trainers", "one_generation").report
+    assert (report["verdict"], report["findings"][0]["kind"]) == ("undecided", "growing-peak")
 
 
 @pytest.fixture

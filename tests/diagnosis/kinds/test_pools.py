@@ -82,6 +82,12 @@ def test_long_release_of_earlier_blocks_as_the_job_ends_hides_no_leak():
     assert (finding["count"], finding["bytes"]) == (54, 54 * MIB // 4)
 
 
+def test_cache_of_one_generation_is_a_growing_peak():
+    findings = recorded("simulated-one-generation").report["findings"]
+    (finding,) = (each for each in findings if each["verdict"] != "bounded")
+    assert (finding["kind"], finding["verdict"]) == ("growing-peak", "undecided")
+
+
 @pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
 def test_stock_of_events_and_a_new_neighbour_pass(name):
     assert_passes(recorded(name))

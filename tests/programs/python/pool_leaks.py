@@ -5,6 +5,7 @@ that makes what it leaks.
 """
 
 import collections
+import concurrent.futures
 import contextlib
 import functools
 import gc
@@ -172,6 +173,20 @@ def inputs_gradients():
     for _ in steps():
         inputs.append(batch().requires_grad_())
         model(inputs[-1]).mean().backward()  # inputs_gradients
+
+
+def concatenated_without_pauses():
+    model, outputs = network(), batch()
+    with torch.no_grad():
+        for _ in range(4 * STEPS):
+            outputs = torch.cat([outputs, model(batch())])  # concatenated_without_pauses
+
+
+def futures_kept():
+    model, futures = network(), []
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, torch.no_grad():
+        for _ in steps():
+            futures.append(pool.submit(torch.exp, model(batch())))
 
 
 def graph_in_a_module():

@@ -72,11 +72,11 @@ def trainer():
     Recording(language_model(), arguments, train_dataset=rows).train()
 
 
-def generate():
+def generate(calls=STEPS if LEAKS else 2):
     model, caches = language_model().eval(), []
     prompt = torch.randint(2, 512, (96, 8), device="cuda")
     options = {"return_dict_in_generate": LEAKS, "pad_token_id": 1}
-    for _ in range(STEPS if LEAKS else 2):
+    for _ in range(calls):
         length = 4 if LEAKS else 400
         if "GPULEAK_SIMULATED_MACHINE" in os.environ:
             # The stand-in computes nothing, so its device never says that the text is finished.
@@ -85,6 +85,10 @@ def generate():
         result = model.generate(prompt, max_new_tokens=length, **options)  # generate
         if LEAKS:
             caches.append(result.past_key_values)
+
+
+def one_generation():
+    generate(1)
 
 
 def train_in_parallel(rank):
