@@ -149,7 +149,7 @@ class NodeView:
         released = self.series(displaced)
         if holdings[0].state == INSIDE:
             # What goes after their peak made no room for them, as when the program ends.
-            peak = series.fullest(self.work_end(holdings[0].holder.process))
+            peak = series.counts[: self.work_end(holdings[0].holder.process) + 1].argmax()
             released = Series(*(each.clip(max=each[peak]) for each in released))
         return with_displaced(series, released, min(share, 1))
 

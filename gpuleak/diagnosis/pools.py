@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import Figures, Series
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, POOL_PIN, POOL_TOTAL, Holding
 
 
@@ -28,26 +26,6 @@ def is_segment(holding: Holding) -> bool:
 def takes_memory(holding: Holding) -> bool:
     """Whether its bytes are memory in use. No byte is in two such holdings."""
     return holding.kind == POOL_BLOCK or (holding.counted and not is_segment(holding))
-
-
-def is_replaced(series: Series) -> bool:
-    """Whether it is a few blocks that larger ones replace, so that its peak has a spare copy."""
-    return bool(series.counts.max() < SUSPECT_STAGES) or is_enlarged(series)
-
-
-def is_enlarged(series: Series) -> bool:
-    """Whether its bytes about doubled while its blocks stayed as many."""
-    counts, sizes = series.counts, series.size_bytes
-    half, full = int((2 * sizes >= sizes.max()).argmax()), int(sizes.argmax())
-    return bool(3 * sizes[half] < 2 * sizes[full] and 4 * counts[full] <= 5 * counts[half])
-
-
-def half_piled(counts: Figures) -> int:
-    """When half of a pile of blocks was there.
-
-    Set-up on the same line, such as a compiler's search for kernels, may take far more before.
-    """
-    return int((2 * counts >= counts.max()).argmax())
 
 
 def find_pools(view: NodeView) -> list[Pool]:

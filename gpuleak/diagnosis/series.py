@@ -107,13 +107,20 @@ def with_displaced(series: Series, released: Series, share: float) -> Series:
     return Series(*(part + more for part, more in zip(series, extra, strict=True)))
 
 
+def before_teardown(series: Series) -> int:
+    """The last index before a level falls for good below what it kept late in the work."""
+    shares = np.array([1 - 2 * _LATE_SHARE, 1 - _LATE_SHARE])
+    first, last = series.entered.searchsorted(series.entered[-1] * shares).tolist()
+    kept_bytes = series.size_bytes[first : max(last, first + 1)].min()
+    return len(series.entered) - 1 - int((series.size_bytes[::-1] >= kept_bytes).argmax())
+
+
 def without_arrivals_in_teardown(series: Series) -> Series:
-    """A pool's last few arrivals may be written only once most of its blocks have gone."""
-    is_full = 2 * series.size_bytes >= series.size_bytes.max()
-    entered = series.entered[len(is_full) - 1 - is_full[::-1].argmax()]
-    if series.entered[-1] - entered > _LATE_SHARE * entered:
+    """A pool's last few arrivals may be written only once its blocks have gone."""
+    end = before_teardown(series)
+    if 2 * series.size_bytes[-1] >= series.size_bytes[end]:
         return series
-    return series._replace(entered=series.entered.clip(max=entered))
+    return series._replace(entered=series.entered.clip(max=series.entered[end]))
 
 
 def gains_of(figures: Figures) -> Figures:

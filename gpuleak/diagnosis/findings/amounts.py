@@ -11,12 +11,8 @@ from gpuleak.diagnosis.findings.onset import leading
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.model import BOUNDED, LEAK
-from gpuleak.diagnosis.pools import half_piled
 from gpuleak.diagnosis.series import Figures
-from gpuleak.trace.model import INSIDE, RECLAIMED_STATES, Holding
-
-_MISSED_PEAK = 1.1
-"""How far a peak may lie above the highest that a thinned timeline shows."""
+from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
 
 class Amounts(NamedTuple):
@@ -69,9 +65,6 @@ def _peak(judged: JudgedCause) -> tuple[int, int]:
         )
     in_work = [each for each in cause.holdings if _is_all_work(cause, each)]
     counts, sizes = (each[: cause.work_end + 1] for each in (series.counts, series.high_bytes))
-    if cause.holdings[0].state == INSIDE and judged.judgement.verdict == LEAK:
-        sizes = sizes[half_piled(counts) :]
-        in_work = [each for each in in_work if each.peak_bytes <= sizes.max() * _MISSED_PEAK]
     return (
         max(int(counts.max()), 1, *(each.peak_count for each in in_work)),
         max([int(sizes.max()), *(each.peak_bytes for each in in_work)]),
@@ -82,7 +75,8 @@ def _net_gain(cause: Cause) -> tuple[int, int]:
     """The count and bytes gained by its last arrival, less the older references it replaced."""
     series = cause.view.net_series(cause.holdings)
     last = series.last_arrival(cause.work_end)
-    counts, sizes = series.counts[: last + 1], series.size_bytes[: last + 1]
+    start = min(cause.view.moment_at(cause.view.from_ns), last)
+    counts, sizes = series.counts[start : last + 1], series.size_bytes[start : last + 1]
     return int(counts[-1] - counts.min()), int(sizes[-1] - sizes.min())
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.pools import half_piled, is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 _TOLERANCE = 0.1
@@ -57,10 +56,7 @@ def _runs_after(holding: Holding, moment: int) -> bool:
 
 
 def _kept_bytes(view: NodeView, holdings: Sequence[Holding]) -> int:
-    """Their peak, without the copy that is in flight while one growing block is replaced."""
-    series = view.series(holdings)
-    sizes = series.size_bytes if is_replaced(series) else series.high_bytes
-    return int(sizes[half_piled(series.counts) :].max())
+    return int(view.series(holdings).high_bytes.max())
 
 
 def _own_steps(runs: float, steps: float) -> float:

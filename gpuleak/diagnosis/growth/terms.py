@@ -78,17 +78,12 @@ def _overhead(account: DeviceAccount) -> tuple[Rise, str] | None:
 
 
 def _other_allocations(account: DeviceAccount) -> tuple[Rise, str] | None:
-    named = {id(each) for judged in account.judged_causes for each in judged.cause.holdings}
     view = account.view
-    apart = (
-        each
-        for each in account.holdings
-        if each.counted
-        and (
-            id(each) in named or is_segment(each) or not view.selection.has_holding(view.node, each)
-        )
-    )
-    sizes = account.traced_bytes - account.bytes_of(apart)
+    apart = {id(each): each for judged in account.judged_causes for each in judged.cause.holdings}
+    for each in account.holdings:
+        if is_segment(each) or not view.selection.has_holding(view.node, each):
+            apart[id(each)] = each
+    sizes = account.traced_bytes - account.bytes_of(each for each in apart.values() if each.counted)
     rise = judge_term(account, sizes[account.readings.moments], is_mixed=True)
     advice = "No process or kind of allocation piles up by itself. Look for processes that do."
     return (rise, advice) if rise and not rise.judgement.is_peak else None

@@ -5,11 +5,11 @@ Each grows for as long as one call lasts, and a job may have done nothing else.
 
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.findings.keepers import keeper_of
+from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.model import BOUNDED, UNDECIDED, StackFrame
+from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED, StackFrame
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.pools import is_enlarged
 from gpuleak.diagnosis.series import gains_of
 from gpuleak.inside.keepers import UNNAMED
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
@@ -32,7 +32,7 @@ ADVICE = "If the job ran out of memory here, use a smaller batch or checkpoint t
 def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     if judgement.verdict == BOUNDED or judgement.is_peak:
         return judgement
-    if _is_enlarged_by_a_library(cause):
+    if judgement.verdict == LEAK and _is_enlarged_by_a_library(cause):
         return _ONE_GENERATION
     has_failed = cause.view.trace.exit_status or cause.view.failures
     if judgement.verdict == UNDECIDED and has_failed and _is_all_that_ran(cause, "_apply"):
@@ -48,11 +48,14 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
 
 
 def _is_enlarged_by_a_library(cause: Cause) -> bool:
-    largest, sizes = max(cause.holdings, key=lambda e: e.peak_bytes), cause.series.size_bytes
-    return (
-        cause.view.stacks[largest.holder.stack].is_beneath_python_library
-        and is_enlarged(cause.series)
-        and bool(2 * sizes[-1] < sizes.max())
+    """Whether what a library's stack kept doubled in as many blocks, and then went."""
+    largest = max(without_blocks_in_flight(cause).holdings, key=lambda each: each.peak_bytes)
+    counts, sizes, *_ = cause.view.series([largest])
+    half, full = int((2 * sizes >= sizes.max()).argmax()), int(sizes.argmax())
+    return cause.view.stacks[largest.holder.stack].is_beneath_python_library and bool(
+        3 * sizes[half] < 2 * sizes[full]
+        and 4 * counts[full] <= 5 * counts[half]
+        and 2 * sizes[-1] < sizes[full]
     )
 
 

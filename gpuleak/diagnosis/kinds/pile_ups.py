@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
+from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
+from gpuleak.diagnosis.model import LEAK
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 
@@ -23,8 +25,9 @@ _PILES = (
 def find(view: NodeView) -> Iterator[JudgedCause]:
     for kind, references, summary in _PILES:
         for cause, judgement in judge_causes(find_causes(view, kind, references, "private")):
+            lasting = without_blocks_in_flight(cause) if judgement.verdict == LEAK else cause
             yield judged_allocations(
-                cause, judgement, summary, "Free each when it is no longer needed."
+                lasting, judgement, summary, "Free each when it is no longer needed."
             )
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
 from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of, route_of
+from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.folding import judge_causes
 from gpuleak.diagnosis.kinds import model_passes
 from gpuleak.diagnosis.model import BOUNDED, LEAK, SEVERITY, UNDECIDED
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.pools import is_replaced
 from gpuleak.trace.model import INSIDE, POOL_BLOCK
 
 KIND = "pool-block-pile-up"
@@ -29,13 +29,13 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         if judgement.verdict == LEAK and _may_only_replace(cause):
             judgement = _MAY_REPLACE
         judgement = model_passes.allowing_for_models(cause, judgement)
+        cause = without_blocks_in_flight(cause) if judgement.verdict == LEAK else cause
         pool, memory = cause.holdings[0].pool, cause.key.memory
         where = {"device": "", "host": "pinned host " * (pool in _NOUNS) or "host "}.get(memory)
         noun = f"{where if where is not None else f'{memory} '}{_NOUNS.get(pool, 'block')}{{s}}"
         of_pool = "" if pool in _NOUNS else " of " + pool.replace("{", "{{").replace("}", "}}")
         advice = advice_for(keeper_of(cause.holdings), pool) if judgement.verdict != BOUNDED else ()
         advice = (model_passes.ADVICE,) if judgement is model_passes.PERHAPS_ONE_PASS else advice
-        has_spare = judgement.verdict == LEAK and is_replaced(cause.series)
         yield JudgedCause(
             cause,
             judgement,
@@ -43,7 +43,6 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             advice,
             labels=_LABELS,
             offers_remedies=False,
-            moment=int(cause.series.size_bytes.argmax()) if has_spare else None,
         )
 
 

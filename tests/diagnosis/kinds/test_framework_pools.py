@@ -114,6 +114,13 @@ def test_concatenation_is_a_leak_though_its_last_blocks_are_written_late(python)
     assert finding["holder"]["site"]["line"] == line_of("python/pool_leaks", name)
 
 
+def test_activations_from_the_same_stack_are_no_part_of_a_small_leak(python):
+    finding = only_finding(python("python/pool_leaks", "small_outputs"), KIND, "leak")
+    assert_leak(finding, 15)
+    assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.1)
+    assert finding["bytes_by_holder"][0] == pytest.approx(15 * MIB, rel=0.1)
+
+
 def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(python):
     finding = only_finding(python("python/pool_leaks", "futures_kept"), KIND, "leak")
     assert_leak(finding, 15)

@@ -79,13 +79,24 @@ def test_arrays_that_were_polled_late_are_no_peak_and_their_events_no_finding():
 
 def test_long_release_of_earlier_blocks_as_the_job_ends_hides_no_leak():
     finding = only_finding(recorded("simulated-end-after-attach"), KIND, "leak")
-    assert (finding["count"], finding["bytes"]) == (54, 54 * MIB // 4)
+    # The first of its 54 came before the earlier blocks went, and may have replaced one.
+    assert finding["count"] in (53, 54)
+    assert finding["bytes"] == finding["count"] * MIB // 4
+    assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.02)
 
 
 def test_cache_of_one_generation_is_a_growing_peak():
     findings = recorded("simulated-one-generation").report["findings"]
     (finding,) = (each for each in findings if each["verdict"] != "bounded")
     assert (finding["kind"], finding["verdict"]) == ("growing-peak", "undecided")
+
+
+def test_window_after_an_attach_has_only_its_own_gain():
+    whole = recorded("simulated-end-after-attach")
+    (device,) = whole.report["devices"]
+    middle_s = (device["baseline_s"] + device["peak_s"]) / 2
+    done = gpuleak("report", whole.path, "--from", f"{middle_s:.3f}", "--format", "json")
+    assert json.loads(done.stdout)["findings"][0]["count"] == pytest.approx(54 / 2, rel=0.25)
 
 
 @pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])

@@ -182,6 +182,15 @@ def concatenated_without_pauses():
             outputs = torch.cat([outputs, model(batch())])  # concatenated_without_pauses
 
 
+def small_outputs():
+    layers = (each for _ in range(12) for each in (nn.Linear(WIDTH, WIDTH), nn.ReLU()))
+    model, outputs = nn.Sequential(*layers, nn.Linear(WIDTH, 16)).cuda(), []
+    for _ in steps():
+        output = model(torch.rand(16 * WIDTH, WIDTH, device="cuda"))
+        output.square().mean().backward()
+        outputs.append(output.detach())
+
+
 def futures_kept():
     model, futures = network(), []
     with concurrent.futures.ThreadPoolExecutor(1) as pool, torch.no_grad():
