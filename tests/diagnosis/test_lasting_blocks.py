@@ -54,3 +54,32 @@ def test_buffer_that_is_replaced_by_a_larger_one_counts_once(tmp_path):
     process.exit()
     finding = leak_of(job)
     assert (finding.count, finding.size_bytes) == (1, pytest.approx(200 * MIB, rel=0.03))
+
+
+def test_leak_that_has_just_begun_counts_in_full(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for step in range(1, 6001):
+        process.call("cuMemAlloc_v2", step * GIB, 2 * MIB)
+        process.launch_count += 10
+        if step <= 5900:
+            process.call("cuMemFree_v2", step * GIB)
+        job.wait(1)
+    process.exit()
+    finding = leak_of(job)
+    assert (finding.count, finding.size_bytes) == (100, 200 * MIB)
+
+
+def test_leak_of_a_marked_loop_keeps_its_size_though_later_work_releases_it(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for step in range(1, 161):
+        if step <= 60:
+            process.mark()
+        process.call("cuMemAlloc_v2", step * GIB, 2 * MIB)
+        process.launch_count += 10
+        for earlier in range(1, 81) if step == 80 else [step] * (step > 80):
+            process.call("cuMemFree_v2", earlier * GIB)
+        job.wait(0.01)
+    process.exit()
+    assert leak_of(job).size_bytes == 160 * MIB

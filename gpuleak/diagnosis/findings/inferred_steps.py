@@ -43,10 +43,22 @@ def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
         return 0
     entered = view.series(holdings).entered
     midway = int(entered.searchsorted(entered[-1] / 2))
-    if not (steps := _count_steps(view, (each for each in blocks if _runs_after(each, midway)))):
+    in_loop = [each for each in blocks if _runs_after(each, midway)]
+    if not (steps := _count_steps(view, in_loop)):
         return 0
     largest = max(_by_stack(holdings).values(), key=lambda each: _kept_bytes(view, each))
-    return _kept_bytes(view, holdings) / _own_steps(_runs(largest), steps)
+    once_a_step = [each for each in in_loop if _are_close(each.levels[-1].entered, steps)]
+    steps = _own_steps(_runs(largest), steps) * _share_of_loop(view, holdings, once_a_step)
+    return _kept_bytes(view, holdings) / steps
+
+
+def _share_of_loop(view: NodeView, holdings: Sequence[Holding], loop: Sequence[Holding]) -> float:
+    """In how much of the loop they grew, if that was clearly not all of it."""
+    sizes, made = view.series(holdings).size_bytes, view.series(loop).entered
+    # The middle of a rise is clearer than its ends.
+    early, late = ((sizes >= each * sizes.max()).argmax() for each in (1 / 4, 3 / 4))
+    share = float(2 * (made[late] - made[early]) / max(int(made[-1]), 1))
+    return share if 0 < share < 1 - 2 * _TOLERANCE else 1
 
 
 def _runs_after(holding: Holding, moment: int) -> bool:

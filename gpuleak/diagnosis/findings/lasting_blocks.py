@@ -31,7 +31,10 @@ def without_blocks_in_flight(cause: Cause) -> Cause:
     view, lasting = cause.view, dict[int, Holding]()
     for process, holdings in cause.by_holder.items():
         end, work = _last_rise(view, holdings), view.work([process])
-        lasting |= {id(each): view.adopt(_lasting(each, end, work)) for each in holdings}
+        kept = [view.adopt(_lasting(each, end, work)) for each in holdings]
+        # A marked loop's leak may have been released by later work on the same path.
+        has_risen = len(np.unique(view.series(kept).size_bytes[: end + 1])) > c.SUSPECT_STAGES
+        lasting |= zip(map(id, holdings), kept if has_risen else holdings, strict=True)
     holdings, named = ([lasting[id(e)] for e in each] for each in (cause.holdings, cause.named))
     return Cause(cause.key, view, holdings, cause.callers, named)
 
@@ -72,10 +75,13 @@ def _floor(levels: Figures, lows: Figures, ages: Floats) -> Floats:
     # A low is that of the stretch before its level.
     floor = floor_of(np.minimum(levels, np.append(lows[1:], levels[-1])).astype(float))
     on_floor = ages[(levels == floor) & (ages < 1 / 2)]
-    longest_life = float(-np.diff(on_floor).min(initial=0)) * (levels > floor).any()
+    longest_life = float(-np.diff(on_floor).min(initial=0))
     young = min(max(c.LIFE_MARGIN * longest_life, _YOUNGEST_SHARE), c.TEARDOWN_SHARE)
     last_old, middle = (max(int((ages >= each).sum()) - 1, 0) for each in (young, 1 / 2))
     pace = (floor[last_old] - floor[middle]) / max(ages[middle] - ages[last_old], young)
-    most = floor[last_old] + _FASTEST_PACE * pace * (ages[last_old] - ages[last_old:])
-    floor[last_old:] = np.minimum(floor[last_old:], most.round())
+    expected, gained = pace * (ages[last_old] - ages[last_old:]), floor[last_old:] - floor[last_old]
+    believed = np.where(gained <= (_FASTEST_PACE * expected).round(), gained, expected.round())
+    # A leak may have just begun, so no more is doubted than the stack has ever given back.
+    believed = np.maximum(believed, gained - (levels - floor).max())
+    floor[last_old:] = floor[last_old] + np.maximum.accumulate(believed)
     return floor

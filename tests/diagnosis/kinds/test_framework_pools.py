@@ -121,6 +121,12 @@ def test_activations_from_the_same_stack_are_no_part_of_a_small_leak(python):
     assert finding["bytes_by_holder"][0] == pytest.approx(15 * MIB, rel=0.1)
 
 
+def test_leak_that_starts_late_has_its_figure_for_the_steps_since(python):
+    finding = only_finding(python("python/pool_leaks", "starts_late"), KIND, "leak")
+    assert_leak(finding, 15)
+    assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.25)
+
+
 def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(python):
     finding = only_finding(python("python/pool_leaks", "futures_kept"), KIND, "leak")
     assert_leak(finding, 15)

@@ -191,6 +191,15 @@ def small_outputs():
         outputs.append(output.detach())
 
 
+def starts_late():
+    model, outputs = network(), []
+    for step in steps(2 * STEPS):
+        output = model(batch())
+        output.mean().backward()
+        if step >= STEPS:
+            outputs.append(output.detach())
+
+
 def futures_kept():
     model, futures = network(), []
     with concurrent.futures.ThreadPoolExecutor(1) as pool, torch.no_grad():
