@@ -11,7 +11,8 @@ from gpuleak.system.units import format_bytes
 def _amount(finding: Finding | None) -> str:
     if finding is None:
         return "nothing"
-    return f"{finding.verdict}, {format_bytes(finding.size_bytes)} in {finding.count:,}"
+    amount = f"{finding.verdict}, {format_bytes(finding.size_bytes)} in {finding.count:,}"
+    return amount + ", which was reclaimed" * bool(finding.reclaimed_bytes)
 
 
 def change_lines(old: Diagnosis, new: Diagnosis, changes: Sequence[Change]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections import deque
 
 import pytest
+from support.commands import gpuleak
 from support.recorded import RECORDED
 from support.synthetic import GIB, MIB, Job
 
@@ -55,3 +56,11 @@ def test_traces_from_a_real_gpu_name_what_was_reclaimed(name, kind, reclaimed_mi
     (finding,) = diagnosis.failing
     assert (finding.kind, diagnosis.reclaiming, diagnosis.complete) == (kind, True, True)
     assert finding.reclaimed_bytes == pytest.approx(reclaimed_mib * MIB, rel=0.02)
+
+
+def test_diff_says_which_run_reclaimed():
+    done = gpuleak(
+        "diff", RECORDED / "ucx-random.json.gz", RECORDED / "reclaimed/solver-ucx.json.gz"
+    )
+    assert "nothing -> leak, 3.4 GiB in 108, which was reclaimed" in done.stdout
+    assert done.stdout.count("reclaimed") == 1
