@@ -63,7 +63,8 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     # Python's own status would be 1, which means a leak.
     except Exception as error:
-        say(describe_failure(error))
+        with contextlib.suppress(MemoryError):
+            say(describe_failure(error))
         if isinstance(error, OSError):
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

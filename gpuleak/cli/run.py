@@ -3,7 +3,8 @@
 import math
 import os
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import click
@@ -15,10 +16,15 @@ from gpuleak.system.log import describe_failure
 from gpuleak.system.vendors import Simulation
 
 
-def _status_of_job() -> int:
-    from gpuleak.launch.job import Supervisor, shell_status
+@contextmanager
+def _exiting_as_the_job() -> Iterator[None]:
+    from gpuleak.launch.job import Supervisor, keeping_job_status, shell_status
 
-    return shell_status(Supervisor.latest_job.wait()) if Supervisor.latest_job else 2
+    def status_of_job() -> int:
+        return shell_status(Supervisor.latest_job.wait()) if Supervisor.latest_job else 2
+
+    with guarding_exit_status(status_of_job), keeping_job_status(common.say):
+        yield
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -39,7 +45,7 @@ def _status_of_job() -> int:
 @click.option("--alone", is_flag=True, help="Under a launcher, do not join the other ranks' trace.")
 @common.verbose_option
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@guarding_exit_status(_status_of_job)
+@_exiting_as_the_job()
 def run(
     output: Path,
     reclaim: bool,

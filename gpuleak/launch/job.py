@@ -21,7 +21,7 @@ from typing import IO, Any, ClassVar, NoReturn
 
 from gpuleak.errors import GpuleakError
 from gpuleak.system import procfs
-from gpuleak.system.log import ignoring
+from gpuleak.system.log import describe_failure, ignoring
 
 PASSED_ON = (
     signal.SIGHUP,
@@ -240,6 +240,22 @@ def _is_text(path: str) -> bool:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return b"\0" not in file.read(128)
     return True
+
+
+@contextlib.contextmanager
+def keeping_job_status(say: Callable[[str], None]) -> Iterator[None]:
+    """If the block fails after it has started a job, gpuleak exits as that job does."""
+    earlier = Supervisor.latest_job
+    try:
+        yield
+    except Exception as error:
+        if (job := Supervisor.latest_job) is None or job is earlier:
+            raise
+        # Without memory, even the message may fail.
+        try:
+            say(describe_failure(error))
+        finally:
+            exit_like_job(job.wait())
 
 
 def exit_like_job(status: int) -> NoReturn:

@@ -139,6 +139,30 @@ def test_internal_error_is_exit_2_and_run_keeps_the_jobs_status(tmp_path, broken
         assert done.stderr.count("internal error (ZeroDivisionError") == 1
 
 
+_NO_MEMORY_FOR_MESSAGES = """
+import gpuleak.system.log
+def fail(*_):
+    raise MemoryError
+gpuleak.system.log.describe_failure = fail
+import {0}
+{0}.{1} = fail
+"""
+
+
+@pytest.mark.parametrize(
+    "broken", ["gpuleak.diagnosis.diagnose.diagnose", "gpuleak.workflows.run.journal_link"]
+)
+def test_status_is_kept_when_the_error_message_fails_too(tmp_path, broken):
+    environment = with_fault(tmp_path, _NO_MEMORY_FOR_MESSAGES.format(*broken.rsplit(".", 1)))
+    for command, ending, status in (
+        ("run", "exit 7", 7),
+        ("run", "kill $$", -15),
+        ("check", "", 2),
+    ):
+        done = gpuleak(command, "--", "sh", "-c", f"sleep 0.3; {ending}", env=environment)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+
+
 def with_memory(megabytes, *arguments):
     limit = f'ulimit -v {megabytes << 10}; exec "$@"'
     done = subprocess.run(

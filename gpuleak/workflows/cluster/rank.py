@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
 from gpuleak.launch.environment import job_environment, untraced_environment
-from gpuleak.launch.job import PASSED_ON, Supervisor, exit_like_job
+from gpuleak.launch.job import PASSED_ON, Supervisor, exit_like_job, keeping_job_status
 from gpuleak.launch.job_ticket import JobTicket
 from gpuleak.launch.launchers import Membership
 from gpuleak.launch.program import require_runnable
@@ -155,7 +155,8 @@ def main() -> None:
         named = shutil.which(command[0])
         executable = None if named and os.path.samefile(named, program) else program
         try:
-            exit_like_job(_run_with_agent(command, executable, ticket, "", say).exit_status)
+            with keeping_job_status(say):
+                exit_like_job(_run_with_agent(command, executable, ticket, "", say).exit_status)
         except GpuleakError as error:
             say(str(error))
             sys.exit(error.exit_status)
