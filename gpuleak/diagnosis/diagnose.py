@@ -35,16 +35,16 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
     judged_causes: dict[CauseKey, list[JudgedCause]] = defaultdict(list)
     accounts: list[DeviceAccount] = []
     for view in views:
-        on_node = [judged for find in KINDS for judged in find(view)]
-        on_node = list(without_companion_objects(list(with_peaks_named(on_node))))
-        on_node = list(without_parked_blocks(on_node))
-        indexes = (
-            at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
-        )
-        accounts += (DeviceAccount(view, index, on_node) for index in indexes)
+        with view.caching():
+            on_node = [judged for find in KINDS for judged in find(view)]
+            on_node = list(without_companion_objects(list(with_peaks_named(on_node))))
+            on_node = list(without_parked_blocks(on_node))
+            indexes = (
+                at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
+            )
+            accounts += (DeviceAccount(view, index, on_node) for index in indexes)
         for judged in on_node:
             judged_causes[judged.cause.key].append(judged)
-        view.stop_caching()
     legacy_keys = {key: legacy_key(judged_causes[key][0].cause) for key in judged_causes}
     ids, legacy_ids = distinct_ids(judged_causes), distinct_ids(legacy_keys.values())
     findings = [

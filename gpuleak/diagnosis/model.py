@@ -17,7 +17,7 @@ class Record(Struct, frozen=True):
     """The base of the immutable records. Their field names are those of the JSON report."""
 
 
-class StackFrame(Record, frozen=True):
+class StackFrame(Record, frozen=True, cache_hash=True):
     """One frame of a stack, with its names resolved."""
 
     function: str | None

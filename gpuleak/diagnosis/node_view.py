@@ -1,8 +1,9 @@
 """One node of a trace, prepared for questions."""
 
 import bisect
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,7 @@ from gpuleak.diagnosis.series import (
     with_displaced,
     without_arrivals_in_teardown,
 )
-from gpuleak.diagnosis.stacks.libraries import library_of, library_of_module
+from gpuleak.diagnosis.stacks.libraries import library_of_module
 from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
 from gpuleak.trace.model import INSIDE, POOL_TOTAL, Failure, Holding, Node, Site, Trace
@@ -44,11 +45,11 @@ class NodeView:
         self.stacks = stacks
         self.vendor = first_vendor(each.vendor for each in node.devices)
         self.times_ns = np.array(node.moments_ns, dtype=np.int64)
+        self._names = [ProcessName(node.host, e.pid, e.rank, e.name) for e in node.processes]
         self.zeros = np.zeros_like(self.times_ns)
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
-        self._is_caching = True
         self._latest: tuple[list[int], Series] | None = None
         self._claims: dict[int, int] = {}
         self._adopted: list[Holding] = []
@@ -60,7 +61,6 @@ class NodeView:
         self._work: dict[int, Figures] = {}
         self._work_ends: dict[int, int] = {}
         self._kept_events: dict[int, Figures] = {}
-        self._own_frames: dict[int, tuple[StackFrame, ...]] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         for holding in node.holdings:
             if selection.has_holding(node, holding):
@@ -91,26 +91,26 @@ class NodeView:
         # One question often follows another about the same holdings.
         key = list(map(id, holdings))
         if not self._latest or self._latest[0] != key:
-            self._latest = key, sum_series(list(map(self._changes_of, holdings)), len(self.zeros))
+            tables = [self._changes[each] for each in key if each in self._changes]
+            if len(tables) < len(key):
+                tables += changes_of([each for each in holdings if id(each) not in self._changes])
+            self._latest = key, sum_series(tables, len(self.zeros))
         return self._latest[1]
 
-    def stop_caching(self) -> None:
-        """Frees what the judge asks for again and again, since a job may have hundreds of nodes."""
-        self._is_caching = False
+    @contextlib.contextmanager
+    def caching(self) -> Iterator[None]:
+        """Keeps what the judge asks for again and again, only meanwhile: nodes may be many."""
+        holdings = self.node.holdings
+        self._changes = dict(zip(map(id, holdings), changes_of(holdings), strict=True))
+        yield
         for cache in (self._changes, self._work, self._kept_events):
             cache.clear()
+        self._latest = None
 
     def adopt(self, holding: Holding) -> Holding:
         """Keeps a holding that is not the trace's, since holdings are known by their ids."""
         self._adopted.append(holding)
         return holding
-
-    def _changes_of(self, holding: Holding) -> Figures:
-        if not self._is_caching:
-            return changes_of(holding)
-        if id(holding) not in self._changes:
-            self._changes[id(holding)] = changes_of(holding)
-        return self._changes[id(holding)]
 
     def displaced_by(self, holdings: Sequence[Holding]) -> list[Holding]:
         """The releases of references like these that were made before gpuleak attached."""
@@ -267,19 +267,10 @@ class NodeView:
 
     def own_frames(self, stack: int) -> tuple[StackFrame, ...]:
         """The user's own frames in a stack, outwards from the one that a report names."""
-        if stack not in self._own_frames:
-            frames, site = self.stacks[stack].frames, self.stacks[stack].site
-            outer = frames[frames.index(site) + 1 :] if site else ()
-            # A frame without a line would be a poor name for a path whose own frames have lines.
-            own = (
-                e for e in outer if library_of(e) is None and (e.line or not (site and site.line))
-            )
-            self._own_frames[stack] = (site, *own) if site else ()
-        return self._own_frames[stack]
+        return self.stacks[stack].own_frames
 
     def name(self, process: int) -> ProcessName:
-        each = self.node.processes[process]
-        return ProcessName(self.node.host, each.pid, each.rank, each.name)
+        return self._names[process]
 
     def library_version(self, process: int, name: str) -> str | None:
         for index in self.node.processes[process].modules:

@@ -52,25 +52,32 @@ class Series(NamedTuple):
         return until - int(self.counts[until::-1].argmax())
 
 
-def changes_of(holding: Holding) -> Figures:
-    """A holding as a table for `sum_series`, with a column for each level.
+def changes_of(holdings: Sequence[Holding]) -> list[Figures]:
+    """Each holding as a table for `sum_series`, with a column for each level.
 
     The rows are its moment, its gains in count, bytes and entries, its two dips, and by how much it
-    peaked above its bytes.
+    peaked above its bytes. They are made together, since most are too short to pay for numpy.
     """
-    packed = b"".join(itertools.starmap(_pack_level, map(astuple, holding.levels)))
-    table = np.frombuffer(packed, np.int64).reshape(-1, 6).T.take(_LEVEL_FIELDS, axis=0)
-    np.subtract(table[1:3], table[4:6], out=table[4:6])
-    table[1:4, 1:] = table[1:4, 1:] - table[1:4, :-1]
-    table[6] = 0
-    for peak in holding.peaks:
-        at = bisect.bisect_left(holding.levels, peak.moment, key=_moment_of)
-        if at < len(holding.levels) and holding.levels[at].moment == peak.moment:
-            table[6, at] = peak.size_bytes - holding.levels[at].size_bytes
-    # What was reclaimed only moved here, from a holding that has its arrival.
-    if holding.state in RECLAIMED_STATES:
-        table[3:] = 0
-    return table
+    packed = b"".join(
+        b"".join(itertools.starmap(_pack_level, map(astuple, each.levels))) for each in holdings
+    )
+    whole = np.frombuffer(packed, np.int64).reshape(-1, 6).T.take(_LEVEL_FIELDS, axis=0)
+    edges = [0, *itertools.accumulate(len(each.levels) for each in holdings)]
+    firsts = [start for start, end in itertools.pairwise(edges) if start < end]
+    np.subtract(whole[1:3], whole[4:6], out=whole[4:6])
+    first_gains = whole[1:4, firsts]
+    whole[1:4, 1:] = whole[1:4, 1:] - whole[1:4, :-1]
+    whole[1:4, firsts], whole[6] = first_gains, 0
+    tables = [whole[:, start:end] for start, end in itertools.pairwise(edges)]
+    for holding, table in zip(holdings, tables, strict=True):
+        for peak in holding.peaks:
+            at = bisect.bisect_left(holding.levels, peak.moment, key=_moment_of)
+            if at < len(holding.levels) and holding.levels[at].moment == peak.moment:
+                table[6, at] = peak.size_bytes - holding.levels[at].size_bytes
+        # What was reclaimed only moved here, from a holding that has its arrival.
+        if holding.state in RECLAIMED_STATES:
+            table[3:] = 0
+    return tables
 
 
 def sum_series(tables: Sequence[Figures], length: int) -> Series:

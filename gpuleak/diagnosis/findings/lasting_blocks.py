@@ -53,9 +53,11 @@ def _last_rise(view: NodeView, holdings: Sequence[Holding]) -> int:
 
 def _lasting(holding: Holding, end: int, work: Figures) -> Holding:
     """The holding with only what it keeps until the moment `end`."""
-    table = np.array([astuple(each) for each in holding.levels], np.int64).reshape(-1, 6).T
-    if not (length := int(table[0].searchsorted(end, "right"))):
+    early = [each for each in holding.levels if each.moment <= end]
+    has_fallen = any(b.low_bytes < a.size_bytes for a, b in itertools.pairwise(early))
+    if not early or (not has_fallen and early[-1].size_bytes == holding.peak_bytes):
         return holding
+    table, length = np.array([astuple(each) for each in holding.levels], np.int64).T, len(early)
     ages = (work[end] - work[table[0, :length]]) / max(work[end] - work[table[0, 0]], 1)
     for row in (1, 2):
         levels, lows = table[row], table[row + 2]

@@ -26,7 +26,7 @@ class CallPath(NamedTuple):
     @property
     def names(self) -> Iterable[str]:
         """Its files and functions, without lines and offsets, which move with every build."""
-        return (name for side in self for frame in side for name in place_of(frame)[:2])
+        return [name for place in map(place_of, self.owner + self.holder) for name in place[:2]]
 
 
 class Callers(NamedTuple):
@@ -50,7 +50,7 @@ def is_in_a_librarys_cache(view: NodeView, holding: Holding) -> bool:
 
 def path_of(view: NodeView, holding: Holding) -> CallPath:
     site, _ = view.owner_site(holding) or (holding.holder, None)
-    owner, holder = (view.own_frames(each.stack) for each in (site, holding.holder))
+    owner, holder = view.own_frames(site.stack), view.own_frames(holding.holder.stack)
     if is_in_a_librarys_cache(view, holding):
         function = (replace(each, line=None, offset=None, source=None) for each in owner[:1])
         return CallPath((*function, *owner[1:]), ())

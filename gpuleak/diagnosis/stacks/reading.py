@@ -36,6 +36,8 @@ class StackReading(NamedTuple):
     """The innermost library that is not plumbing, or else the user's own file."""
     component: str | None
     is_known_library: bool
+    own_frames: tuple[StackFrame, ...] = ()
+    """The user's own frames, outwards from `site`."""
 
     @property
     def has_python(self) -> bool:
@@ -121,5 +123,11 @@ class Stacks:
             name, component = known.name, next((e.component for e in same if e.component), None)
         elif actor is not None:
             name = os.path.basename(frames[actor].module or frames[actor].file or name)
-        own_frame = None if site is None else frames[site]
-        return StackReading(frames, own_frame, through, name, component, known is not None)
+        if site is None:
+            return StackReading(frames, None, through, name, component, known is not None)
+        # A frame without a line would be a poor name for a path whose own frames have lines.
+        needs_line = bool(frames[site].line)
+        path = [frames[at] for at in own if at >= site and (frames[at].line or not needs_line)]
+        return StackReading(
+            frames, path[0], through, name, component, known is not None, tuple(path)
+        )
