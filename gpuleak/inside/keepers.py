@@ -109,6 +109,8 @@ class _Search:
         main = modules.pop("__main__", {})
         self._spread([(f"global {name}", value) for name, value in main.items()] + own)
         if not walk.is_over:
+            walk.spread_through_arrays([value for _, value in self._roots.values()])
+        if not walk.is_over:
             self._search_upwards()
         if not walk.is_over:
             self._spread(

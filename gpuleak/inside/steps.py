@@ -3,7 +3,16 @@
 import collections
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from types import CellType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
+from types import (
+    AsyncGeneratorType,
+    CellType,
+    CoroutineType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    ModuleType,
+    TracebackType,
+)
 from typing import Any
 
 from gpuleak.inside.buffers import GRAPH
@@ -12,6 +21,11 @@ from gpuleak.inside.frames import variables_of
 from gpuleak.inside.hook import Hook
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+_FRAME_NAMES = {
+    id(GeneratorType): "gi_frame",
+    id(CoroutineType): "cr_frame",
+    id(AsyncGeneratorType): "ag_frame",
+}
 _LONGEST_KEY = 32
 _MOST_NAMED_KEYS = 8
 """The keys of a larger dictionary are the program's data, and no names."""
@@ -47,8 +61,10 @@ class Wording:
         """The words for the chain's first references, and how many of those they cover."""
         parent, child = chain[0], chain[1]
         kind, name = type(parent), name_of(type(parent))
-        if kind is FrameType or kind is GeneratorType:
-            return self._in_frame(parent if kind is FrameType else parent.gi_frame, chain)
+        if kind is FrameType:
+            return self._in_frame(parent, chain)
+        if id(kind) in _FRAME_NAMES:
+            return self._in_frame(getattr(parent, _FRAME_NAMES[id(kind)]), chain)
         if kind is TracebackType:
             return "traceback", 1
         if kind is FunctionType and (step := _in_function(chain)):
@@ -74,7 +90,7 @@ class Wording:
 
     def _in_frame(self, frame: FrameType | None, chain: Sequence[object]) -> tuple[str, int]:
         if frame is None:
-            return "generator", 1
+            return name_of(type(chain[0])), 1
         # Before 3.11 a generator refers to its frame, and not to its variables.
         length = 2 if chain[1] is frame and len(chain) > 2 else 1
         length += type(chain[length]) is CellType and len(chain) > length + 1
@@ -91,7 +107,15 @@ def _in_function(chain: Sequence[Any]) -> tuple[str, int] | None:
         variable = _name_for(chain[2], zip(function.__code__.co_freevars, chain[1], strict=True))
         return f"{name}() closure variable {variable}", 3
     if chain[1] is function.__defaults__ or chain[1] is function.__kwdefaults__:
-        return f"{name}() default argument", min(len(chain) - 1, 2)
+        argument = _name_for(chain[2], _defaults(function, chain[1])) if len(chain) > 2 else None
+        return f"{name}() default argument {argument or ''}".rstrip(), min(len(chain) - 1, 2)
     if chain[1] is function.__globals__ and len(chain) > 2:
         return f"global {_name_for(chain[2], dict.items(chain[1]))}", 2
     return None
+
+
+def _defaults(function: FunctionType, values: Any) -> Iterable[tuple[object, object]]:
+    if is_a(values, dict):
+        return dict.items(values)
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return zip(names[-tuple.__len__(values) :], tuple.__iter__(values), strict=False)

@@ -7,8 +7,9 @@ for afterwards, of the few objects that matter.
 import gc
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, filterfalse
 from operator import not_
+from typing import Any
 
 from gpuleak.inside.buffers import Reader, Readers
 
@@ -16,6 +17,8 @@ _CHUNK = 512
 _MOST_AT_ONCE = 1 << 14
 _MOST_LEVELS_UP, _MOST_ABOVE = 6, 48
 """Each level up is a pass over all objects, which slows with the number that it looks for."""
+
+_MOST_UNTRACKED_LEVELS = 3
 
 Visit = Callable[[object, Reader], bool]
 """Is shown each of a framework's objects, and returns whether the search is over."""
@@ -57,6 +60,17 @@ def with_all_referrers(level: list[object], reachable: set[int]) -> list[object]
     return []
 
 
+def _untracked(objects: Iterable[object], kinds: set[int]) -> dict[int, object]:
+    """Those of some types that the collector does not track, by their ids."""
+    untracked = list(filterfalse(gc.is_tracked, objects))
+    wanted = list(compress(untracked, map(kinds.__contains__, map(id, map(type, untracked)))))
+    return dict(zip(map(id, wanted), wanted, strict=True))
+
+
+def _arrays_of_objects(objects: Iterable[Any], array_type: Any) -> dict[int, object]:
+    return {id(e): e for e in objects if type(e) is array_type and e.dtype.kind == "O"}
+
+
 class Walk:
     def __init__(self, readers: Readers, visit: Visit, deadline_s: float) -> None:
         self.seen: set[int] = set()
@@ -68,6 +82,7 @@ class Walk:
         self.is_over = False
         self._visit, self._deadline_s = visit, deadline_s
         self._roots: set[int] = set()
+        self._untracked_parents: dict[int, object] = {}
         self._readers = readers
         self._kinds: set[int] = set()
         self._by_kind: dict[int, Reader] = {}
@@ -80,6 +95,38 @@ class Walk:
         """Visits all that those lead to and that has not been seen."""
         level = self._unseen(roots)
         self._roots.update(map(id, level))
+        self._spread_from(level)
+
+    def spread_through_arrays(self, roots: Sequence[object]) -> None:
+        """Goes on through NumPy's arrays of objects, from those roots and all that has been seen.
+
+        The collector tracks no array, nor a dictionary or tuple that has nothing else. Looking for
+        those in every walk would slow it.
+        """
+        if (array_type := self._readers.array_type) is None:
+            return
+        kinds = {id(array_type), id(dict), id(tuple)}
+        own = _untracked(roots, kinds)
+        self._roots.update(own)
+        layers = [[*own.values(), *(each for level in self.levels for each in level)]]
+        while layers[-1] and len(layers) <= _MOST_UNTRACKED_LEVELS:
+            below: dict[int, object] = {}
+            for start in range(0, len(layers[-1]), _MOST_AT_ONCE):
+                if self.is_late:
+                    return
+                part = layers[-1][start : start + _MOST_AT_ONCE]
+                below |= _untracked(gc.get_referents(*part), kinds)
+            layers.append(list(below.values()))
+        arrays = _arrays_of_objects(own.values(), array_type)
+        on_the_way: dict[int, object] = {}
+        for depth in range(len(layers) - 1, 0, -1):
+            arrays |= (found := _arrays_of_objects(layers[depth], array_type))
+            parents = parents_among(layers[depth - 1], (found | on_the_way).keys() - self._roots)
+            self._untracked_parents |= parents
+            on_the_way = {id(each): each for each in parents.values()}
+        self._spread_from(list(arrays.values()))
+
+    def _spread_from(self, level: list[object]) -> None:
         while level and not self.is_over:
             self.levels.append(level)
             following: list[object] = []
@@ -148,6 +195,11 @@ class Walk:
             if not (here := wanted.intersection(map(id, self.levels[depth]))):
                 continue
             found = {key: self.hidden[key][0] for key in here if key in self.hidden}
+            for key in here:
+                child = key
+                while child in self._untracked_parents:
+                    found[child] = self._untracked_parents[child]
+                    child = id(found[child])
             found |= parents_among(self.levels[depth - 1], here - found.keys())
             parents |= found
             wanted = (wanted - here) | (set(map(id, found.values())) - self._roots)

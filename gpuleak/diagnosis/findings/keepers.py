@@ -9,6 +9,7 @@ from gpuleak.trace.model import Holding, Keeper
 
 _LENGTH = re.compile(r"\[\d+\]")
 _CONTAINER = re.compile(r"(\w+)\[(\d+)\]")
+_NAMELESS = re.compile(r"^frame of |default argument$")
 _FEWEST_ENTRIES = 4
 
 _BY_STEP = (
@@ -25,6 +26,16 @@ _BY_STEP = (
     (
         re.compile(r"_lru_cache_wrapper"),
         "Give that cache a maxsize, or do not cache what is on the GPU.",
+    ),
+    (
+        re.compile(r"finalize\._registry$"),
+        "weakref.finalize keeps its function and arguments until the object has gone. Pass it "
+        "nothing that refers to that object.",
+    ),
+    (
+        re.compile(r"cycle$"),
+        "itertools.cycle keeps a copy of each item for its next round. Loop over the source again "
+        "instead.",
     ),
     (
         re.compile(r"\w+\._\w*hooks$"),
@@ -87,6 +98,6 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     steps = keeper.steps
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
     text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
-    route = (each for each in route_of(keeper) if each not in (CYCLE, UNNAMED))
+    route = (e for e in route_of(keeper) if e not in (CYCLE, UNNAMED) and not _NAMELESS.search(e))
     names = [each.rpartition(" ")[2] for each in route if " " in each or "." in each]
     return (text.format(name=f"`{names[-1]}`" if names else "it"),)

@@ -167,6 +167,27 @@ def test_walk_names_a_closures_variable_and_redaction_keeps_the_finding(walk):
     assert redacted["findings"][0]["bytes"] == 60 * MIB
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
+def test_walk_names_a_coroutines_variable(walk, python):
+    steps = walk("coroutine", python)[1]
+    assert steps == ["coroutine() local collector", "collect() local kept", "list[]"]
+
+
+def test_walk_names_a_default_argument(walk):
+    traced, steps = walk("default_argument")
+    assert steps == ["default_argument() local keep", "keep() default argument kept", "list[]"]
+    assert traced.report["findings"][0]["advice"][0].startswith("Remove entries from `kept`")
+
+
+def test_walk_goes_through_numpys_arrays_of_objects(walk):
+    assert walk("array")[1] == ["array() local table", "ndarray[]"]
+    assert " -> ".join(walk("array_in_tuples")[1]) == (
+        "array_in_tuples() local replay -> SimpleNamespace.parts -> tuple[] -> dict['tree']"
+        " -> ndarray[] -> tuple[]"
+    )
+
+
 def test_walk_asks_no_class_of_the_programs_anything(walk):
     assert walk("wary")[1] == ["wary() local kept", "Guarded[]"]
 

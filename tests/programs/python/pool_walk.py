@@ -74,6 +74,51 @@ def generator():
         collector.send(each)
 
 
+def coroutine():
+    @types.coroutine
+    def next_one():
+        return (yield)
+
+    async def collect():
+        kept = []
+        while True:
+            kept.append(await next_one())
+
+    collector = collect()
+    collector.send(None)
+    for each in buffers():
+        collector.send(each)
+
+
+def default_argument():
+    def keep(each, first=1, kept=[], last=2):  # noqa: B006
+        kept.append(each)
+
+    for each in buffers():
+        keep(each)
+
+
+def array():
+    import numpy as np
+
+    table = np.empty(STEPS, object)
+    for at, each in enumerate(buffers()):
+        table[at] = each
+
+
+def array_in_tuples():
+    """The collector knows of nothing between the namespace and the transitions."""
+    import gc
+
+    import numpy as np
+
+    replay = types.SimpleNamespace(parts=(({"tree": np.zeros((STEPS, 2), object)},),))
+    endless = np.broadcast_to(np.array(None), 10**15)
+    for at, each in enumerate(buffers()):
+        gc.collect()
+        replay.parts[0][0]["tree"][at, 1] = each, endless.size
+
+
 def complain(*_):
     print("the walk ran the program's code")
 
