@@ -5,6 +5,8 @@ from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 _OF_TYPES = vars(type)
+_TENSORS_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+"""Their getters only read a field. Any other native getter may compute."""
 
 
 def name_of(kind: type) -> str:
@@ -44,7 +46,7 @@ def attributes_of(item: object) -> dict[str, object]:
 
 def slots_of(item: object) -> Iterator[tuple[str, object]]:
     for name, descriptor in native_attributes(type(item)):
-        if type(descriptor) is MemberDescriptorType:
+        if type(descriptor) is MemberDescriptorType or name in _TENSORS_HOOKS:
             try:
                 yield name, descriptor.__get__(item)
             except AttributeError:

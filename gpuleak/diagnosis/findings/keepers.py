@@ -1,5 +1,6 @@
 """The Python object that keeps a finding's memory, and the advice that follows from the path."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -9,7 +10,9 @@ from gpuleak.trace.model import Holding, Keeper
 
 _LENGTH = re.compile(r"\[\d+\]")
 _CONTAINER = re.compile(r"(\w+)\[(\d+)\]")
-_NAMELESS = re.compile(r"^frame of |default argument$")
+_NAMELESS = re.compile(r"^frame of |default argument$|\._mgr$")
+"""Steps that name nothing which the user could change. The last is inside pandas."""
+_LAYERS = re.compile(r"\._(modules|parameters|buffers)$")
 _FEWEST_ENTRIES = 4
 
 _BY_STEP = (
@@ -43,6 +46,10 @@ _BY_STEP = (
         "what it collects.",
     ),
     (
+        re.compile(r"global _\d+$"),
+        "IPython keeps what each cell returns. End the cell with a semicolon, or run %reset out.",
+    ),
+    (
         re.compile(re.escape(GRAPH)),
         "Keep the number and not its graph: call .item() or .detach() on what goes into {name}, "
         "such as a total or a state that passes from step to step, or use torch.no_grad().",
@@ -62,6 +69,10 @@ _GROWING_CONTAINER = (
     "Remove entries from {name} when they are no longer needed, give it a limit, or keep copies "
     "in ordinary host memory."
 )
+_GRADIENTS_GRAPH = (
+    "After backward(create_graph=True), each gradient keeps its graph. Set the gradients to None "
+    "after use, or call torch.autograd.grad instead."
+)
 _OTHER = "Drop {name} when it is no longer needed, or keep it from growing."
 _NATIVE = (
     "No Python object leads to the oldest of them, so native code keeps them: an extension, "
@@ -79,12 +90,11 @@ def keeper_of(holdings: Iterable[Holding]) -> Keeper | None:
 
 def route_of(keeper: Keeper) -> tuple[str, ...]:
     """A path as far as the container or the graph that grows, without lengths."""
-    ends = (
-        at
-        for at, step in enumerate(keeper.steps)
-        if step in ("grad_fn", GRAPH) or _is_container(step)
-    )
-    return tuple(_LENGTH.sub("", each) for each in keeper.steps[: next(ends, len(keeper.steps))])
+    steps = keeper.steps
+    ends = [at for at, e in enumerate(steps) if e in ("grad_fn", GRAPH) or _is_container(e)]
+    # A model's layers are many, but what grows is most likely something that one of them has.
+    inner = [at for at in ends if not (at and _LAYERS.search(steps[at - 1]))]
+    return tuple(_LENGTH.sub("", each) for each in steps[: (*inner, *ends, len(steps))[0]])
 
 
 def _is_container(step: str) -> bool:
@@ -96,6 +106,8 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     if keeper is None or not keeper.steps:
         return (_UNKNOWN if keeper is None else _NATIVE.format(pool=pool),)
     steps = keeper.steps
+    if ("grad", "grad_fn") in itertools.pairwise(steps):
+        return (_GRADIENTS_GRAPH,)
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
     text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
     route = (e for e in route_of(keeper) if e not in (CYCLE, UNNAMED) and not _NAMELESS.search(e))

@@ -27,6 +27,11 @@ _RISES_AND_FALLS = Judgement(
     "A run with 3 times the work would decide.",
     wanders=True,
 )
+_BACKLOG = Judgement(
+    UNDECIDED,
+    "Old ones are released, but more slowly than new ones come, as in a queue whose reader falls "
+    "behind. If it has a limit, a run that reaches that would decide.",
+)
 _GROWING_PEAK = Judgement(
     UNDECIDED,
     "Each is released, so nothing is lost, but the peak was still growing when the work ended. "
@@ -131,7 +136,8 @@ def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgeme
     may_slow = wanders and traits.is_stranded and levels.sets_new_highs(profile.low_bytes)
     may_slow &= profile.ages is None or old_releases(profile.ages) > 0
     noise = levels.deepest_fall(lows[c.SET_UP_CELLS :])
-    if gains.pile_up(traits.fewest_steps, noise, may_slow) and not is_cache:
+    piles_up = gains.pile_up(traits.fewest_steps, noise, may_slow)
+    if piles_up and not is_cache:
         until = f"through {1 - gains.calm_share:.0%} of the work"
         until = "until the work ended" if gains.calm_share < c.SET_UP_SHARE else until
         return Judgement(LEAK, f"It kept growing {until}, and that was not given back meanwhile.")
@@ -148,6 +154,8 @@ def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgeme
         return ONE_TIME
     if gains.have_stopped(traits.fewest_stages):
         return Judgement(BOUNDED, "It stopped growing while the work went on.")
+    if piles_up and lows is profile.low_counts:
+        return _BACKLOG
     steps = len(gains.cells)
     if gains.calm_share > c.SHORT_CALM_SHARE or steps >= traits.fewest_steps:
         return _undecided("It grew for much of the work, but not at one pace to the end.", 2)

@@ -127,6 +127,28 @@ def test_leak_that_starts_late_has_its_figure_for_the_steps_since(python):
     assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.25)
 
 
+@pytest.mark.parametrize(
+    ("name", "step", "advice"),
+    [
+        ("tensor_hooks", "Parameter._backward_hooks", "call remove() on its handle"),
+        ("layer_records", "Linear.seen", "Remove entries from `Linear.seen`"),
+    ],
+)
+def test_advice_is_about_what_a_layer_keeps_and_not_the_models_layers(python, name, step, advice):
+    finding = only_finding(python("python/pool_leaks", name), KIND, "leak")
+    assert_leak(finding, 15)
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_leaks", name)
+    assert step in finding["kept_by"]
+    assert advice in finding["advice"][0]
+
+
+def test_queue_that_falls_behind_is_said_to(python):
+    finding = python("python/pool_leaks", "backlog").report["findings"][0]
+    assert (finding["kind"], finding["verdict"]) == (KIND, "undecided")
+    assert "reader falls behind" in finding["reason"]
+    assert path_of(finding) == "backlog() local waiting -> deque[]"
+
+
 def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(python):
     finding = only_finding(python("python/pool_leaks", "futures_kept"), KIND, "leak")
     assert_leak(finding, 15)

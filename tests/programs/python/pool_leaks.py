@@ -207,6 +207,29 @@ def futures_kept():
             futures.append(pool.submit(torch.exp, model(batch())))
 
 
+def tensor_hooks():
+    model = network(1)
+    for _ in steps():
+        mask = batch().sign()  # tensor_hooks
+        model[0].weight.register_hook(lambda gradient, mask=mask: gradient * mask)
+        model(batch()).mean().backward()
+
+
+def layer_records():
+    model = network(6)
+    model[4].seen = []
+    for _ in steps():
+        model[4].seen.append(model(batch()).detach().sin())  # layer_records
+
+
+def backlog():
+    model, waiting = network(), collections.deque()
+    for step in steps(2 * STEPS):
+        waiting.append(model(batch()).detach())
+        if step % 4 == 3:
+            waiting.popleft()
+
+
 def graph_in_a_module():
     model, collections.total = network(), 0
     for _ in steps():
