@@ -43,6 +43,8 @@ def _in_process(view: NodeView, holdings: Sequence[Holding]) -> float:
         return 0
     entered = view.series(holdings).entered
     midway = int(entered.searchsorted(entered[-1] / 2))
+    # The same line may have made something lasting in its first step, such as gradients.
+    holdings = [each for each in holdings if _rises_after(each, midway)] or holdings
     in_loop = [each for each in blocks if _runs_after(each, midway)]
     if not (steps := _count_steps(view, in_loop)):
         return 0
@@ -65,6 +67,11 @@ def _runs_after(holding: Holding, moment: int) -> bool:
     """Whether it still made blocks then, as set-up does not."""
     before = max((each.entered for each in holding.levels if each.moment <= moment), default=0)
     return bool(holding.levels) and holding.levels[-1].entered > before
+
+
+def _rises_after(holding: Holding, moment: int) -> bool:
+    before = max((each.size_bytes for each in holding.levels if each.moment <= moment), default=0)
+    return any(each.size_bytes > before for each in holding.levels)
 
 
 def _kept_bytes(view: NodeView, holdings: Sequence[Holding]) -> int:

@@ -338,6 +338,29 @@ def test_arrays(python, frameworks, name, path):
     assert_passes(python("python/pool_arrays", name))
 
 
+@pytest.mark.parametrize(
+    ("case", "size_mib"),
+    [("shards whole", 60), ("shards pieces", 90), ("constants", 60), ("results weights", 60)],
+)
+def test_jaxs_memory_counts_once_however_many_arrays_have_it(python, frameworks, case, size_mib):
+    frameworks.require("jax")
+    traced = python("python/pool_arrays", *f"jax_{case}".split())
+    holdings = read_trace(traced.path).nodes[0].holdings
+    peak_bytes = sum(each.peak_bytes for each in holdings if each.kind == "pool-total")
+    assert peak_bytes == pytest.approx(size_mib * MIB, rel=0.15)
+
+
+def test_small_leak_keeps_its_path_beside_large_results_of_the_same_call(python, frameworks):
+    frameworks.require("jax")
+    finding = python("python/pool_arrays", "jax_results", "loss").report["findings"][0]
+    assert path_of(finding) == "jax_results() local kept -> list[]"
+
+
+def test_gradients_from_the_same_line_are_no_part_of_a_steps_growth(python):
+    finding = only_finding(python("python/pool_leaks", "in_one_line"), KIND, "leak")
+    assert finding["bytes_per_iteration"] == pytest.approx(512, rel=0.15)
+
+
 @pytest.mark.parametrize("name", ["rmm", "rmm_for_cupy", "rmm_for_pytorch"])
 def test_rmms_pool(python, frameworks, name):
     frameworks.require("rmm")

@@ -39,6 +39,53 @@ def jax():
         del history[: 0 if LEAKS else -1]
 
 
+def jax_shards():
+    """Reading an array makes an object for each shard, and those have no memory of their own."""
+    os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+    import jax
+    import numpy as np
+
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("rows",))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("rows"))
+    state, advance = jax.device_put(np.ones((512, 512), "f"), sharding), jax.jit(jax.numpy.cos)
+    wholes, pieces = [], []
+    for _ in steps():
+        wholes.append(state := advance(state))
+        np.asarray(state)
+        pieces += [each.data for each in state.addressable_shards]
+    time.sleep(1)
+    if sys.argv[2] == "pieces":
+        wholes.clear()
+        time.sleep(1)
+        # The peak shows whether the pieces count now.
+        pieces.append(jax.device_put(np.ones(30 << 20, "b")))
+        time.sleep(1)
+
+
+def jax_constants():
+    """jit makes a second object for the memory of an array that a function closes over."""
+    import jax
+
+    functions = []
+    for step in steps():
+        constant = jax.numpy.ones((512, 512)) * step
+        functions.append(jax.jit(lambda each, constant=constant: each + constant))
+        functions[-1](1.0)
+    time.sleep(1)
+
+
+def jax_results():
+    """Results of one call that are alike, beside which a number is kept."""
+    import jax
+
+    advance = jax.jit(lambda weights: ([each * 2 for each in weights], weights[0].sum()))
+    weights, kept = [jax.numpy.ones((256, 256))] * 4, []
+    for _ in steps():
+        weights, loss = advance(weights)
+        kept.append(weights if sys.argv[2] == "weights" else loss)
+    time.sleep(1)
+
+
 def with_rmm(make, most_mib=256):
     import rmm
 

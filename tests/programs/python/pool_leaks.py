@@ -222,6 +222,12 @@ def layer_records():
         model[4].seen.append(model(batch()).detach().sin())  # layer_records
 
 
+def in_one_line():
+    model, losses = network(), []
+    for _ in steps():
+        losses.append(((loss := model(batch()).sum()).backward(), loss.detach()))
+
+
 def backlog():
     model, waiting = network(), collections.deque()
     for step in steps(2 * STEPS):

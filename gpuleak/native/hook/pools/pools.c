@@ -56,12 +56,23 @@ static struct pool *known_pool(const char *name, int ordinal) {
     return NULL;
 }
 
+/* Devices that the driver does not name share one pool, since their records would be alike. */
+static struct pool *pool_without_device(const char *name) {
+    for (struct pool *pool = pools; pool < pools + pool_count; pool++)
+        if (pool->ordinal != ON_HOST && pool->device == NO_DEVICE &&
+            !strncmp(pool->name, name, sizeof pool->name - 1))
+            return pool;
+    return NULL;
+}
+
 RARE static struct pool *add_pool(const char *name, int ordinal) {
     take_lock(&defining);
     struct pool *pool = known_pool(name, ordinal);
+    struct record place = {.device = NO_DEVICE};
+    note_device(ordinal, &place);
+    if (!pool && ordinal != ON_HOST && place.device == NO_DEVICE)
+        pool = pool_without_device(name);
     if (!pool && pool_count < MOST_POOLS) {
-        struct record place = {.device = NO_DEVICE};
-        note_device(ordinal, &place);
         pool = &pools[pool_count];
         *pool = (struct pool){.ordinal = ordinal, .device = place.device, .is_silent = !*name};
         snprintf(pool->name, sizeof pool->name, "%s", name);

@@ -19,7 +19,8 @@ struct site {
     uint32_t born_now, born_before; /* its live blocks of this period and of the last */
     uint32_t ended_period, ended_count;
     /* What suspects.c knows of it. */
-    word best_floor_bytes, gain_ns, releases_at_gain, explained_bytes;
+    word best_floor_bytes, gain_ns, releases_at_gain;
+    struct amount explained;
     uint32_t gains, gains_at_walk, passes_at_gain;
 };
 

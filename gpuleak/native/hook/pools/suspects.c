@@ -25,7 +25,7 @@ void count_backward_pass(uint32_t stack) {
 }
 
 void define_keeper(struct site *site, const char *const *fields, unsigned field_count) {
-    site->explained_bytes = field_count ? site->live.bytes : 0;
+    site->explained = field_count ? site->live : (struct amount){0};
     begin_definitions();
     add_line("keeper");
     add_number(site->stack);
@@ -40,7 +40,8 @@ static bool is_due(const struct site *site) {
 
 void watch_site(struct site *site) {
     /* It has let go and makes new ones, so what the walk saw was only in flight. */
-    if (site->born_now && 2 * site->floor.bytes < site->explained_bytes &&
+    if (site->born_now && 2 * site->floor.bytes < site->explained.bytes &&
+        2 * site->floor.count < site->explained.count &&
         site->floor.bytes < site->written_floor.bytes + !site->floor.bytes) {
         define_keeper(site, NULL, 0);
         site->gains = site->gains_at_walk = 0;
@@ -86,7 +87,7 @@ void suspect_largest_sites(const struct pool *pool) {
             count = rank_site(ranked, count, LARGEST_AT_A_FAILURE, index);
     for (unsigned at = 0; at < count; at++) {
         struct site *site = site_at(ranked[at]);
-        if (!site->explained_bytes) {
+        if (!site->explained.bytes) {
             site->gains = site->gains < SUSPECT_GAINS ? SUSPECT_GAINS : site->gains;
             site->gains_at_walk = 0;
             STORE(has_suspects, true);
