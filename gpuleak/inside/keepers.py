@@ -109,15 +109,18 @@ class _Search:
         main = modules.pop("__main__", {})
         self._spread([(f"global {name}", value) for name, value in main.items()] + own)
         if not walk.is_over:
-            walk.spread_through_arrays([value for _, value in self._roots.values()])
-        if not walk.is_over:
             self._search_upwards()
         if not walk.is_over:
             self._spread(
                 [(f"{name}.{key}", e) for name in modules for key, e in modules[name].items()]
             )
         if not walk.is_over:
+            self._search_arrays()
+        if not walk.is_over:
             self._search_the_unreached()
+
+    def _search_arrays(self) -> None:
+        self._walk.spread_through_arrays([value for _, value in self._roots.values()])
 
     def _search_upwards(self) -> None:
         """Finds small garbage from its blocks, which spares it the walk through every module."""
@@ -127,6 +130,9 @@ class _Search:
         count = len(owners)
         # PyTorch keeps a saved tensor's Python object, though nothing in Python refers to it.
         if len(found := with_all_referrers(owners, walk.seen)) > count:
+            # What no object refers to is no garbage, and may be in an array.
+            if len(parents_among(found, set(map(id, found)))) < len(found):
+                self._search_arrays()
             self._unreached += found
             walk.spread(self._unreached)
 

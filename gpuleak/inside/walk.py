@@ -122,9 +122,12 @@ class Walk:
         for depth in range(len(layers) - 1, 0, -1):
             arrays |= (found := _arrays_of_objects(layers[depth], array_type))
             parents = parents_among(layers[depth - 1], (found | on_the_way).keys() - self._roots)
-            self._untracked_parents |= parents
+            # A parent that is found later may lie beyond its child, and the chain would not end.
+            self._untracked_parents = parents | self._untracked_parents
             on_the_way = {id(each): each for each in parents.values()}
-        self._spread_from(list(arrays.values()))
+        fresh = [each for key, each in arrays.items() if key not in self.seen]
+        self.seen.update(arrays)
+        self._spread_from(fresh)
 
     def _spread_from(self, level: list[object]) -> None:
         while level and not self.is_over:
