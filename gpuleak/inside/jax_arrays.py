@@ -90,15 +90,17 @@ def _add(hook: Hook, array: Any, is_earlier: bool, fresh: Container[int]) -> Non
     try:
         traceback, shape = array.traceback, array.sharding.shard_shape(array.shape)
         devices = tuple(each.local_hardware_id or 0 for each in array.sharding.addressable_devices)
+        size = math.prod(shape) * array.dtype.itemsize
         if "host" in (array.sharding.memory_kind or ""):
-            devices = (_ON_HOST,)
+            devices, size = (_ON_HOST,), size * len(devices)
         origin = (id(array if traceback is None else traceback), shape, array.dtype)
         first = _by_origin.get((origin, devices[0])) if devices else None
         whole = None if first is None else _known[first].array()
-        if whole is not None and _is_shard(array, whole, id(whole) in fresh):
+        # Where a traceback's Python object is made on demand, its id alone says nothing.
+        is_related = whole is not None and whole.traceback is traceback
+        if is_related and _is_shard(array, whole, id(whole) in fresh):
             _shards[id(array)] = weakref.ref(array), weakref.ref(whole)
             return
-        size = math.prod(shape) * array.dtype.itemsize
         stack = 0 if is_earlier else _stack_of(hook, traceback)
     # Another thread has donated it meanwhile.
     except RuntimeError:

@@ -12,6 +12,7 @@ import sys
 import threading
 import types
 
+import numpy as np
 import torch
 
 from gpuleak.inside import keepers
@@ -38,11 +39,17 @@ def switch_count(interval_us):
     return memoryview((ctypes.c_char * 8).from_address(gil + 24)).cast("B")
 
 
+def keep_in_a_hook(array, kept):
+    array[0] = torch.ones(4, requires_grad=True)
+    array[0].register_hook(lambda _: kept)
+    return kept.data_ptr()
+
+
 holds = itertools.count()
 memory = os.open("/proc/self/mem", os.O_RDONLY)
 tensors = [torch.ones(4, requires_grad=True) for _ in range(50)]
-results, last = [], [[[[[[torch.ones(4)]]]]]]
-sample, paths = struct.pack("3Q", 1, last[0][0][0][0][0][0].data_ptr(), 1), []
+results, last = [], [[[np.empty(8, object).view(np.recarray)]]]
+sample, paths = struct.pack("3Q", 1, keep_in_a_hook(last[0][0][0], torch.ones(4)), 1), []
 hook = types.SimpleNamespace(
     samples=lambda: sample,
     keeper=lambda site, fields: paths.append(fields[1:2]),
@@ -81,6 +88,13 @@ def replace():
             torch.utils.swap_tensors(torch.ones(4), torch.ones(4))
         each.data.set_(torch.ones(4)).untyped_storage().resize_(0)
     results.clear()
+
+
+def hooks_and_arrays():
+    array = last[0][0][0]
+    for at, each in enumerate(results):
+        array[1 + at % 7] = graph(each)
+        array[0].register_hook(functools.partial(torch.add, graph(each))).remove()
 
 
 def backward():
