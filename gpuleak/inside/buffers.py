@@ -1,8 +1,6 @@
 """The frameworks' objects: where their memory is, and what they keep that Python cannot see."""
 
 import contextlib
-import gc
-import itertools
 import math
 import operator
 import sys
@@ -16,8 +14,6 @@ from gpuleak.inside.pause import Pause
 GRAPH = "tensors saved for backward"
 _SAVED = "_raw_saved_"
 """`_saved_` would run the program's unpack hooks, and with them a checkpointed forward pass."""
-_MOST_ENTRIES = 1 << 21
-"""A broadcast array may have any number."""
 _DATA = operator.attrgetter("data")
 
 Edges = Iterator[tuple[str, object]]
@@ -155,18 +151,7 @@ class _JaxArray(Reader):
         return _shaped(item.dtype, item.shape)
 
 
-class _NumpyArray(Reader):
-    """The collector sees neither it nor its entries, and pandas keeps its columns in such."""
-
-    def hidden_edges(self, item: Any) -> Edges:
-        if self._get(item, "dtype").kind == "O":
-            label = f"ndarray[{self._get(item, 'size')}]"
-            entries = itertools.islice(self._get(item, "flat"), _MOST_ENTRIES)
-            yield from zip(itertools.repeat(label), filter(gc.is_tracked, entries))
-
-
 _READERS = {
-    ("numpy", "ndarray"): _NumpyArray,
     ("cupy._core.core", "_ndarray_base"): _CupyArray,
     ("cupy.cuda.memory", "MemoryPointer"): _Pointer,
     ("rmm.pylibrmm.device_buffer", "DeviceBuffer"): _Pointer,

@@ -19,6 +19,7 @@ _MOST_LEVELS_UP, _MOST_ABOVE = 6, 48
 """Each level up is a pass over all objects, which slows with the number that it looks for."""
 
 _MOST_UNTRACKED_LEVELS = 3
+_MOST_ENTRIES = 1 << 22
 
 Visit = Callable[[object, Reader], bool]
 """Is shown each of a framework's objects, and returns whether the search is over."""
@@ -68,7 +69,25 @@ def _untracked(objects: Iterable[object], kinds: set[int]) -> dict[int, object]:
 
 
 def _arrays_of_objects(objects: Iterable[Any], array_type: Any) -> dict[int, object]:
-    return {id(e): e for e in objects if type(e) is array_type and e.dtype.kind == "O"}
+    arrays = (each for each in objects if type(each) is array_type and each.dtype.kind == "O")
+    return {id(each): each for each in arrays if 0 < each.size <= _MOST_ENTRIES}
+
+
+def _entries_of(arrays: Iterable[Any]) -> list[tuple[object, str, object]]:
+    """Each array, its label and an entry.
+
+    NumPy releases an entry before it replaces it, and PyTorch lets go of the GIL in between. So
+    only addresses are read, and those are looked for among the objects that are alive.
+    """
+    owners: dict[int, Any] = {}
+    for each in arrays:
+        if len(owners) < _MOST_ENTRIES:
+            owners |= dict.fromkeys(memoryview(memoryview(each).tobytes()).cast("P"), each)
+    objects = gc.get_objects()
+    entries = list(compress(objects, map(owners.__contains__, map(id, objects))))
+    del objects
+    pairs = zip(map(owners.__getitem__, map(id, entries)), entries, strict=True)
+    return [(array, f"ndarray[{array.size}]", entry) for array, entry in pairs]
 
 
 class Walk:
@@ -127,7 +146,9 @@ class Walk:
             on_the_way = {id(each): each for each in parents.values()}
         fresh = [each for key, each in arrays.items() if key not in self.seen]
         self.seen.update(arrays)
-        self._spread_from(fresh)
+        if fresh:
+            self.levels.append(fresh)
+            self._spread_from(self._follow(_entries_of(fresh)))
 
     def _spread_from(self, level: list[object]) -> None:
         while level and not self.is_over:

@@ -177,9 +177,9 @@ def test_healthy_jobs_pass_in_a_few_lines_and_pytorchs_own_tools_see_no_change(
     assert bare in traced.done.stdout
 
 
-def test_walk_survives_tensors_and_graphs_being_taken_apart(frameworks):
-    scenes = ["gradients", "detach", "replace", "hooks_and_arrays", "backward", "run_engine"]
-    command = [frameworks.python, SOURCES / "hazards/torn_tensors.py", *scenes]
+@pytest.mark.parametrize("scenes", ["gradients detach replace hooks backward run_engine", "arrays"])
+def test_walk_survives_tensors_and_graphs_being_taken_apart(frameworks, scenes):
+    command = [frameworks.python, SOURCES / "hazards/torn_tensors.py", *scenes.split()]
     environment = {**os.environ, **frameworks.environment, "PYTHONPATH": str(SOURCES.parents[1])}
     output = subprocess.check_output(command, env=standin_environment(environment), text=True)
     assert output == "{(b'global last',)}\n"

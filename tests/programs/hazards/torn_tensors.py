@@ -39,17 +39,21 @@ def switch_count(interval_us):
     return memoryview((ctypes.c_char * 8).from_address(gil + 24)).cast("B")
 
 
-def keep_in_a_hook(array, kept):
-    array[0] = torch.ones(4, requires_grad=True)
-    array[0].register_hook(lambda _: kept)
+def keep(box, kept):
+    if "arrays" in sys.argv:
+        box[0] = (kept,)
+        return kept.data_ptr()
+    box[0] = torch.ones(4, requires_grad=True)
+    box[0].register_hook(lambda _, kept=kept: None)
     return kept.data_ptr()
 
 
 holds = itertools.count()
 memory = os.open("/proc/self/mem", os.O_RDONLY)
 tensors = [torch.ones(4, requires_grad=True) for _ in range(50)]
-results, last = [], [[[np.empty(8, object).view(np.recarray)]]]
-sample, paths = struct.pack("3Q", 1, keep_in_a_hook(last[0][0][0], torch.ones(4)), 1), []
+# Arrays are searched late, which would slow the other scenes.
+results, last = [], [[[np.empty(8, object) if "arrays" in sys.argv else [None]]]]
+sample, paths = struct.pack("3Q", 1, keep(last[0][0][0], torch.ones(4)), 1), []
 hook = types.SimpleNamespace(
     samples=lambda: sample,
     keeper=lambda site, fields: paths.append(fields[1:2]),
@@ -90,11 +94,15 @@ def replace():
     results.clear()
 
 
-def hooks_and_arrays():
-    array = last[0][0][0]
+def hooks():
+    for each in results:
+        last[0][0][0][0].register_hook(functools.partial(torch.add, graph(each))).remove()
+
+
+def arrays():
+    """NumPy releases an entry while the array still points to it."""
     for at, each in enumerate(results):
-        array[1 + at % 7] = graph(each)
-        array[0].register_hook(functools.partial(torch.add, graph(each))).remove()
+        last[0][0][0][1 + at % 7] = graph(each)
 
 
 def backward():
