@@ -78,7 +78,7 @@ def _pairs(handles: NDArray[np.uint64], roles: NDArray[np.int8]) -> tuple[Indexe
     at = np.flatnonzero(is_same[:-1] & (roles[:-1] > 0) & (roles[1:] == -roles[:-1]))
     at = at[handles[at] != 0]
     is_last = ~is_same[at + 1]
-    is_reused = ~is_last & (np.append(roles, 0)[at + 2] == roles[at])
+    is_reused = ~is_last & (np.pad(roles, (0, 1))[at + 2] == roles[at])
     last_uses = np.sort(order[at[is_last]])
     is_old = order[at] < (last_uses[-_RECENT_HANDLES] if len(last_uses) > _RECENT_HANDLES else 0)
     at = at[is_reused | (is_last & is_old)]
