@@ -116,7 +116,7 @@ class PathGroup:
     def _kept_in_silence(self, series: Series, end: int) -> int:
         """How many it still had a moment after its last arrival, if the process lived on."""
         last = series.last_arrival(end)
-        later = self.view.moment_at(self.view.times_ns[last] + c.BURST_NS)
+        later = self.view.moment_at(int(self.view.times_ns[last]) + c.BURST_NS)
         is_silent = self.view.work_end_ns(self.process) > self.view.times_ns[last] + c.BURST_NS
         return int(series.counts[later]) if is_silent else 0
 
