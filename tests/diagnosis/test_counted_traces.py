@@ -40,3 +40,11 @@ def test_librarys_objects_are_set_up_although_a_moment_fell_between_them(objects
     """Simulated rings without a leak. The moment that has the last few has 1,740 copies too."""
     trace = read_trace(RECORDED / f"simulated/{objects}-then-copies.json.gz")
     assert diagnose(trace).verdict == "clean"
+
+
+def test_leak_whose_old_mappings_were_evicted_by_chance_does_not_pass_and_is_not_called_late():
+    """A simulated ring that leaks from its second round on. The first was copied in fragments."""
+    trace = read_trace(RECORDED / "simulated/ring-after-a-copied-message.json.gz")
+    finding = diagnose(trace).findings[0]
+    assert (finding.kind, finding.verdict != "bounded") == ("stranded-ipc-mapping", True)
+    assert "last part" not in finding.reason

@@ -62,6 +62,17 @@ def build_ring(folder, simulated=False, source=SOURCE, extra=()):
         subprocess.run(step, cwd=folder, check=True)
 
 
+def rounds_that_decide(transport, simulated):
+    """The ring's arguments for a leak of random sizes that chance does not leave undecided.
+
+    A cache evicts a mapping when its address comes back. After 60 rounds that leaves one run in
+    three undecided under UCX, and about one in a hundred under Open MPI on the stand-in.
+    """
+    if transport == "ucx":
+        return "240 random 128 5"
+    return "120 random 128 10" if simulated else "60 random"
+
+
 def ring_command(transport, setting="", arguments="", program="mpi_ring", ranks=2):
     options = (
         f"-n {ranks} --oversubscribe {TRANSPORTS[transport][1]} {setting} ./{program} {arguments}"

@@ -5,7 +5,14 @@ from pathlib import Path
 
 import pytest
 from support.commands import gpuleak
-from support.ring import TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
+from support.ring import (
+    TRANSPORTS,
+    build_ring,
+    mpi_environment,
+    prefix_of,
+    ring_command,
+    rounds_that_decide,
+)
 
 
 def results(done):
@@ -72,7 +79,7 @@ def test_remedies_stop_the_rings_leak_and_the_offered_line_runs(on_gpu, transpor
     build_ring(".", simulated=not on_gpu)
     environment = mpi_environment(prefix_of(transport))
     driver = [] if on_gpu else ["--simulate"]
-    rounds = "240 random 128 5" if transport == "ucx" else ""
+    rounds = rounds_that_decide(transport, not on_gpu)
     done = gpuleak("fix", *driver, "--", *ring_command(transport, "", rounds), env=environment)
     print(done.stdout)
     assert list(results(done).values()) == ["leaks", "stops it", "stops it"]

@@ -93,11 +93,26 @@ def peak_grows(profile: Profile) -> bool:
     if 3 * profile.low_bytes[-1] >= peaks[-1] > 8 * deepest_fall(profile.low_bytes):
         return False
     gains = Gains(np.diff(peaks, prepend=0))
+    if _has_settled(gains.amounts, profile.arrivals):
+        return False
     late_stages, share = len(gains.stages(1 - c.LONG_CALM_SHARE)), gains.late_share()
     doubles = len(gains.stages()) >= c.SUSPECT_MIXED_STAGES and share >= c.LONG_CALM_SHARE
     doubles &= bool(profile.low_bytes[-c.CALM_CELLS :].min() < c.STRAGGLING_SHARE * peaks[-1])
     return doubles or late_stages >= (
         c.SUSPECT_MIXED_STAGES if share > c.STRAGGLING_SHARE else c.CREEPING_STAGES
+    )
+
+
+def _has_settled(gains: Floats, arrivals: Floats) -> bool:
+    """Whether a peak's later buffers added next to nothing to it.
+
+    Random sizes set most records among the first buffers, however late in the work those come.
+    """
+    late = gains[int(arrivals.cumsum().searchsorted((1 - c.LONG_CALM_SHARE) * arrivals.sum())) :]
+    return bool(
+        len(late) >= 2 * c.STAGE_CELLS
+        and np.count_nonzero(late) < c.SUSPECT_STAGES
+        and late.sum() <= c.STRAGGLING_SHARE * gains.sum()
     )
 
 

@@ -62,9 +62,11 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
         start = levels.start_of_final_rise(history)
         if start and (closer := judge(history.since(start), traits)).verdict == LEAK:
             return closer
-    if is_late and not judgement.is_peak and (judgement.verdict != LEAK or traits.was_given_back):
-        wanders = judgement.wanders and traits.is_mixed
-        judgement = _undecided("It rose only in the last part of the work.", 2, wanders)
+    if is_late and judgement.wanders:
+        # A sum over ranks would not know that it was late.
+        judgement = judgement._replace(wanders=traits.is_mixed)
+    elif is_late and not judgement.is_peak and (judgement.verdict != LEAK or traits.was_given_back):
+        judgement = _undecided("It rose only in the last part of the work.", 2)
     return judgement if traits.is_stranded else allowing_for_set_up(history, traits, judgement)
 
 

@@ -1,5 +1,7 @@
 """Verdicts on generated histories: many seeds of each shape, and runs too long to make for real."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 from support.commands import MIB
@@ -220,3 +222,27 @@ def test_undecided_things_without_bytes_have_a_limit_by_count(tmp_path):
         "undecided",
         [3, 0],
     )
+
+
+def peaks_after_a_long_first_round(folder, sizes_mib):
+    job = Job(folder, counts_work=True)
+    process = job.start()
+    for number, size_mib in enumerate(sizes_mib):
+        process.call("cuMemAlloc_v2", GIB, size_mib * MIB)
+        process.launch_count += 5 if number else 1000
+        job.wait(0.01)
+        process.call("cuMemFree_v2", GIB)
+        job.wait(0.01)
+    process.exit()
+    return [each.kind for each in diagnose(job.trace()).findings]
+
+
+def test_random_sizes_are_no_growing_peak_because_the_first_round_was_long(tmp_path):
+    draws = [random.Random(seed).choices(range(2, 1000, 2), k=120) for seed in range(100)]
+    assert sum(bool(peaks_after_a_long_first_round(tmp_path, each)) for each in draws) <= 1
+
+
+@pytest.mark.parametrize("rounds_for_each_size", [1, 8, 16])
+def test_rising_sizes_are_a_growing_peak_after_a_long_first_round(tmp_path, rounds_for_each_size):
+    sizes = [100 + 4 * (number // rounds_for_each_size) for number in range(120)]
+    assert peaks_after_a_long_first_round(tmp_path, sizes) == ["growing-peak"]

@@ -15,7 +15,15 @@ from typing import NamedTuple
 import pytest
 from support.commands import GPULEAK, MIB, gpuleak, report_of
 from support.recorded import RECORDED, keep_anonymous
-from support.ring import SOURCE, TRANSPORTS, build_ring, mpi_environment, prefix_of, ring_command
+from support.ring import (
+    SOURCE,
+    TRANSPORTS,
+    build_ring,
+    mpi_environment,
+    prefix_of,
+    ring_command,
+    rounds_that_decide,
+)
 
 from gpuleak.system import procfs
 
@@ -51,13 +59,15 @@ def ring(request, on_gpu, tmp_path_factory):
     if is_live:
         build_ring(folder, simulated)
 
-    def run(name, transport, *options, kill_after=None, **keywords):
+    def run(name, transport, setting="", arguments="", kill_after=None, decides=False, **keywords):
+        if decides:
+            arguments = rounds_that_decide(transport, simulated)
         path, output = folder / f"{name}.json.gz", folder / f"{name}.txt"
         if is_live:
             command = [
                 *["--simulate"] * simulated,
                 "--",
-                *ring_command(transport, *options, **keywords),
+                *ring_command(transport, setting, arguments, **keywords),
             ]
             output.write_text(_run_live(command, transport, path, kill_after))
             if (keep := request.config.getoption("--keep-traces")) and not simulated:
@@ -127,9 +137,7 @@ def assert_freed_in_exchange_halo(finding):
 @pytest.mark.parametrize("sizes", ["random", "fixed"])
 @pytest.mark.parametrize("transport", HOLDERS)
 def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport, sizes):
-    # UCX evicts by chance, and after 60 rounds of random sizes one run in three is undecided.
-    arguments = "240 random 128 5" if (transport, sizes) == ("ucx", "random") else f"60 {sizes}"
-    run = ring(f"{transport}-{sizes}", transport, "", arguments)
+    run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}", decides=sizes == "random")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
     if leaks(run, transport):
@@ -167,7 +175,7 @@ def test_limited_cache_is_bounded_and_its_limit_is_not_offered_again(ring):
 
 
 def test_stripped_build_gives_the_library_an_offset_and_the_way_to_lines(ring):
-    run = ring("openmpi4-stripped", "openmpi4", program="mpi_ring_stripped")
+    run = ring("openmpi4-stripped", "openmpi4", decides=True, program="mpi_ring_stripped")
     site = assert_stranded_by(run, "openmpi4")["owner"]["site"]
     assert (Path(site["module"]).name, site["line"]) == ("mpi_ring_stripped", None)
     text = " ".join(gpuleak("report", run.path).stdout.split())
