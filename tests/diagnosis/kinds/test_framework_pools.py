@@ -121,6 +121,17 @@ def test_activations_from_the_same_stack_are_no_part_of_a_small_leak(python):
     assert finding["bytes_by_holder"][0] == pytest.approx(15 * MIB, rel=0.1)
 
 
+def test_leak_keeps_its_path_although_its_line_runs_again_after_it_is_dropped(python):
+    finding = only_finding(python("python/pool_leaks", "dropped_at_the_end"), KIND, "leak")
+    assert path_of(finding) == "dropped() local outputs -> list[]"
+
+
+def test_path_is_taken_back_once_its_line_goes_on_without_what_it_kept(python):
+    trace = read_trace(python("python/pool_leaks", "dropped_half_way").path)
+    (holding,) = (each for each in trace.nodes[0].holdings if each.kind == "pool-block")
+    assert (holding.peak_count, holding.keeper) == (60, None)
+
+
 def test_leak_that_starts_late_has_its_figure_for_the_steps_since(python):
     finding = only_finding(python("python/pool_leaks", "starts_late"), KIND, "leak")
     assert_leak(finding, 15)

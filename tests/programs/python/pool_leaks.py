@@ -200,6 +200,22 @@ def starts_late():
             outputs.append(output.detach())
 
 
+def dropped(steps_after):
+    outputs = []
+    for step in steps(STEPS + steps_after):
+        if step >= STEPS:
+            outputs.clear()
+        outputs.append(batch())
+
+
+def dropped_at_the_end():
+    dropped(2)
+
+
+def dropped_half_way():
+    dropped(STEPS)
+
+
 def futures_kept():
     model, futures = network(), []
     with concurrent.futures.ThreadPoolExecutor(1) as pool, torch.no_grad():

@@ -48,9 +48,11 @@ static void define_pool(const struct pool *pool) {
     end_definitions();
 }
 
+static word bit_of(int ordinal) { return (unsigned)ordinal < 64 ? (word)1 << ordinal : 0; }
+
 static struct pool *known_pool(const char *name, int ordinal) {
     for (unsigned index = 0; index < LOAD(pool_count); index++)
-        if (pools[index].ordinal == ordinal &&
+        if ((pools[index].ordinal == ordinal || LOAD(pools[index].also_for) & bit_of(ordinal)) &&
             !strncmp(pools[index].name, name, sizeof pools->name - 1))
             return &pools[index];
     return NULL;
@@ -70,8 +72,11 @@ RARE static struct pool *add_pool(const char *name, int ordinal) {
     struct pool *pool = known_pool(name, ordinal);
     struct record place = {.device = NO_DEVICE};
     note_device(ordinal, &place);
-    if (!pool && ordinal != ON_HOST && place.device == NO_DEVICE)
+    if (!pool && ordinal != ON_HOST && place.device == NO_DEVICE) {
         pool = pool_without_device(name);
+        if (pool)
+            STORE(pool->also_for, pool->also_for | bit_of(ordinal));
+    }
     if (!pool && pool_count < MOST_POOLS) {
         pool = &pools[pool_count];
         *pool = (struct pool){.ordinal = ordinal, .device = place.device, .is_silent = !*name};

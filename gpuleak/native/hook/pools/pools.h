@@ -21,6 +21,7 @@ struct pool {
     word high_bytes, new_count; /* since the last flush */
     struct amount displaced;    /* blocks from before an attach that have gone since then */
     word earlier_bytes;         /* those that are left, where the pool says */
+    word also_for;              /* a bit for each further ordinal that has no device */
     int ordinal;
     unsigned disagreements;
     uint8_t device;

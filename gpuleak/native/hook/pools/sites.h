@@ -19,7 +19,7 @@ struct site {
     uint32_t born_now, born_before; /* its live blocks of this period and of the last */
     uint32_t ended_period, ended_count;
     /* What suspects.c knows of it. */
-    word best_floor_bytes, gain_ns, releases_at_gain;
+    word best_floor_bytes, gain_ns, releases_at_gain, entered_at_fall;
     struct amount explained;
     uint32_t gains, gains_at_walk, passes_at_gain;
 };

@@ -26,6 +26,7 @@ void count_backward_pass(uint32_t stack) {
 
 void define_keeper(struct site *site, const char *const *fields, unsigned field_count) {
     site->explained = field_count ? site->live : (struct amount){0};
+    site->entered_at_fall = 0;
     begin_definitions();
     add_line("keeper");
     add_number(site->stack);
@@ -38,14 +39,21 @@ static bool is_due(const struct site *site) {
     return site->gains >= SUSPECT_GAINS && site->gains >= 2 * site->gains_at_walk;
 }
 
-void watch_site(struct site *site) {
-    /* It has let go and makes new ones, so what the walk saw was only in flight. */
-    if (site->born_now && 2 * site->floor.bytes < site->explained.bytes &&
+/* Takes a path back if what the walk saw was only in flight. A leak is let go too, at the end of
+ * the work, so the site must go on to make new blocks. */
+static void check_keeper(struct site *site) {
+    if (!site->entered_at_fall && 2 * site->floor.bytes < site->explained.bytes &&
         2 * site->floor.count < site->explained.count &&
-        site->floor.bytes < site->written_floor.bytes + !site->floor.bytes) {
+        site->floor.bytes < site->written_floor.bytes + !site->floor.bytes)
+        site->entered_at_fall = site->entered;
+    if (site->entered_at_fall && site->entered >= site->entered_at_fall + SUSPECT_GAINS) {
         define_keeper(site, NULL, 0);
         site->gains = site->gains_at_walk = 0;
     }
+}
+
+void watch_site(struct site *site) {
+    check_keeper(site);
     /* What it gained has gone again, as a first step's activations do. */
     if (!site->floor.bytes && !site->gains_at_walk)
         site->gains = 0;
