@@ -119,11 +119,17 @@ def test_activations_from_the_same_stack_are_no_part_of_a_small_leak(python):
     assert_leak(finding, 15)
     assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.1)
     assert finding["bytes_by_holder"][0] == pytest.approx(15 * MIB, rel=0.1)
+    assert path_of(finding) == "small_outputs() local outputs -> list[]"
 
 
 def test_leak_keeps_its_path_although_its_line_runs_again_after_it_is_dropped(python):
     finding = only_finding(python("python/pool_leaks", "dropped_at_the_end"), KIND, "leak")
     assert path_of(finding) == "dropped() local outputs -> list[]"
+
+
+def test_leak_keeps_its_path_among_many_more_blocks_in_flight_from_its_stack(python):
+    finding = only_finding(python("python/pool_leaks", "one_of_many"), KIND, "leak")
+    assert path_of(finding) == "one_of_many() local kept -> list[]"
 
 
 def test_path_is_taken_back_once_its_line_goes_on_without_what_it_kept(python):

@@ -191,6 +191,15 @@ def small_outputs():
         outputs.append(output.detach())
 
 
+def one_of_many():
+    kept = []
+    for _ in steps():
+        parts = [batch() for _ in range(150)]
+        time.sleep(0.005)
+        kept.append(parts[0])
+        del parts
+
+
 def starts_late():
     model, outputs = network(), []
     for step in steps(2 * STEPS):

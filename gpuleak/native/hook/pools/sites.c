@@ -87,6 +87,8 @@ void leave_site(uint32_t index, word size, uint32_t born) {
         site->floor.bytes = site->live.bytes;
     site->pool->live.count--;
     site->pool->live.bytes -= size;
+    if (site->samples_to_go && born <= site->sampled_period)
+        site->samples_to_go--;
     if (born == period) {
         site->born_now--;
     } else if (born == period - 1) {

@@ -22,6 +22,12 @@ struct site {
     word best_floor_bytes, gain_ns, releases_at_gain, entered_at_fall;
     struct amount explained;
     uint32_t gains, gains_at_walk, passes_at_gain;
+    /* When the youngest sampled block was born, and how many as old must go for most to have. */
+    uint32_t sampled_period, samples_to_go;
+    struct window {
+        word end, low_bytes, last_low_bytes;
+        uint32_t rises;
+    } window;
 };
 
 /* Counts the flushes. */

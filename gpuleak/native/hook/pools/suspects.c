@@ -9,6 +9,7 @@
 #define SUSPECT_GAINS 8
 #define SEPARATE_GAINS_NS (10 * MILLISECOND_NS)
 #define LARGEST_AT_A_FAILURE 4
+#define WINDOWS 8 /* a window is this share of a site's blocks so far */
 
 bool has_suspects;
 static word release_count;
@@ -42,7 +43,8 @@ static bool is_due(const struct site *site) {
 /* Takes a path back if what the walk saw was only in flight. A leak is let go too, at the end of
  * the work, so the site must go on to make new blocks. */
 static void check_keeper(struct site *site) {
-    if (!site->entered_at_fall && 2 * site->floor.bytes < site->explained.bytes &&
+    if (!site->entered_at_fall && !site->samples_to_go &&
+        2 * site->floor.bytes < site->explained.bytes &&
         2 * site->floor.count < site->explained.count &&
         site->floor.bytes < site->written_floor.bytes + !site->floor.bytes)
         site->entered_at_fall = site->entered;
@@ -52,8 +54,35 @@ static void check_keeper(struct site *site) {
     }
 }
 
+static void suspect_unless_explained(struct site *site) {
+    if (site->explained.bytes)
+        return;
+    site->gains = site->gains < SUSPECT_GAINS ? SUSPECT_GAINS : site->gains;
+    site->gains_at_walk = 0;
+    STORE(has_suspects, true);
+}
+
+/* Early periods are shorter than a step, so blocks in flight set a best floor that a small leak
+ * may never pass. Windows soon span whole steps, and their lows show it. */
+static void watch_lows(struct site *site) {
+    struct window *window = &site->window;
+    if (site->floor.bytes < window->low_bytes)
+        window->low_bytes = site->floor.bytes;
+    if (site->entered <= window->end)
+        return;
+    if (window->low_bytes < window->last_low_bytes)
+        window->rises = 0;
+    else if (window->low_bytes > window->last_low_bytes &&
+             site->floor.bytes < site->best_floor_bytes && ++window->rises == SUSPECT_GAINS)
+        suspect_unless_explained(site);
+    window->last_low_bytes = window->low_bytes;
+    window->low_bytes = site->live.bytes;
+    window->end = site->entered + (site->entered / WINDOWS);
+}
+
 void watch_site(struct site *site) {
     check_keeper(site);
+    watch_lows(site);
     /* What it gained has gone again, as a first step's activations do. */
     if (!site->floor.bytes && !site->gains_at_walk)
         site->gains = 0;
@@ -93,14 +122,8 @@ void suspect_largest_sites(const struct pool *pool) {
     for (uint32_t index = 1; site_at(index); index++)
         if (site_at(index)->pool == pool)
             count = rank_site(ranked, count, LARGEST_AT_A_FAILURE, index);
-    for (unsigned at = 0; at < count; at++) {
-        struct site *site = site_at(ranked[at]);
-        if (!site->explained.bytes) {
-            site->gains = site->gains < SUSPECT_GAINS ? SUSPECT_GAINS : site->gains;
-            site->gains_at_walk = 0;
-            STORE(has_suspects, true);
-        }
-    }
+    for (unsigned at = 0; at < count; at++)
+        suspect_unless_explained(site_at(ranked[at]));
 }
 
 static void keep_if_older(const struct block **oldest, const struct block *block) {
@@ -135,6 +158,8 @@ size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
     for (unsigned at = 0; at < count; at++) {
         for (unsigned each = 0; each < SAMPLES_A_SUSPECT && oldest[at][each]; each++) {
             const struct block *block = oldest[at][each];
+            site_at(block->site)->sampled_period = block->period;
+            site_at(block->site)->samples_to_go = (each / 2) + 1;
             into[total++] = block->address
                                 ? (struct sample){block->site, block->address, block->size}
                                 : (struct sample){block->site, block->key & KEY_MASK, 1};
