@@ -116,3 +116,9 @@ def keep_trace(request, on_gpu, tmp_path):
     folder, path = request.config.getoption("--keep-traces"), tmp_path / "trace.json"
     if on_gpu and folder and path.exists():
         keep_anonymous(path, folder / f"{request.node.name}.json.gz")
+
+
+@pytest.fixture
+def without_timed_checkpoints(monkeypatch):
+    """For reducers that share a folder, since one's checkpoint deletes what another has to read."""
+    monkeypatch.setattr("gpuleak.workflows.reducing.reducer._SAVING_S", float("inf"))

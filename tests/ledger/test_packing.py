@@ -19,7 +19,7 @@ from gpuleak.ledger.packed import steps
 from gpuleak.workflows.reducing import checkpoint
 from gpuleak.workflows.reducing.reducer import Reducer
 
-pytestmark = pytest.mark.no_cover
+pytestmark = [pytest.mark.no_cover, pytest.mark.usefixtures("without_timed_checkpoints")]
 
 
 def reduced(job, busy_calls, pause_ns=None):

@@ -27,7 +27,7 @@ from gpuleak.trace.writer import encode_trace, write_trace
 from gpuleak.workflows.reducing.reducer import Reducer
 from gpuleak.workflows.reducing.trace_builder import build_trace
 
-pytestmark = pytest.mark.no_cover
+pytestmark = [pytest.mark.no_cover, pytest.mark.usefixtures("without_timed_checkpoints")]
 
 
 def reduced(job, fold=folding.fold):
