@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import (
@@ -51,7 +52,8 @@ class NodeView:
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
         self._latest: tuple[list[int], Series] | None = None
-        self._claims: dict[int, int] = {}
+        self._claims: dict[int, Figures] = {}
+        self._pool_moments: dict[int, tuple[int, int]] = {}
         self._adopted: list[Holding] = []
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark]).counts if self.mark else self.zeros
@@ -144,31 +146,42 @@ class NodeView:
             for state in states
             for e in self.holdings_of(kind, state)
         )
-        everyone = sum(self._claim(each) for each in alike if (each.kind, _releaser(each)) in sides)
-        share = sum(map(self._claim, holdings)) / max(everyone, 1)
-        released = self.series(displaced)
+        rivals = [each for each in alike if (each.kind, _releaser(each)) in sides]
+        everyone, own = (sum(map(self._claim, each), np.zeros(2)) for each in (rivals, holdings))
+        overall = own.sum() / max(everyone.sum(), 1)
+        early, late = np.where(everyone, own / everyone.clip(min=1), overall)
+        shares, released = np.full(len(self.zeros), late), self.series(displaced)
         if holdings[0].state == INSIDE:
+            shares[: self._early_and_fullest(holdings[0].holder.process)[0] + 1] = early
             # What goes after their peak made no room for them, as when the program ends.
             peak = series.counts[: self.work_end(holdings[0].holder.process) + 1].argmax()
             released = Series(*(each.clip(max=each[peak]) for each in released))
-        return with_displaced(series, released, min(share, 1))
+        return with_displaced(series, released, shares.clip(max=1))
 
-    def _claim(self, holding: Holding) -> int:
-        """How many earlier references a holding may have taken the place of.
-
-        Most of a pool's blocks are in flight, so there only those count that stayed until its peak.
-        """
-        if holding.state != INSIDE:
-            return holding.peak_count
-        if id(holding) not in self._claims:
-            process = holding.holder.process
+    def _early_and_fullest(self, process: int) -> tuple[int, int]:
+        """The moments a quarter through the work that led to its pools' peak, and at that peak."""
+        if process not in self._pool_moments:
             totals = (
                 e for e in self.holdings_of(POOL_TOTAL, INSIDE) if e.holder.process == process
             )
-            end = self.series(totals).fullest(self.work_end(process))
-            self._claims[id(holding)] = int(
-                self.series([holding]).low_counts[end * 3 // 4 : end + 1].min()
-            )
+            end, work = self.series(totals).fullest(self.work_end(process)), self.work([process])
+            self._pool_moments[process] = int(work.searchsorted(work[end] / 4)), end
+        return self._pool_moments[process]
+
+    def _claim(self, holding: Holding) -> Figures:
+        """How many earlier references a holding may have taken the place of, early and later.
+
+        Most of a pool's blocks are in flight, so there only those count that stayed until its peak.
+        A state that each step replaces has all of its own early, and a long window only by degrees.
+        """
+        if holding.state != INSIDE:
+            return np.full(2, holding.peak_count)
+        if id(holding) not in self._claims:
+            quarter, end = self._early_and_fullest(holding.holder.process)
+            lows, last_quarter = self.series([holding]).low_counts, end * 3 // 4
+            early = lows[min(quarter, last_quarter) : end + 1].min()
+            later = lows[last_quarter : end + 1].min() - early
+            self._claims[id(holding)] = np.array([early, later * (later >= SUSPECT_STAGES)])
         return self._claims[id(holding)]
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:

@@ -52,12 +52,21 @@ def test_leak_has_its_line_and_keeper_and_again_on_a_second_attach(
         assert (report["unseen_pools"], report["gaps"]) == ((), ())
 
 
-@pytest.mark.parametrize("name", ["healthy_training", "healthy_window"])
+@pytest.mark.parametrize(
+    "name", ["healthy_training", "healthy_window", "healthy_window_and_averages"]
+)
 def test_healthy_job_passes_and_the_switch_leaves_its_pool_unseen(server, name):
     with server(name) as job:
         seen, unseen = attach(job), attach(job, "--no-pools")
     assert {each["verdict"] for each in seen["findings"]} <= {"bounded"}
     assert (seen["unseen_pools"], unseen["unseen_pools"]) == ((), ("PyTorch",))
+
+
+def test_leak_beside_a_window_that_gives_up_earlier_blocks_does_not_pass(server):
+    with server("outputs_beside_a_window") as job:
+        serious = (each for each in attach(job)["findings"] if each["verdict"] != "bounded")
+    lines = {each["holder"]["site"]["line"] for each in serious}
+    assert line_of("python/pool_servers", "outputs") in lines
 
 
 def test_leak_is_found_when_the_job_ends_and_frees_its_earlier_blocks(server):

@@ -46,7 +46,7 @@ def healthy_training():
     train(lambda output: None)
 
 
-def healthy_window():
+def healthy_window(average_count=0, also=lambda output: None):
     """It is full from the start, and an attach sees only a part of it replaced."""
     import torch
 
@@ -55,7 +55,24 @@ def healthy_window():
 
     sizes = random.Random(1)
     recent = collections.deque((entry() for _ in range(WINDOW)), WINDOW)
-    train(lambda output: recent.append(entry()))
+    averages = [torch.ones(WIDTH, device="cuda") for _ in range(average_count)]
+
+    def keep(output):
+        recent.append(entry())
+        averages[:] = [0.9 * each for each in averages]
+        also(output)
+
+    train(keep)
+
+
+def healthy_window_and_averages():
+    """The averages take the place of their forerunners in the first step, and the window slowly."""
+    healthy_window(40)
+
+
+def outputs_beside_a_window():
+    history = []
+    healthy_window(40, lambda output: history.append(output.detach()))
 
 
 def jax():
