@@ -16,7 +16,7 @@ from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import Floats
 from gpuleak.diagnosis.judge.gains import floor_of
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import Figures, before_teardown
+from gpuleak.diagnosis.series import Figures, Series, before_teardown
 from gpuleak.trace.model import Holding, Level
 
 _YOUNGEST_SHARE = 1 / 48
@@ -41,7 +41,7 @@ def without_blocks_in_flight(cause: Cause) -> Cause:
 
 def _last_rise(view: NodeView, holdings: Sequence[Holding]) -> int:
     """The last moment before the teardown at which one of the holdings gained."""
-    end = min(before_teardown(view.series(holdings)), view.work_end(holdings[0].holder.process))
+    end = min(_end_of_growth(view.series(holdings)), view.work_end(holdings[0].holder.process))
     rises = (
         later.moment
         for each in holdings
@@ -49,6 +49,16 @@ def _last_rise(view: NodeView, holdings: Sequence[Holding]) -> int:
         if later.size_bytes > earlier.size_bytes and later.moment <= end
     )
     return max(rises, default=end)
+
+
+def _end_of_growth(series: Series) -> int:
+    """A late fall is no teardown if most is left, and that goes on rising to new highs."""
+    end = before_teardown(series)
+    rest = series.size_bytes[end + 1 :]
+    highs = np.diff(np.maximum.accumulate(rest)).nonzero()[0]
+    if len(highs) < c.SUSPECT_STAGES or 2 * rest[0] < series.size_bytes[end]:
+        return end
+    return end + 1 + int(rest.argmax())
 
 
 def _lasting(holding: Holding, end: int, work: Figures) -> Holding:

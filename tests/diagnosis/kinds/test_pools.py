@@ -85,6 +85,11 @@ def test_long_release_of_earlier_blocks_as_the_job_ends_hides_no_leak():
     assert finding["bytes_per_iteration"] == pytest.approx(MIB / 4, rel=0.02)
 
 
+def test_old_buffer_that_goes_late_while_the_leak_grows_on_is_no_part_of_it():
+    finding = only_finding(recorded("simulated-old-buffer-goes-late"), KIND, "leak")
+    assert (finding["count"], finding["bytes"]) == (1, pytest.approx(60 * MIB, rel=0.01))
+
+
 def test_cache_of_one_generation_is_a_growing_peak():
     findings = recorded("simulated-one-generation").report["findings"]
     (finding,) = (each for each in findings if each["verdict"] != "bounded")
