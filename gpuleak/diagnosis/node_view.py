@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
+from gpuleak.diagnosis.judge.constants import SET_UP_SHARE, SUSPECT_STAGES
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
 from gpuleak.diagnosis.series import (
@@ -159,13 +159,13 @@ class NodeView:
         return with_displaced(series, released, shares.clip(max=1))
 
     def _early_and_fullest(self, process: int) -> tuple[int, int]:
-        """The moments a quarter through the work that led to its pools' peak, and at that peak."""
+        """The last moment that the judge may take for set-up, and that of the pools' peak."""
         if process not in self._pool_moments:
             totals = (
                 e for e in self.holdings_of(POOL_TOTAL, INSIDE) if e.holder.process == process
             )
             end, work = self.series(totals).fullest(self.work_end(process)), self.work([process])
-            self._pool_moments[process] = int(work.searchsorted(work[end] / 4)), end
+            self._pool_moments[process] = int(work.searchsorted(SET_UP_SHARE * work[end])), end
         return self._pool_moments[process]
 
     def _claim(self, holding: Holding) -> Figures:
@@ -177,9 +177,9 @@ class NodeView:
         if holding.state != INSIDE:
             return np.full(2, holding.peak_count)
         if id(holding) not in self._claims:
-            quarter, end = self._early_and_fullest(holding.holder.process)
+            set_up, end = self._early_and_fullest(holding.holder.process)
             lows, last_quarter = self.series([holding]).low_counts, end * 3 // 4
-            early = lows[min(quarter, last_quarter) : end + 1].min()
+            early = lows[min(set_up, last_quarter) : end + 1].min()
             later = lows[last_quarter : end + 1].min() - early
             self._claims[id(holding)] = np.array([early, later * (later >= SUSPECT_STAGES)])
         return self._claims[id(holding)]

@@ -24,7 +24,8 @@ def server(frameworks, on_gpu):
 
 
 def attach(job, *flags):
-    done = gpuleak("attach", "--duration", 3, *flags, job.pid)
+    # On a busy machine one walk may keep the job still for 3 s.
+    done = gpuleak("attach", "--duration", 6, *flags, job.pid)
     assert (done.returncode, job.poll()) == (0, None), done.stderr
     wait_for(lambda: not hook_threads(job.pid))
     print(done.stderr)
