@@ -50,8 +50,7 @@ class Cause:
 
     @property
     def stack(self) -> StackReading:
-        """One of its holders' stacks."""
-        return self.view.stacks[self.holdings[0].holder.stack]
+        return self.view.main_stack(self.holdings)
 
     @cached_property
     def series(self) -> Series:

@@ -20,7 +20,7 @@ from gpuleak.diagnosis.series import (
     without_arrivals_in_teardown,
 )
 from gpuleak.diagnosis.stacks.libraries import library_of_module
-from gpuleak.diagnosis.stacks.reading import Stacks
+from gpuleak.diagnosis.stacks.reading import StackReading, Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
 from gpuleak.trace.model import INSIDE, POOL_TOTAL, Failure, Holding, Node, Site, Trace
 
@@ -277,6 +277,13 @@ class NodeView:
         """When a process last did any work."""
         work = self.work([process])[: self.work_end(process) + 1]
         return int(self.times_ns[np.searchsorted(work, work[-1])])
+
+    def main_stack(self, holdings: Iterable[Holding]) -> StackReading:
+        """The holder's stack with the most references.
+
+        A line's first run often takes another way through a library, such as JAX's compiler.
+        """
+        return self.stacks[max(holdings, key=lambda each: each.peak_count).holder.stack]
 
     def own_frames(self, stack: int) -> tuple[StackFrame, ...]:
         """The user's own frames in a stack, outwards from the one that a report names."""

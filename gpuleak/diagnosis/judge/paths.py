@@ -63,7 +63,7 @@ class PathGroup:
     def traits(self) -> LevelTraits:
         first, endings = self.holdings[0], [e for each in self.holdings for e in each.endings]
         is_own = first.state in ("private", "unused", "open")
-        stack = self.view.stacks[first.holder.stack]
+        stack = self.view.main_stack(self.holdings)
         # Python gives everything back in the end, so that excuses only a loop that is a library's.
         is_own |= first.state == INSIDE and stack.is_beneath_python_library
         was_given_back = is_own and self.view.has_let_go(self.holdings)

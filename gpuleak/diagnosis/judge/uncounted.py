@@ -32,7 +32,7 @@ def allowing_for_unseen_work(
     if traits.is_stranded:
         least_ns = c.CLOSING_NS if series.counts[last] >= c.CERTAIN_STEPS else c.BURST_NS
         needed_ns = max(rise_ns * c.STRANDED_SILENCE_FACTOR, least_ns)
-    if view.stacks[holdings[0].holder.stack].has_python and 2 * rise_ns > c.INTERPRETER_EXIT_NS:
+    if view.main_stack(holdings).has_python and 2 * rise_ns > c.INTERPRETER_EXIT_NS:
         needed_ns += c.INTERPRETER_EXIT_NS
     kept_ns, ran_ns = _silence_ns(view, holdings, int(history.times_ns[last]))
     if kept_ns > needed_ns or ran_ns > needed_ns + c.CLOSING_NS:

@@ -90,6 +90,11 @@ def test_old_buffer_that_goes_late_while_the_leak_grows_on_is_no_part_of_it():
     assert (finding["count"], finding["bytes"]) == (1, pytest.approx(60 * MIB, rel=0.01))
 
 
+def test_loop_is_the_users_although_its_first_step_went_through_jaxs_compiler():
+    finding = only_finding(recorded("simulated-jax-history-dropped"), KIND, "leak")
+    assert finding["bytes"] == pytest.approx(60 * MIB, rel=0.02)
+
+
 def test_cache_of_one_generation_is_a_growing_peak():
     findings = recorded("simulated-one-generation").report["findings"]
     (finding,) = (each for each in findings if each["verdict"] != "bounded")
