@@ -8,30 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuleak.diagnosis.judge.constants import SET_UP_SHARE, SUSPECT_STAGES
+from gpuleak.diagnosis.displacement import Displacement
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
-from gpuleak.diagnosis.series import (
-    Figures,
-    Series,
-    changes_of,
-    sum_series,
-    with_displaced,
-    without_arrivals_in_teardown,
-)
+from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series
 from gpuleak.diagnosis.stacks.libraries import library_of_module
 from gpuleak.diagnosis.stacks.reading import StackReading, Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
-from gpuleak.trace.model import INSIDE, POOL_TOTAL, Failure, Holding, Node, Site, Trace
+from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
-_OWNERS_STATES = ("mapped", "exported", "closed")
-
-
-def _releaser(holding: Holding) -> int:
-    """The process whose release would end a holding."""
-    is_owners = holding.state in _OWNERS_STATES
-    return (holding.owner if is_owners and holding.owner else holding.holder).process
 
 
 class NodeView:
@@ -52,9 +38,8 @@ class NodeView:
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
         self._latest: tuple[list[int], Series] | None = None
-        self._claims: dict[int, Figures] = {}
-        self._pool_moments: dict[int, tuple[int, int]] = {}
         self._adopted: list[Holding] = []
+        self.displacement = Displacement(self)
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark]).counts if self.mark else self.zeros
         # The first iteration is warm-up.
@@ -113,76 +98,6 @@ class NodeView:
         """Keeps a holding that is not the trace's, since holdings are known by their ids."""
         self._adopted.append(holding)
         return holding
-
-    def displaced_by(self, holdings: Sequence[Holding]) -> list[Holding]:
-        """The releases of references like these that were made before gpuleak attached."""
-        if not self.trace.attached:
-            return []
-        sides = {(e.kind, _releaser(e)) for e in holdings if not e.state.startswith("earlier")}
-        return [
-            each
-            for kind, process in sides
-            for each in self.holdings_of("displaced", kind)
-            if each.holder.process == process
-        ]
-
-    def net_series(self, holdings: Sequence[Holding]) -> Series:
-        """The holdings' totals with the references from before an attach that they displace.
-
-        Those count as if they had been seen to come.
-        """
-        displaced = self.displaced_by(holdings)
-        series = self.series(holdings)
-        if holdings and holdings[0].state == INSIDE:
-            series = without_arrivals_in_teardown(series)
-        if not displaced:
-            return series
-        # Which path the earlier ones came by is not known, so each takes its share.
-        sides = {(each.kind, _releaser(each)) for each in holdings}
-        states = {each.state for each in holdings}
-        alike = (
-            e
-            for kind in {kind for kind, _ in sides}
-            for state in states
-            for e in self.holdings_of(kind, state)
-        )
-        rivals = [each for each in alike if (each.kind, _releaser(each)) in sides]
-        everyone, own = (sum(map(self._claim, each), np.zeros(2)) for each in (rivals, holdings))
-        overall = own.sum() / max(everyone.sum(), 1)
-        early, late = np.where(everyone, own / everyone.clip(min=1), overall)
-        shares, released = np.full(len(self.zeros), late), self.series(displaced)
-        if holdings[0].state == INSIDE:
-            shares[: self._early_and_fullest(holdings[0].holder.process)[0] + 1] = early
-            # What goes after their peak made no room for them, as when the program ends.
-            peak = series.counts[: self.work_end(holdings[0].holder.process) + 1].argmax()
-            released = Series(*(each.clip(max=each[peak]) for each in released))
-        return with_displaced(series, released, shares.clip(max=1))
-
-    def _early_and_fullest(self, process: int) -> tuple[int, int]:
-        """The last moment that the judge may take for set-up, and that of the pools' peak."""
-        if process not in self._pool_moments:
-            totals = (
-                e for e in self.holdings_of(POOL_TOTAL, INSIDE) if e.holder.process == process
-            )
-            end, work = self.series(totals).fullest(self.work_end(process)), self.work([process])
-            self._pool_moments[process] = int(work.searchsorted(SET_UP_SHARE * work[end])), end
-        return self._pool_moments[process]
-
-    def _claim(self, holding: Holding) -> Figures:
-        """How many earlier references a holding may have taken the place of, early and later.
-
-        Most of a pool's blocks are in flight, so there only those count that stayed until its peak.
-        A state that each step replaces has all of its own early, and a long window only by degrees.
-        """
-        if holding.state != INSIDE:
-            return np.full(2, holding.peak_count)
-        if id(holding) not in self._claims:
-            set_up, end = self._early_and_fullest(holding.holder.process)
-            lows, last_quarter = self.series([holding]).low_counts, end * 3 // 4
-            early = lows[min(set_up, last_quarter) : end + 1].min()
-            later = lows[last_quarter : end + 1].min() - early
-            self._claims[id(holding)] = np.array([early, later * (later >= SUSPECT_STAGES)])
-        return self._claims[id(holding)]
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:
         """Whether all their references have been released by the end of the trace."""

@@ -104,19 +104,6 @@ def bare_series(size_bytes: Figures) -> Series:
     return Series(nothing, size_bytes, nothing, lows, size_bytes, nothing)
 
 
-def with_displaced(series: Series, released: Series, shares: NDArray[np.float64]) -> Series:
-    """Adds references that are all there at first and go one by one. Unsized ones are average.
-
-    Of those that go at a moment, only that moment's share counts.
-    """
-    gone = ((gains_of(each) * shares).cumsum() for each in (released.counts, released.size_bytes))
-    counts, sizes = ((each[-1] - each).round().astype(np.int64) for each in gone)
-    if not released.size_bytes[-1]:
-        sizes = counts * (series.size_bytes.max() // max(int(series.counts.max()), 1))
-    extra = (counts, sizes, counts, sizes, sizes, np.zeros_like(counts))
-    return Series(*(part + more for part, more in zip(series, extra, strict=True)))
-
-
 def before_teardown(series: Series) -> int:
     """The last index before a level falls for good below what it kept late in the work."""
     shares = np.array([1 - 2 * _LATE_SHARE, 1 - _LATE_SHARE])

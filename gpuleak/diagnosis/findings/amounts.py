@@ -45,7 +45,7 @@ def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved
         spans = [span for cause in causes for span in cause.spans]
         count = sum(each.last_count for each in spans)
         size_bytes = sum(each.last_bytes for each in spans)
-    elif is_growing and any(each.view.displaced_by(each.holdings) for each in causes):
+    elif is_growing and any(each.view.displacement.displaced_by(each.holdings) for each in causes):
         count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
     rate = sum(_rate_of(cause.spans) for cause in causes) if is_growing else 0
     return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
@@ -73,7 +73,7 @@ def _peak(judged: JudgedCause) -> tuple[int, int]:
 
 def _net_gain(cause: Cause) -> tuple[int, int]:
     """The count and bytes gained by its last arrival, less the older references it replaced."""
-    series = cause.view.net_series(cause.holdings)
+    series = cause.view.displacement.net_series(cause.holdings)
     last = series.last_arrival(cause.work_end)
     start = min(cause.view.moment_at(cause.view.from_ns), last)
     counts, sizes = series.counts[start : last + 1], series.size_bytes[start : last + 1]

@@ -37,7 +37,7 @@ class HolderFigures(NamedTuple):
 
 def measure_holder(view: NodeView, holdings: Sequence[Holding], until: int) -> HolderFigures:
     """For holdings of one process. Gains count up to the moment `until`."""
-    whole, net = view.series(holdings), view.net_series(holdings)
+    whole, net = view.series(holdings), view.displacement.net_series(holdings)
     start = view.moment_at(view.from_ns)
     sizes = net.size_bytes[start : max(until, start) + 1]
     return HolderFigures(

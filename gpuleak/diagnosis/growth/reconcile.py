@@ -173,7 +173,11 @@ class DeviceAccount:
     def displaced_by(self, judged_causes: Sequence[JudgedCause]) -> int:
         """How many bytes from before an attach were released while these causes grew."""
         counted = [each for each in _growing_holdings(judged_causes) if each.counted]
-        gone = [each for each in self.view.displaced_by(counted) if each.device == self.index]
+        gone = [
+            each
+            for each in self.view.displacement.displaced_by(counted)
+            if each.device == self.index
+        ]
         if not gone or self.baseline is None or self.peak is None:
             return 0
         sizes = self.view.series(gone).size_bytes

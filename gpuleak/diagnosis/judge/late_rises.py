@@ -25,7 +25,7 @@ _HAS_BEGUN = Judgement(
 def judge_late_rise(view: NodeView, holdings: Sequence[Holding]) -> Judgement | None:
     """None unless their sum has risen above all earlier highs, in the last eighth of the run."""
     holders = {each.holder.process for each in holdings}
-    end, series = min(map(view.work_end, holders)), view.net_series(holdings)
+    end, series = min(map(view.work_end, holders)), view.displacement.net_series(holdings)
     late = int(view.times_ns.searchsorted((1 - c.SET_UP_SHARE) * view.times_ns[end]))
     # What is in flight comes and goes, so only the floor counts.
     floor = floor_of(np.append(series.low_counts[1 : end + 1], series.counts[end]).astype(float))

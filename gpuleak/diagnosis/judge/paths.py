@@ -81,9 +81,12 @@ class PathGroup:
         """They are not kept, since those of thousands of paths would fill the memory."""
         view = self.view
         # The ages of what came before an attach are not known.
-        aged = () if view.displaced_by(self.holdings) else self.holdings
+        aged = () if view.displacement.displaced_by(self.holdings) else self.holdings
         clock = view.work if self.holdings[0].kind == "event" else view.work_beside_events
-        work, series = clock(processes_of(self.holdings)), view.net_series(self.holdings)
+        work, series = (
+            clock(processes_of(self.holdings)),
+            view.displacement.net_series(self.holdings),
+        )
         moments = view.working_moments(self.process)
         histories = list(histories_of(view, series, work, moments, aged)) if moments else []
         self._rise = _last_rise(histories)
@@ -269,7 +272,7 @@ def _excuse_handovers(paths: Sequence[JudgedPath]) -> None:
     if not rises:
         return
     view = paths[0].group.view
-    everyone = view.net_series(_joined_group(paths, True).holdings)
+    everyone = view.displacement.net_series(_joined_group(paths, True).holdings)
     for each, (from_ns, until_ns, gain) in rises:
         counts = everyone.low_counts[view.moment_at(from_ns) + 1 : view.moment_at(until_ns) + 1]
         if len(counts) and np.ptp(counts) <= gain / 2:

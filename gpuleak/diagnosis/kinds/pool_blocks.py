@@ -48,7 +48,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 def _may_only_replace(cause: Cause) -> bool:
     """Whether the blocks from before an attach went as fast as these came, late in the work."""
-    if not (displaced := cause.view.displaced_by(cause.holdings)):
+    if not (displaced := cause.view.displacement.displaced_by(cause.holdings)):
         return False
     end = cause.series.fullest(cause.work_end)
     gone, kept = cause.view.series(displaced).size_bytes, cause.series.size_bytes
