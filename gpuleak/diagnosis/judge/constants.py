@@ -44,6 +44,8 @@ OLD_RELEASE_RATIO = 0.55
 leak, measured on a GPU, has about 0.3, and this lies half way between on a log scale."""
 CLEAR_FACTOR = 4
 """A rise that is this many times the deepest fall is no chance."""
+GROWN_FACTOR = 1.5
+"""Chance does not lift the floor of a cache's average size this far at an even pace."""
 WANDER_SHARE = 1 / 4
 """A level that wanders may end above its earlier highs by this share of its deepest fall."""
 

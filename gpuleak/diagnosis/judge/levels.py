@@ -81,6 +81,25 @@ def drifts_up(lows: Floats) -> bool:
     )
 
 
+def growing_sizes(profile: Profile) -> Gains | None:
+    """The lasting gains of the average reference, if that and the level grew to the end.
+
+    Earlier versions of a growing buffer that are kept for a while make its bytes fall now and
+    then. They are smaller, so the average rises as they go.
+    """
+    empty = (profile.low_counts[c.SET_UP_CELLS :] == 0).nonzero()[0]
+    end = c.SET_UP_CELLS + int(empty[0]) if len(empty) else c.CELLS
+    if end < (1 - c.TEARDOWN_SHARE) * c.CELLS or profile.low_counts[end:].any():
+        return None
+    lows = profile.low_bytes[:end]
+    sizes = lows / profile.low_counts[:end].clip(min=1)
+    for floor in (floor_of(sizes), floor_of(lows)):
+        early, late, last = floor[[c.SET_UP_CELLS, -c.CALM_CELLS, -c.STAGE_CELLS]]
+        if last <= c.GROWN_FACTOR * early or last - late <= c.SHORT_CALM_SHARE * (last - early):
+            return None
+    return Gains.of_floor(sizes)
+
+
 def peak_grows(profile: Profile) -> bool:
     """Whether it is mostly released each time, and its highs went on rising."""
     highs = profile.high_bytes

@@ -27,6 +27,9 @@ _RISES_AND_FALLS = Judgement(
     "A run with 3 times the work would decide.",
     wanders=True,
 )
+_EVER_LARGER = Judgement(
+    LEAK, "Ever larger ones took the place of the others, and some were kept all along."
+)
 _BACKLOG = Judgement(
     UNDECIDED,
     "Old ones are released, but more slowly than new ones come, as in a queue whose reader falls "
@@ -79,6 +82,12 @@ def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
     if by_count and (levels.falls(profile.low_bytes) or by_count is _FULL):
         by_bytes = _allowing_for_sizes(profile, by_count, by_bytes)
     judgement = worst([by_count, by_bytes]) or by_bytes
+    if judgement.verdict != LEAK and (sizes := levels.growing_sizes(profile)):
+        if sizes.pile_up(traits.fewest_steps):
+            return _EVER_LARGER
+        is_rising = len(sizes.cells) >= c.LEAK_STEPS and not sizes.have_stopped(c.SUSPECT_STAGES)
+        if judgement.verdict == BOUNDED and is_rising:
+            judgement = _undecided("Larger and larger ones took the place of the others.", 2)
     # Where their number rises too, not each is released.
     piles_up = by_count and by_count.verdict == UNDECIDED and not by_count.wanders
     if judgement.verdict == LEAK or piles_up:

@@ -163,6 +163,31 @@ def larger_before_the_old_is_freed(job):
         old = new
 
 
+def growing_with_snapshots(job, most, restarts=1):
+    """A buffer that is replaced by a larger one, of which a few earlier versions are kept."""
+    old, snapshots = job.hold(0, 8), deque()
+    for number in job.each_round():
+        step = number % job.share(1 / restarts)
+        new = job.hold(0, 8 + 2 * step)
+        if old not in snapshots:
+            job.drop(old)
+        old = new
+        if step % job.share(1 / 7) == 0:
+            snapshots.append(new)
+        if len(snapshots) > most:
+            job.drop(snapshots.popleft())
+
+
+@leak(needs_sizes=True)
+def larger_beside_its_best_version(job):
+    growing_with_snapshots(job, 1)
+
+
+@leak(needs_sizes=True)
+def larger_beside_three_versions(job):
+    growing_with_snapshots(job, 3)
+
+
 @leak()
 def with_idle_stretches(job):
     for number in job.each_round():
@@ -331,6 +356,11 @@ def cache_with_a_limit_in_bytes(job):
         entries.append((job.hold(0, size), size))
         while sum(size for _, size in entries) > 512:
             job.drop(entries.popleft()[0])
+
+
+@healthy(needs_sizes=True)
+def larger_until_each_epoch_ends(job):
+    growing_with_snapshots(job, 2, restarts=4)
 
 
 @healthy()
