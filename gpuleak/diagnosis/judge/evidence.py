@@ -41,6 +41,8 @@ class LevelTraits(NamedTuple):
     """Whether a library made it, beneath a call of the program's that may make many at once."""
     is_pooled: bool = False
     """Whether it is of blocks inside a framework's pool."""
+    is_computed: bool = False
+    """Whether it is known to come from many passes of a model, and so not from a loader."""
 
     @property
     def fewest_steps(self) -> int:

@@ -93,9 +93,10 @@ def growing_sizes(profile: Profile) -> Gains | None:
         return None
     lows = profile.low_bytes[:end]
     sizes = lows / profile.low_counts[:end].clip(min=1)
-    for floor in (floor_of(sizes), floor_of(lows)):
-        early, late, last = floor[[c.SET_UP_CELLS, -c.CALM_CELLS, -c.STAGE_CELLS]]
-        if last <= c.GROWN_FACTOR * early or last - late <= c.SHORT_CALM_SHARE * (last - early):
+    # A version that is kept through the middle of the work lifts the level's floor early.
+    for figures, late_share in ((sizes, c.SHORT_CALM_SHARE), (lows, 0)):
+        early, late, last = floor_of(figures)[[c.SET_UP_CELLS, -c.CALM_CELLS, -c.STAGE_CELLS]]
+        if last <= c.GROWN_FACTOR * early or last - late <= late_share * (last - early):
             return None
     return Gains.of_floor(sizes)
 

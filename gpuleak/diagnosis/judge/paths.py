@@ -18,6 +18,8 @@ from gpuleak.diagnosis.judge.evidence import (
 )
 from gpuleak.diagnosis.judge.histories import histories_of, history_by, processes_of
 from gpuleak.diagnosis.judge.late_rises import judge_late_rise
+from gpuleak.diagnosis.judge.module_calls import is_from_many_passes
+from gpuleak.diagnosis.judge.set_up import PERHAPS_SET_UP
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
@@ -140,6 +142,9 @@ class PathGroup:
     def _judge_history(self, history: History) -> Judgement:
         view, traits = self.view, self.traits
         judgement = judge(history, traits)
+        # Asked only now, since it reads all the stacks of the process.
+        if judgement is PERHAPS_SET_UP and is_from_many_passes(view, self.holdings):
+            judgement = judge(history, traits._replace(is_computed=True))
         is_counted = history.is_in_iterations or view.counts_work(self.process)
         if is_counted or judgement.verdict == BOUNDED:
             return judgement

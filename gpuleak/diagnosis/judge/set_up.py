@@ -8,7 +8,7 @@ from gpuleak.diagnosis.judge.evidence import History, Judgement, LevelTraits
 from gpuleak.diagnosis.model import BOUNDED, UNDECIDED
 
 _IN_ONE_GO = Judgement(BOUNDED, "It was made in one go, as set-up is.", is_rare=True)
-_PERHAPS_SET_UP = Judgement(
+PERHAPS_SET_UP = Judgement(
     UNDECIDED,
     "The program did little but make these, which may be its set-up. "
     "A run that goes on to compute would decide.",
@@ -45,11 +45,11 @@ def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgem
     if made < traits.fewest_steps and (is_quick or is_explained):
         return _IN_ONE_GO
     if made < c.CERTAIN_STEPS and is_quick:
-        return _IN_ONE_GO if is_expected else _PERHAPS_SET_UP
+        return _IN_ONE_GO if is_expected else PERHAPS_SET_UP
     # With nothing at all between them. A library may load its kernels so, which takes a while.
     is_loading = traits.is_indirect and not history.series.size_bytes.any()
     if round(work_each) < 2 and (is_loading or (is_quick and is_expected)):
         return _IN_ONE_GO
     # With one copy each it is a loader as much as a loop, and with more it computes.
-    is_filling = round(work_each) <= 2 and traits.was_given_back
-    return _PERHAPS_SET_UP if is_filling or (is_quick and traits.is_indirect) else judgement
+    is_filling = round(work_each) <= 2 and traits.was_given_back and not traits.is_computed
+    return PERHAPS_SET_UP if is_filling or (is_quick and traits.is_indirect) else judgement

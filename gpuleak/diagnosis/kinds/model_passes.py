@@ -6,13 +6,10 @@ Each grows for as long as one call lasts, and a job may have done nothing else.
 from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.findings.keepers import keeper_of
 from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
-from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED, StackFrame
-from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import gains_of
+from gpuleak.diagnosis.judge.module_calls import FORWARD, MOVE, callers_of, is_all_that_ran
+from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
 from gpuleak.inside.keepers import UNNAMED
-from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 _WEIGHTS = Judgement(BOUNDED, "They are a model's weights.")
 _ONE_PASS = Judgement(BOUNDED, "They are the activations of one call of a model.")
@@ -34,15 +31,16 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
         return judgement
     if judgement.verdict == LEAK and _is_enlarged_by_a_library(cause):
         return _ONE_GENERATION
-    has_failed = cause.view.trace.exit_status or cause.view.failures
-    if judgement.verdict == UNDECIDED and has_failed and _is_all_that_ran(cause, "_apply"):
+    view, holdings = cause.view, cause.holdings
+    has_failed = view.trace.exit_status or view.failures
+    if judgement.verdict == UNDECIDED and has_failed and is_all_that_ran(view, holdings, MOVE):
         return _WEIGHTS
-    if not _is_all_that_ran(cause, "_call_impl"):
+    if not is_all_that_ran(view, holdings, FORWARD):
         return judgement
-    keeper, frames = keeper_of(cause.holdings), cause.stack.frames
+    keeper, frames = keeper_of(holdings), cause.stack.frames
     if not (keeper and keeper.steps) or keeper.steps[0] == UNNAMED:
         return PERHAPS_ONE_PASS
-    inside = frames[: -len(_outside(frames, "_call_impl"))]
+    inside = frames[: -len(callers_of(frames, FORWARD))]
     is_own = any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside)
     return _ONE_PASS if is_own else judgement
 
@@ -57,38 +55,3 @@ def _is_enlarged_by_a_library(cause: Cause) -> bool:
         and 4 * counts[full] <= 5 * counts[half]
         and 2 * sizes[-1] < sizes[full]
     )
-
-
-def _outside(frames: tuple[StackFrame, ...], method: str) -> tuple[StackFrame, ...]:
-    """The callers of the outermost call of that method of nn.Module's, if there is one."""
-    calls = (
-        at
-        for at, each in enumerate(frames)
-        if each.function == method and (each.file or "").endswith("nn/modules/module.py")
-    )
-    return frames[max(calls, default=len(frames)) + 1 :]
-
-
-def _is_all_that_ran(cause: Cause, method: str) -> bool:
-    """Whether nothing but that call made blocks meanwhile, as a loop around it would have."""
-    view = cause.view
-    if not (callers := _outside(cause.stack.frames, method)):
-        return False
-    arrivals = gains_of(cause.series.entered).nonzero()[0]
-    first, last = int(arrivals[0]), int(arrivals[-1])
-    others = (
-        each
-        for each in view.holdings_of(POOL_BLOCK, INSIDE)
-        if each.holder.process in cause.by_holder and not _is_under(view, each, method, callers)
-    )
-    return all(_count_arrivals(each, first, last) < SUSPECT_STAGES for each in others)
-
-
-def _is_under(
-    view: NodeView, holding: Holding, method: str, callers: tuple[StackFrame, ...]
-) -> bool:
-    return _outside(view.stacks[holding.holder.stack].frames, method) == callers
-
-
-def _count_arrivals(holding: Holding, after: int, before: int) -> int:
-    return len({each.entered for each in holding.levels if after < each.moment < before})

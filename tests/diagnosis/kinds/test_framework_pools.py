@@ -35,6 +35,7 @@ LEAKS = {
         " -> <lambda>() closure variable activations -> list[]",
         "remove()",
     ),
+    "inference": (15, "inference() local answers -> list[]", "Remove entries"),
     "garbage_cycle": (15, "a reference cycle -> Sample.me -> Sample.features", "weakref"),
     "concatenated": (15, "concatenated() local history", "Drop `history`"),
     "in_a_thread": (15, "serve() local replies -> deque[]", "Remove entries"),

@@ -116,6 +116,15 @@ def hook_collects():
         model(batch()).mean().backward()  # hook_collects
 
 
+def inference():
+    model, answers = network(), []
+    for _ in steps():
+        answers.append(model(batch()).detach())  # inference
+    # The hook sees them go, as it would a loader's weights.
+    del answers
+    time.sleep(0.5)
+
+
 class Sample:
     def __init__(self):
         self.features = batch().cos()  # garbage_cycle
@@ -376,6 +385,8 @@ def only_the_model():
     model, inputs, outputs = network(), batch(), []
     for _ in steps():
         outputs.append(model(inputs))  # only_the_model
+    # Were they to go before the exit, they could be the activations of a single pass.
+    METER.seen = outputs
 
 
 if __name__ == "__main__":
