@@ -18,11 +18,11 @@ from gpuleak.diagnosis.judge.evidence import (
 )
 from gpuleak.diagnosis.judge.histories import histories_of, history_by, processes_of
 from gpuleak.diagnosis.judge.late_rises import judge_late_rise
-from gpuleak.diagnosis.judge.module_calls import is_from_many_passes
 from gpuleak.diagnosis.judge.set_up import PERHAPS_SET_UP
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.module_calls import is_from_many_passes
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
 from gpuleak.diagnosis.stacks.call_paths import CallPath

@@ -7,8 +7,8 @@ from gpuleak.diagnosis.causes import Cause
 from gpuleak.diagnosis.findings.keepers import keeper_of
 from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.module_calls import FORWARD, MOVE, callers_of, is_all_that_ran
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
+from gpuleak.diagnosis.module_calls import FORWARD, MOVE, callers_of, is_all_that_ran
 from gpuleak.inside.keepers import UNNAMED
 
 _WEIGHTS = Judgement(BOUNDED, "They are a model's weights.")

@@ -117,7 +117,7 @@ def hook_collects():
 
 
 def inference():
-    model, answers = network(), []
+    model, answers = network(1), []
     for _ in steps():
         answers.append(model(batch()).detach())  # inference
     # The hook sees them go, as it would a loader's weights.
