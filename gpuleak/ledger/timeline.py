@@ -1,5 +1,6 @@
 """The holdings' history, at a bounded number of moments."""
 
+import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ _MOST_LEVELS = 200_000
 _SLICES, _FEWEST_SLICES = 256, 24
 _MANY_CALLS = 1 << 14
 _MOST_MILESTONES = 256
+_MOST_TOPS = 32
 _FINEST_BITS = 32
 """Slices of the recent past are no shorter than 2**32 ns, about 4 s."""
 
@@ -96,7 +98,7 @@ class Timeline:
         slices = _SLICES
         if self.level_count > _MOST_LEVELS:
             slices = max(_FEWEST_SLICES, len(self.moments) // 8)
-        keep = _essential(self.moments)
+        keep = _essential(self.moments) | _fullest(self.moments)
         # Evenly in time and in calls, so that neither a burst nor a long calm loses its shape.
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
@@ -155,6 +157,16 @@ def _recent(moments: Sequence[Moment], slices: int) -> set[Moment]:
         late = [each for each in moments if each.time_ns > since_ns]
         keep |= _best_of_each(late, lambda moment: moment.time_ns >> bits)  # noqa: B023
     return keep
+
+
+def _fullest(moments: Sequence[Moment]) -> set[Moment]:
+    """When each of the largest holdings had the most, since it may all go in the next moment."""
+    tops: dict[Holding, tuple[int, Moment]] = {}
+    for moment in moments:
+        for holding, level in moment.levels.items():
+            if holding not in tops or level.size_bytes > tops[holding][0]:
+                tops[holding] = level.size_bytes, moment
+    return {moment for _, moment in heapq.nlargest(_MOST_TOPS, tops.values(), lambda e: e[0])}
 
 
 def _essential(moments: Sequence[Moment]) -> set[Moment]:

@@ -1,0 +1,23 @@
+"""What thinning keeps of a timeline."""
+
+from support.synthetic import GIB, MIB, Job
+
+from gpuleak.workflows.reducing.reducer import Reducer
+
+
+def test_each_large_pile_keeps_its_top(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    process = job.start()
+    for size_mib in range(2, 22, 2):
+        for number in range(1, 51):
+            process.call("cuMemAlloc_v2", number * GIB, size_mib * MIB, at=f"pile_{size_mib}")
+        for number in range(1, 51):
+            process.call("cuMemFree_v2", number * GIB)
+    process.exit()
+    job.write()
+    reducer = Reducer.start(job.folder, job.run)
+    reducer.reduce(None)
+    reducer.ledger.timeline._thin()
+    (node,) = reducer.finish(job.run).nodes
+    assert len(node.moments_ns) < 600
+    assert [max(level.count for level in each.levels) for each in node.holdings] == [50] * 10
