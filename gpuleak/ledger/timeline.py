@@ -1,6 +1,7 @@
 """The holdings' history, at a bounded number of moments."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from gpuleak.ledger.samples import Sample
 _MOST_MOMENTS = 2048
 _MOST_LEVELS = 200_000
 _SLICES, _FEWEST_SLICES = 256, 24
+_PROCESS_SLICES = 32
 _MANY_CALLS = 1 << 14
 _MOST_MILESTONES = 256
 _MOST_TOPS = 32
@@ -103,6 +105,7 @@ class Timeline:
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
         keep |= _recent(self.moments, slices)
+        keep |= _of_brief_processes(self.moments, keep, 2 * slices // _PROCESS_SLICES)
         kept, carried, work = [], dict[Holding, Level](), dict[str, int]()
         for moment in self.moments:
             _merge_levels(carried, moment.levels)
@@ -157,6 +160,20 @@ def _recent(moments: Sequence[Moment], slices: int) -> set[Moment]:
         late = [each for each in moments if each.time_ns > since_ns]
         keep |= _best_of_each(late, lambda moment: moment.time_ns >> bits)  # noqa: B023
     return keep
+
+
+def _of_brief_processes(moments: Sequence[Moment], kept: set[Moment], most: int) -> set[Moment]:
+    """Enough moments to judge by, for the busiest `most` processes that would have too few."""
+    by_process = defaultdict(list)
+    for moment in moments:
+        for process in moment.work:
+            by_process[process].append(moment)
+    brief = (each for each in by_process.values() if len(kept.intersection(each)) < _PROCESS_SLICES)
+    return {
+        own[step * (len(own) - 1) // (_PROCESS_SLICES - 1)]
+        for own in heapq.nlargest(most, brief, len)
+        for step in range(_PROCESS_SLICES)
+    }
 
 
 def _fullest(moments: Sequence[Moment]) -> set[Moment]:

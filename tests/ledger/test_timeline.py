@@ -5,6 +5,28 @@ from support.synthetic import GIB, MIB, Job
 from gpuleak.workflows.reducing.reducer import Reducer
 
 
+def thinned_node(job):
+    job.write()
+    reducer = Reducer.start(job.folder, job.run)
+    reducer.reduce(None)
+    reducer.ledger.timeline._thin()
+    (node,) = reducer.finish(job.run).nodes
+    return node
+
+
+def test_brief_process_beside_a_busy_one_keeps_enough_moments(tmp_path):
+    job = Job(tmp_path, counts_work=True)
+    for count, pause_s in ((40, 0), (1900, 0.1)):
+        process = job.start()
+        for number in range(1, count + 1):
+            process.call("cuMemAlloc_v2", number * GIB, 2 * MIB)
+            job.wait(pause_s)
+        process.exit()
+    node = thinned_node(job)
+    (brief,) = (each for each in node.holdings if each.peak_count == 40)
+    assert (len(brief.levels) >= 32, len(node.moments_ns) < 600) == (True, True)
+
+
 def test_each_large_pile_keeps_its_top(tmp_path):
     job = Job(tmp_path, counts_work=True)
     process = job.start()
@@ -14,10 +36,6 @@ def test_each_large_pile_keeps_its_top(tmp_path):
         for number in range(1, 51):
             process.call("cuMemFree_v2", number * GIB)
     process.exit()
-    job.write()
-    reducer = Reducer.start(job.folder, job.run)
-    reducer.reduce(None)
-    reducer.ledger.timeline._thin()
-    (node,) = reducer.finish(job.run).nodes
+    node = thinned_node(job)
     assert len(node.moments_ns) < 600
     assert [max(level.count for level in each.levels) for each in node.holdings] == [50] * 10

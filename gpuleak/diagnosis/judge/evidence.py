@@ -113,14 +113,20 @@ def make_profile(history: History) -> Profile:
     thinned = (has_many[after] & (widths > 1)).nonzero()[0]
     exact = (~has_many | (gains_of(cells) <= 1)).nonzero()[0]
 
+    def rises(levels: Figures, within: Figures) -> Figures:
+        at = after[thinned]
+        ends = np.minimum(levels[at], within[np.minimum(at + 1, last)])
+        gained: Figures = np.maximum(ends - within[at], 0)
+        return gained
+
     def lows(levels: Figures, within: Figures) -> Floats:
         figures: Floats = levels[before].astype(float)
         if len(thinned):
-            at = after[thinned]
-            progress = (thinned - cells[before[thinned]]) / widths[thinned]
-            start, end = within[at], np.minimum(levels[at], within[np.minimum(at + 1, last)])
-            rise = np.maximum(end - start, 0) * np.minimum(np.maximum(progress, 0), 1)
-            figures[thinned] = np.floor(start + rise)
+            progress = ((thinned - cells[before[thinned]]) / widths[thinned]).clip(0, 1)
+            # Bytes that a few references brought came in no more steps than those did.
+            steps = rises(series.counts, series.low_counts)
+            progress = np.where(steps, np.floor(progress * steps) / steps.clip(min=1), progress)
+            figures[thinned] = within[after[thinned]] + (rises(levels, within) * progress).round()
         np.minimum.at(figures, cells[exact], within[exact].astype(float))
         return figures
 
