@@ -126,7 +126,10 @@ def make_profile(history: History) -> Profile:
             # Bytes that a few references brought came in no more steps than those did.
             steps = rises(series.counts, series.low_counts)
             progress = np.where(steps, np.floor(progress * steps) / steps.clip(min=1), progress)
-            figures[thinned] = within[after[thinned]] + (rises(levels, within) * progress).round()
+            starts = within[after[thinned]]
+            # A dip shows at its whole depth, or later ones would seem to end higher.
+            progress[(starts < figures[thinned]) & (thinned == cells[before[thinned]] + 1)] = 0
+            figures[thinned] = starts + (rises(levels, within) * progress).round()
         np.minimum.at(figures, cells[exact], within[exact].astype(float))
         return figures
 
