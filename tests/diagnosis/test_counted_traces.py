@@ -48,3 +48,10 @@ def test_leak_whose_old_mappings_were_evicted_by_chance_does_not_pass_and_is_not
     finding = diagnose(trace).findings[0]
     assert (finding.kind, finding.verdict != "bounded") == ("stranded-ipc-mapping", True)
     assert "last part" not in finding.reason
+
+
+def test_random_sizes_in_one_ranks_cache_are_not_ever_larger():
+    trace = read_trace(RECORDED / "simulated/ring-of-random-sizes.json.gz")
+    findings = diagnose(trace).findings
+    (finding,) = (each for each in findings if each.kind == "stranded-ipc-mapping")
+    assert [each.rank for each in finding.holder.processes] == [0, 1]

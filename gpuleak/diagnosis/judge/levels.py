@@ -93,6 +93,10 @@ def growing_sizes(profile: Profile) -> Gains | None:
         return None
     lows = profile.low_bytes[:end]
     sizes = lows / profile.low_counts[:end].clip(min=1)
+    # Random sizes lift the floor too, but by less than they fall.
+    settled = sizes[c.SET_UP_CELLS :]
+    if settled[-c.STAGE_CELLS :].min() - settled.min() <= deepest_fall(settled):
+        return None
     # A version that is kept through the middle of the work lifts the level's floor early.
     for figures, late_share in ((sizes, c.SHORT_CALM_SHARE), (lows, 0)):
         early, late, last = floor_of(figures)[[c.SET_UP_CELLS, -c.CALM_CELLS, -c.STAGE_CELLS]]

@@ -87,7 +87,8 @@ def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
             return _EVER_LARGER
         is_rising = len(sizes.cells) >= c.LEAK_STEPS and not sizes.have_stopped(c.SUSPECT_STAGES)
         if judgement.verdict == BOUNDED and is_rising:
-            judgement = _undecided("Larger and larger ones took the place of the others.", 2)
+            evidence = "Larger and larger ones took the place of the others."
+            judgement = _undecided(evidence, 2, judgement.wanders)
     # Where their number rises too, not each is released.
     piles_up = by_count and by_count.verdict == UNDECIDED and not by_count.wanders
     if judgement.verdict == LEAK or piles_up:
