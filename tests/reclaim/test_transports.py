@@ -62,7 +62,8 @@ def figures(name, output):
 
 def test_solver_stays_level_and_its_leak_is_named(run, on_gpu, transport):
     # The stand-in's memory has no contents, so there the solver finds its messages wrong.
-    traced = run("mpi_solver", "120" if on_gpu else "120 2", status=0 if on_gpu else 1)
+    # UCX's cache grows by fits, which 120 steps can leave undecided.
+    traced = run("mpi_solver", "240" if on_gpu else "120 2", status=0 if on_gpu else 1)
     assert figures("growth_mib", traced.done.stdout)[0] <= 128
     finding = traced.report["findings"][0]
     assert finding["kind"] == "stranded-ipc-mapping"
