@@ -405,3 +405,13 @@ def test_consumers_path_explains_the_producers_parked_blocks(python):
         python("workloads/torch_share", "consumer-keeps"), "export-still-mapped", "leak"
     )
     assert re.fullmatch(r"\w+\(\) local \w+ -> list\[\]", path_of(finding))
+
+
+def test_tracer_that_is_preloaded_before_the_hook_sees_each_block_once(frameworks, programs, trace):
+    tracer = programs.library("hazards/pool_interposer", link_driver=False)
+    script = "import torch; kept = [torch.empty(1, device='cuda') for _ in range(7)]"
+    preload = f'LD_PRELOAD="{tracer}:$LD_PRELOAD" exec "$@"'
+    environment = {**os.environ, **frameworks.environment}
+    traced = trace("sh", "-c", preload, "sh", frameworks.python, "-c", script, env=environment)
+    (total,) = (e for e in read_trace(traced.path).nodes[0].holdings if e.kind == "pool-total")
+    assert (traced.done.stdout, total.peak_bytes) == ("blocks 7\n", 7 * 512)

@@ -5,6 +5,7 @@
 struct search {
     word address;
     const char *file_prefix, *symbol;
+    bool awaits_hook;
     struct module found;
 };
 
@@ -28,8 +29,11 @@ static int matches(struct dl_phdr_info *info, size_t size, void *data) {
     *module = (struct module){info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
     if (!search->file_prefix)
         return segment_flags(module, search->address) != 0;
-    if (!module_is_named(module, search->file_prefix) ||
-        segment_flags(module, (word)direct_entries))
+    if (!module_is_named(module, search->file_prefix))
+        return false;
+    bool is_hook = segment_flags(module, (word)direct_entries);
+    search->awaits_hook &= !is_hook;
+    if (is_hook || search->awaits_hook)
         return false;
     search->address = search->symbol ? (word)symbol_in(module, search->symbol) : 0;
     return !search->symbol || search->address;
@@ -51,6 +55,11 @@ bool find_module_named(const char *file_prefix, struct module *found) {
 
 RARE void *find_symbol(const char *file_prefix, const char *name) {
     struct search search = {.file_prefix = file_prefix, .symbol = name};
+    return walk_modules(matches, &search) ? (void *)search.address : NULL;
+}
+
+RARE void *find_symbol_after_hook(const char *name) {
+    struct search search = {.file_prefix = "", .symbol = name, .awaits_hook = true};
     return walk_modules(matches, &search) ? (void *)search.address : NULL;
 }
 

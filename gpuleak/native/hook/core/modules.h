@@ -26,6 +26,8 @@ void *symbol_in(const struct module *module, const char *name);
 
 /* A symbol from the first module that defines it and whose file name starts this way. */
 void *find_symbol(const char *file_prefix, const char *name);
+/* The same among the modules that were loaded after the hook. */
+void *find_symbol_after_hook(const char *name);
 
 /* Grows when a module is unloaded. What is known about addresses holds for one generation. */
 unsigned module_generation(void);

@@ -117,9 +117,11 @@ static struct pool *pool_of(word device) {
     return pool;
 }
 
+/* An earlier one would be another tracer's, which calls the hook. An attached hook comes last. */
 static void *next_definition(void **cache, const char *name) {
     if (!LOAD(*cache))
-        STORE(*cache, find_symbol("", name));
+        STORE(*cache,
+              LOAD(was_attached) ? find_symbol("libc10.", name) : find_symbol_after_hook(name));
     return LOAD(*cache);
 }
 
