@@ -1,19 +1,34 @@
 """Whether a pool's blocks came from one call of a PyTorch module or from a loop around it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from gpuleak.diagnosis.judge.constants import SUSPECT_STAGES
+from gpuleak.diagnosis.judge.constants import STRAGGLING_SHARE, SUSPECT_STAGES
+from gpuleak.diagnosis.judge.histories import processes_of
 from gpuleak.diagnosis.node_view import NodeView
-from gpuleak.diagnosis.series import gains_of
 from gpuleak.diagnosis.stacks.call_paths import Frames
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
-FORWARD, MOVE = "_call_impl", "_apply"
-"""The methods of nn.Module's that run a forward pass, and that move its weights to a device."""
+CallOf = Callable[[Frames], object]
+"""Given a stack, what tells its call from others of that kind. False if it is in none."""
 
 
-def callers_of(frames: Frames, method: str) -> Frames:
-    """The callers of the outermost call of that method, if there is one."""
+def forward_call(frames: Frames) -> Frames:
+    return _callers_of(frames, "_call_impl")
+
+
+def moving_call(frames: Frames) -> Frames:
+    """Such as `model.cuda()`."""
+    return _callers_of(frames, "_apply")
+
+
+def backward_call(frames: Frames) -> bool:
+    """Its blocks have the stack of its first gradient, or else the engine's own."""
+    functions = (each.function or "" for each in frames)
+    return any(e == "_make_grads" or e.startswith("torch::autograd::Engine::") for e in functions)
+
+
+def _callers_of(frames: Frames, method: str) -> Frames:
+    """The callers of the outermost call of that method of nn.Module's, if there is one."""
     calls = (
         at
         for at, each in enumerate(frames)
@@ -22,25 +37,29 @@ def callers_of(frames: Frames, method: str) -> Frames:
     return frames[max(calls, default=len(frames)) + 1 :]
 
 
-def is_all_that_ran(view: NodeView, holdings: Sequence[Holding], method: str) -> bool:
-    """Whether nothing but that call made blocks meanwhile, as a loop around it would have."""
-    if not (callers := callers_of(view.main_stack(holdings).frames, method)):
+def is_all_that_ran(view: NodeView, holdings: Sequence[Holding], call_of: CallOf) -> bool:
+    """Whether nothing but their call made blocks meanwhile, as a loop around it would have."""
+    if not (call := call_of(view.main_stack(holdings).frames)):
         return False
-    arrivals = gains_of(view.series(holdings).entered).nonzero()[0]
-    first, last = int(arrivals[0]), int(arrivals[-1])
-    processes = {each.holder.process for each in holdings}
-    others = (
-        each
+
+    def is_inside(holding: Holding) -> bool:
+        return call_of(view.stacks[holding.holder.stack].frames) == call
+
+    # One line may go on to other calls, as `model(batch).mean().backward()` does.
+    entered = view.series(list(filter(is_inside, holdings))).entered
+    # The hook may write a stack's last few blocks late.
+    first, last = entered.searchsorted([1, (1 - STRAGGLING_SHARE) * entered[-1]])
+    processes = processes_of(holdings)
+    return all(
+        _count_arrivals(each, first, last) < SUSPECT_STAGES or is_inside(each)
         for each in view.holdings_of(POOL_BLOCK, INSIDE)
         if each.holder.process in processes
-        and callers_of(view.stacks[each.holder.stack].frames, method) != callers
     )
-    return all(_count_arrivals(each, first, last) < SUSPECT_STAGES for each in others)
 
 
 def is_from_many_passes(view: NodeView, holdings: Sequence[Holding]) -> bool:
-    is_forward = bool(callers_of(view.main_stack(holdings).frames, FORWARD))
-    return is_forward and not is_all_that_ran(view, holdings, FORWARD)
+    is_forward = bool(forward_call(view.main_stack(holdings).frames))
+    return is_forward and not is_all_that_ran(view, holdings, forward_call)
 
 
 def _count_arrivals(holding: Holding, after: int, before: int) -> int:

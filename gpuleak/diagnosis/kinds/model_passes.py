@@ -1,21 +1,24 @@
-"""Tells a model's weights, one forward pass's activations and one generation's cache from a leak.
+"""Tells a model's weights, one pass's activations or gradients and one generation from a leak.
 
 Each grows for as long as one call lasts, and a job may have done nothing else.
 """
 
 from gpuleak.diagnosis.causes import Cause
-from gpuleak.diagnosis.findings.keepers import keeper_of
+from gpuleak.diagnosis.findings.keepers import is_container, keeper_of
 from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
-from gpuleak.diagnosis.module_calls import FORWARD, MOVE, callers_of, is_all_that_ran
+from gpuleak.diagnosis.module_calls import backward_call, forward_call, is_all_that_ran, moving_call
+from gpuleak.inside.buffers import GRAPH
 from gpuleak.inside.keepers import UNNAMED
 
 _WEIGHTS = Judgement(BOUNDED, "They are a model's weights.")
 _ONE_PASS = Judgement(BOUNDED, "They are the activations of one call of a model.")
+_GRADIENTS = Judgement(BOUNDED, "They are the gradients of one backward pass.")
 PERHAPS_ONE_PASS = Judgement(
     UNDECIDED,
-    "They may be the activations of one call of a model. A run of several steps would decide.",
+    "They may be the activations or gradients of one pass through a model. "
+    "A run of several steps would decide.",
 )
 _ONE_GENERATION = Judgement(
     UNDECIDED,
@@ -33,16 +36,23 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
         return _ONE_GENERATION
     view, holdings = cause.view, cause.holdings
     has_failed = view.trace.exit_status or view.failures
-    if judgement.verdict == UNDECIDED and has_failed and is_all_that_ran(view, holdings, MOVE):
+    may_be_weights = judgement.verdict == UNDECIDED and has_failed
+    if may_be_weights and is_all_that_ran(view, holdings, moving_call):
         return _WEIGHTS
-    if not is_all_that_ran(view, holdings, FORWARD):
+    is_backward = is_all_that_ran(view, holdings, backward_call)
+    if not (is_backward or is_all_that_ran(view, holdings, forward_call)):
         return judgement
     keeper, frames = keeper_of(holdings), cause.stack.frames
     if not (keeper and keeper.steps) or keeper.steps[0] == UNNAMED:
         return PERHAPS_ONE_PASS
-    inside = frames[: -len(callers_of(frames, FORWARD))]
-    is_own = any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside)
-    return _ONE_PASS if is_own else judgement
+    if is_backward and keeper.steps[-1] == "grad":
+        return _GRADIENTS
+    inside = frames[: -len(forward_call(frames))]
+    if any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside):
+        return _ONE_PASS
+    # One result's graph looks the same after one call as after many that were chained.
+    is_one_graph = keeper.steps[-1] == GRAPH and not any(map(is_container, keeper.steps))
+    return PERHAPS_ONE_PASS if is_one_graph else judgement
 
 
 def _is_enlarged_by_a_library(cause: Cause) -> bool:

@@ -247,6 +247,13 @@ def test_batch_that_is_too_large_is_no_leak_but_a_loop_of_only_the_model_is(pyth
     assert largest["site"]["line"] == line_of("python/pool_leaks", "batch_too_large")
 
 
+def test_job_that_fails_in_its_first_step_is_no_leak(python):
+    cases = ("fails_after_one_forward", "fails_in_one_backward", "fails_after_one_backward")
+    traced = python("python/pool_leaks", *cases)
+    assert traced.done.stdout == "failed\n" * len(cases)
+    assert "leak" not in [each["verdict"] for each in traced.report["findings"]]
+
+
 @pytest.mark.parametrize(
     ("name", "memory", "variable"),
     [
