@@ -52,7 +52,7 @@ class Job(NamedTuple):
 
 class Copy:
     def __init__(self, job, launcher=(), wrapper=(), environment=(), may_fail=False):
-        self._job, self._peers, self._may_fail, self.total_ns = job, [], may_fail, 0
+        self._job, self._peers, self._may_fail, self.turns_ns = job, [], may_fail, []
         self._folder = Path(tempfile.mkdtemp(dir=".")).absolute()
         self._door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._door.bind(path := str(self._folder / "socket"))
@@ -89,7 +89,7 @@ class Copy:
     def take_turn(self):
         for peer in self._peers:
             peer.send(_ROUNDS.pack(self._job.rounds_a_turn))
-        self.total_ns += self._wait_for_turns_end()
+        self.turns_ns.append(self._wait_for_turns_end())
 
 
 def _signal_all(pids, number):
@@ -127,7 +127,7 @@ def _conduct(job, bare, other, helping=(), idle=()):
             other.take_turn()
     finally:
         _signal_all([*helping, *idle], signal.SIGCONT)
-    return [each.total_ns / 1e9 / job.turns / job.rounds_a_turn for each in (bare, other)]
+    return [statistics.mean(each.turns_ns) / 1e9 / job.rounds_a_turn for each in (bare, other)]
 
 
 def beside_peer(job, environment=(), **options):
@@ -135,6 +135,32 @@ def beside_peer(job, environment=(), **options):
         other.wait_until_ready()
         bare.wait_until_ready()
         return _conduct(job, bare, other)
+
+
+def _parts_beside(traced):
+    (sampler,) = samplers_among(procfs.family(traced.process.pid))
+    parts = {"reducer": traced.process.pid, "sampler": sampler}
+    for pid in parts.values():
+        _keep_off_the_jobs_cores(pid)
+    return parts
+
+
+def _assert_all_was_seen():
+    report = report_of("trace.json")
+    assert report["call_count"] and not report["gaps"], report["gaps"]
+
+
+def beside_itself(job, wrapper):
+    """The ns of the bare turns and of the traced ones of one copy, which switches the hook.
+
+    Two copies differ by a few percent for all their lives, and one copy does not.
+    """
+    Path("trace.json").unlink(missing_ok=True)
+    with Copy(job._replace(turns=2 * job.turns), TRACED, wrapper) as copy:
+        copy.wait_until_ready()
+        _conduct(job, copy, copy, _parts_beside(copy).values())
+    _assert_all_was_seen()
+    return copy.turns_ns[::2], copy.turns_ns[1::2]
 
 
 def beside_gpuleak(job, without=(), options=()):
@@ -150,14 +176,10 @@ def beside_gpuleak(job, without=(), options=()):
         bare = copies.enter_context(Copy(job, wrapper=wrapper))
         other.wait_until_ready()
         bare.wait_until_ready()
-        (sampler,) = samplers_among(procfs.family(other.process.pid))
-        parts = {"reducer": other.process.pid, "sampler": sampler}
-        for pid in parts.values():
-            _keep_off_the_jobs_cores(pid)
+        parts = _parts_beside(other)
         idle = [parts.pop(name) for name in without]
         seconds = _conduct(job, bare, other, parts.values(), idle)
-    report = report_of("trace.json")
-    assert report["call_count"] and not report["gaps"], report["gaps"]
+    _assert_all_was_seen()
     return seconds
 
 

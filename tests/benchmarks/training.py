@@ -1,9 +1,10 @@
 """A PyTorch training loop of small kernels: traced, and under PyTorch's own memory history."""
 
 import os
+import statistics
 import sys
 
-from benchmarks import lockstep
+from benchmarks import lockstep, measuring
 from support.commands import report_of
 from support.programs import SOURCES
 
@@ -14,15 +15,29 @@ def command(wrapper, steps):
     return [*wrapper, "taskset", "-c", cores, sys.executable, SOURCES / "python/training.py", steps]
 
 
+def print_switched(job, rounds):
+    switch = measuring.programs().library("benchmarks/pool_switch", link_driver=False)
+    wrapper = ["sh", "-c", f'LD_PRELOAD="{switch}:$LD_PRELOAD" exec "$@"', "sh"]
+    measuring.heading("Bare, ms a step", "Blocks a step", "Slower, %", "In the median step, %")
+    for _ in range(rounds):
+        bare, traced = lockstep.beside_itself(job, wrapper)
+        report, bare_ns = report_of("trace.json"), statistics.mean(bare)
+        assert not report["unseen_pools"]
+        added = [100 * (more - less) / bare_ns for less, more in zip(bare, traced, strict=True)]
+        error = statistics.stdev(added) / len(added) ** 0.5
+        measuring.row(
+            f"{bare_ns / 1e6:.1f}",
+            round(report["call_count"] / job.turns),
+            f"{statistics.mean(added):.2f} ± {error:.2f}",
+            f"{statistics.median(added):.2f}",
+        )
+
+
 def main(rounds):
     environment = {**os.environ, "PYTHONHASHSEED": "0"}
-    job = lockstep.Job(command, environment, processes=1, turns=100, rounds_a_turn=2)
-    traced = [lockstep.beside_gpuleak(job) for _ in range(rounds)]
-    lockstep.print_changes({("training", "gpuleak"): traced})
-    blocks = report_of("trace.json")["call_count"] / job.turns / job.rounds_a_turn
-    unseen = [lockstep.beside_gpuleak(job, options=["--no-pools"]) for _ in range(rounds)]
-    lockstep.print_change("training", "gpuleak --no-pools", unseen)
-    history = lockstep.beside_peer(job._replace(turns=25), {"MEMORY_HISTORY": "1"})
-    lockstep.print_change("training", "memory history", [history])
-    lockstep.print_change("training", "nothing", [lockstep.beside_peer(job)])
-    print(f"\nBlocks a step: {blocks:.0f}")
+    job = lockstep.Job(command, environment, processes=1, turns=1000, rounds_a_turn=1)
+    print_switched(job, rounds)
+    print()
+    job = job._replace(turns=25, rounds_a_turn=2)
+    history = lockstep.beside_peer(job, {"MEMORY_HISTORY": "1"})
+    lockstep.print_changes({("training", "memory history"): [history]})

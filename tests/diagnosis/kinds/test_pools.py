@@ -1,5 +1,6 @@
 """Blocks inside pools, and the walk to what keeps them, with no framework installed."""
 
+import collections
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from support.programs import SOURCES, line_of
 from support.recorded import RECORDED
 
 from gpuleak import get_include
+from gpuleak.trace.model import POOL_BLOCK
 from gpuleak.trace.reader import read_trace
 
 KIND = "pool-block-pile-up"
@@ -37,6 +39,18 @@ def test_pool_whose_blocks_come_back_passes(programs, trace):
 @pytest.mark.parametrize(("error_bytes", "kind"), [(0, KIND), (512, "allocation-pile-up")])
 def test_pool_is_believed_only_if_its_blocks_add_up_to_its_own_count(case, error_bytes, kind):
     assert only_finding(case("miscounted_pool", error_bytes), kind, "leak")["bytes"] == 160 * MIB
+
+
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
+def test_blocks_of_code_that_is_compiled_again_have_its_file_and_few_stacks(trace, python):
+    recording = read_trace(trace(python, SOURCES / "python/compiled_again.py").path)
+    counts = collections.Counter()
+    for holding in recording.nodes[0].holdings:
+        if holding.kind == POOL_BLOCK:
+            files = (recording.frames[at].file for at in recording.stacks[holding.holder.stack])
+            counts[next(e for e in files if e and e.endswith(".py"))] += holding.peak_count
+    assert counts == {"a.py": 200, "b.py": 400, "c.py": 600}
+    assert len(recording.stacks) < 50
 
 
 def test_rmm_with_other_functions_is_said_not_to_be_seen(programs, trace):

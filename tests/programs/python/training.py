@@ -1,6 +1,8 @@
 """training.py STEPS: a small transformer's training loop. It waits for its turns
-if benchmarks/lockstep.py runs it. $MEMORY_HISTORY turns PyTorch's own tracer on."""
+if benchmarks/lockstep.py runs it. $MEMORY_HISTORY turns PyTorch's own tracer on. With
+benchmarks/pool_switch.c preloaded, the hook sees the blocks of every second turn."""
 
+import ctypes
 import os
 import socket
 import struct
@@ -21,19 +23,24 @@ batch = torch.randn(8, 64, 512).pin_memory()
 
 def train(steps):
     for _ in range(steps):
-        optimiser.zero_grad()
         model(batch.cuda(non_blocking=True)).square().mean().backward()
         optimiser.step()
+        # Last, so that no block outlives its turn.
+        optimiser.zero_grad()
     torch.cuda.synchronize()
 
 
 def take_turns(path):
+    process = ctypes.CDLL(None)
+    has_switch = hasattr(process, "sees_pool")
+    sees_pool = ctypes.c_int.in_dll(process, "sees_pool") if has_switch else ctypes.c_int()
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as conductor:
         conductor.connect(path)
         began_ns = 0
         while conductor.send(struct.pack("qq", began_ns, time.monotonic_ns())):
             if not (order := conductor.recv(8)):
                 return
+            sees_pool.value ^= 1
             began_ns = time.monotonic_ns()
             train(*struct.unpack("q", order))
 

@@ -60,6 +60,13 @@ struct block *find_block(word key) {
     return slot && slot->key ? slot : NULL;
 }
 
+void prefetch_block(word key) {
+    if (!table.slots)
+        return;
+    __builtin_prefetch(&table.slots[home_of(key)]);
+    __builtin_prefetch(&table.slots[wrapped(home_of(key) + 1)]);
+}
+
 /* Later entries move up, so that no search has to pass over the dead. */
 void erase_block(struct block *block) {
     size_t hole = block - table.slots;

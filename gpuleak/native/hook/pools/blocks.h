@@ -19,6 +19,7 @@ struct block {
 /* Returns false if there is no memory for it. Its key must not be in the table. */
 bool put_block(const struct block *block);
 struct block *find_block(word key);
+void prefetch_block(word key);
 void erase_block(struct block *block);
 
 /* The next one after `block`, or the first after NULL. */

@@ -20,7 +20,6 @@
 #define HOST_ALLOCATOR "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"
 #define ALLOCATE_SLOT 2 /* of c10::Allocator's virtual functions, after its two destructors */
 #define CUDA_DEVICE 1   /* which ROCm's builds call themselves too */
-#define MOST_DISAGREEMENTS 16
 
 /* c10::DataPtr */
 struct data_pointer {
@@ -35,7 +34,7 @@ static void (*free_pinned)(void *context);
 
 /* The backward pass has a thread of its own, mostly without the user's Python. Its caller has just
  * made the first gradient, and waits, so its blocks get the stack of that one. */
-static uint32_t backward_stack;
+HOT_DATA static uint32_t backward_stack;
 static __thread bool is_in_backward, is_native_thread;
 
 static bool runs_only_libraries(struct python_frame frame) {
@@ -52,7 +51,7 @@ static uint32_t stack_of(struct frame caller) {
     is_native_thread |= !has_python;
     if (!has_python || (is_native_thread && borrowed && runs_only_libraries(frame)))
         return borrowed ? borrowed : intern_stack(caller);
-    uint32_t stack = intern_python_stack(caller.pc);
+    uint32_t stack = intern_python_frames(&frame, caller.pc);
     bool starts_backward = python_frame_is_named(&frame, "_make_grads");
     if (starts_backward || is_in_backward)
         STORE(backward_stack, starts_backward ? stack : 0);
@@ -100,7 +99,7 @@ RARE static void follow_pinned_allocator(void) {
         mprotect(page, getpagesize(), PROT_READ);
 }
 
-static struct pool *latest_pool;
+HOT_DATA static struct pool *latest_pool;
 
 static struct pool *pool_of(word device) {
     static lock has_begun;
@@ -125,7 +124,7 @@ static void *next_definition(void **cache, const char *name) {
     return LOAD(*cache);
 }
 
-static void *next_usage, *next_failure;
+HOT_DATA static void *next_usage, *next_failure;
 
 static void forget_definitions(void) {
     STORE(next_usage, NULL);
@@ -144,15 +143,7 @@ static void note_allocation(struct pool *pool, word address, word size, word liv
                             struct frame caller) {
     uint32_t stack = stack_of(caller);
     stack = is_first_workspace(caller, stack, size) ? 0 : stack;
-    word counted = add_block(pool, block_key(NAME, address), address, size, stack);
-    if (LOAD(was_attached) && !pool->has_earlier_bytes) {
-        pool->earlier_bytes = live_bytes - counted;
-        pool->has_earlier_bytes = true;
-    }
-    bool disagrees = live_bytes && counted + pool->earlier_bytes != live_bytes;
-    pool->disagreements = disagrees ? pool->disagreements + 1 : 0;
-    if (pool->disagreements == MOST_DISAGREEMENTS)
-        abandon_pool(pool, "its blocks do not add up to its own count");
+    add_counted_block(pool, block_key(NAME, address), address, size, stack, live_bytes);
 }
 
 HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes,
@@ -162,8 +153,8 @@ HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t res
         struct pool *pool = pool_of(device);
         if (pool && change > 0)
             note_allocation(pool, (word)address, change, live_bytes, CALLER);
-        else if (pool && !remove_block(block_key(NAME, (word)address)) && LOAD(was_attached))
-            release_earlier_block(pool, -change);
+        else if (pool)
+            release_block(pool, block_key(NAME, (word)address), -change);
         leave_pools();
     }
     __typeof__(on_usage) *next = next_definition(&next_usage, USAGE);

@@ -3,6 +3,7 @@
 #include "core/observers.h"
 #include "core/resets.h"
 #include "pools/blocks.h"
+#include "pools/changes.h"
 #include "pools/sites.h"
 #include "pools/suspects.h"
 
@@ -10,26 +11,45 @@
 
 /* A period is this share of the blocks so far. The judge cuts the work into 96 cells. */
 #define PERIODS 128
+#define BATCH 64
 #define MOST_LISTED_FAILURES 4
 #define MOST_LISTED_BLOCKS 200000
 
-lock pools_lock;
 void (*flush_observer)(void);
 
-static struct schedule {
+/* A framework's work leaves the caches cold, and in a batch only the first change pays for that.
+ * Whoever reads the tables applies the batch first. */
+HOT_DATA static struct schedule {
+    lock is_locked;
+    unsigned waiting_count;
     word block_count, next_flush_at, failure_count;
 } schedule;
+static struct change waiting[BATCH];
 static bool has_python_framework;
 
 /* What the driver last gave this thread. A pool that has just grown makes its next block there. */
 static __thread word newest_segment;
 
-static void drop_block(struct block *block) {
-    leave_site(block->site, block->size, block->period);
-    erase_block(block);
+static void apply_waiting(void) {
+    apply_changes(waiting, schedule.waiting_count);
+    schedule.waiting_count = 0;
 }
 
+static struct change *next_change(void) {
+    if (schedule.waiting_count == BATCH)
+        apply_waiting();
+    return &waiting[schedule.waiting_count++];
+}
+
+void lock_tables(void) {
+    take_lock(&schedule.is_locked);
+    apply_waiting();
+}
+
+void unlock_tables(void) { drop_lock(&schedule.is_locked); }
+
 RARE static void flush(bool is_exact) {
+    apply_waiting();
     flush_sites(is_exact, watch_site);
     schedule.next_flush_at = schedule.block_count + (schedule.block_count / PERIODS);
 }
@@ -37,6 +57,7 @@ RARE static void flush(bool is_exact) {
 static void follow_call(const struct call *call, const struct record *record);
 
 RARE static void note_segment(struct pool *pool, word address, word size) {
+    apply_waiting();
     write_pool_record(pool, POOL_SEGMENT, 0, (struct amount){1, size}, address, 0);
     struct block *segment = find_block(newest_segment);
     if (segment && address - segment->address < segment->size)
@@ -46,60 +67,48 @@ RARE static void note_segment(struct pool *pool, word address, word size) {
     STORE(record_observer, follow_call);
 }
 
-word add_block(struct pool *pool, word key, word address, word size, uint32_t stack) {
-    take_lock(&pools_lock);
+void add_counted_block(struct pool *pool, word key, word address, word size, uint32_t stack,
+                       word stated_bytes) {
+    take_lock(&schedule.is_locked);
     if (!pool->is_silent && address && (newest_segment || !pool->has_segment))
         note_segment(pool, address, size);
-    struct block *stale = find_block(key);
-    if (stale)
-        drop_block(stale);
-    struct block block = {key, address, size, find_site(pool, stack), period};
-    if (block.site && put_block(&block))
-        enter_site(block.site, address, size);
-    else
-        abandon_pool(pool, "there is no memory for its table");
-    word live_bytes = pool->live.bytes;
+    *next_change() = (struct change){pool, key, address, size, stated_bytes, stack, false};
     bool is_due = ++schedule.block_count > schedule.next_flush_at;
     if (is_due)
         flush(false);
-    drop_lock(&pools_lock);
+    unlock_tables();
     if (is_due)
         flush_observer();
-    return live_bytes;
+}
+
+void release_block(struct pool *pool, word key, word size) {
+    take_lock(&schedule.is_locked);
+    *next_change() = (struct change){.pool = pool, .key = key, .size = size, .is_release = true};
+    unlock_tables();
 }
 
 bool has_block(word key) {
-    take_lock(&pools_lock);
+    lock_tables();
     bool is_live = find_block(key);
-    drop_lock(&pools_lock);
+    unlock_tables();
     return is_live;
 }
 
 bool remove_block(word key) {
-    take_lock(&pools_lock);
+    lock_tables();
     struct block *block = find_block(key);
     if (block) {
         drop_block(block);
         count_release();
     }
-    drop_lock(&pools_lock);
+    unlock_tables();
     return block;
 }
 
-void release_earlier_block(struct pool *pool, word size) {
-    take_lock(&pools_lock);
-    pool->displaced.count++;
-    pool->displaced.bytes += size;
-    pool->earlier_bytes -= size;
-    pool->has_changed = true;
-    count_release();
-    drop_lock(&pools_lock);
-}
-
 void flush_pools(bool is_exact) {
-    take_lock(&pools_lock);
+    lock_tables();
     flush(is_exact);
-    drop_lock(&pools_lock);
+    unlock_tables();
 }
 
 void discard_blocks(void) {
@@ -118,7 +127,7 @@ static void list_blocks(const struct pool *pool) {
 }
 
 void note_pool_failure(struct pool *pool, word size, uint32_t stack) {
-    take_lock(&pools_lock);
+    lock_tables();
     /* A search for the largest batch that fits fails on purpose, and often. */
     if (schedule.failure_count++ < MOST_LISTED_FAILURES) {
         flush(true);
@@ -127,7 +136,7 @@ void note_pool_failure(struct pool *pool, word size, uint32_t stack) {
         suspect_largest_sites(pool);
     }
     write_pool_record(pool, POOL_FAILURE, stack, (struct amount){0, size}, UNKNOWN_FREE_BYTES, 0);
-    drop_lock(&pools_lock);
+    unlock_tables();
     flush_observer();
 }
 
@@ -163,10 +172,10 @@ void follow_driver_blocks(void) {
 /* For the pytest plugin, which judges each test by itself. */
 /* NOLINTNEXTLINE(misc-use-internal-linkage) */
 __attribute__((visibility("default"))) void gpuleak_flush_pools(void) {
-    take_lock(&pools_lock);
+    lock_tables();
     schedule.block_count = 0;
     flush(true);
-    drop_lock(&pools_lock);
+    unlock_tables();
 }
 
 /* A signal handler may call exit while this thread has the lock. */
@@ -174,17 +183,14 @@ __attribute__((destructor)) static void flush_at_exit(void) {
     if (!pool_at(0) || !enter_pools())
         return;
     for (unsigned tries = 0; tries < 100; tries++, pause_ns(MILLISECOND_NS)) {
-        if (try_lock(&pools_lock)) {
+        if (try_lock(&schedule.is_locked)) {
             flush(true);
-            drop_lock(&pools_lock);
+            unlock_tables();
             break;
         }
     }
     leave_pools();
 }
 
-static void forget_schedule(void) {
-    pools_lock = 0;
-    schedule = (struct schedule){0};
-}
+static void forget_schedule(void) { schedule = (struct schedule){0}; }
 RESET_AFTER_FORK(forget_schedule);

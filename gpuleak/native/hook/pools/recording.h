@@ -5,8 +5,9 @@
 #include "pools/blocks.h"
 #include "pools/pools.h"
 
-/* Guards the blocks, the sites and the suspects. */
-extern lock pools_lock;
+/* Around any use of the blocks, the sites and the suspects. */
+void lock_tables(void);
+void unlock_tables(void);
 
 /* Pools nest, so one address may be a block of several. `name` tells them apart. */
 static inline word block_key(const char *name, word address) {
@@ -19,14 +20,24 @@ static inline word block_key(const char *name, word address) {
     return address ^ (family << (KEY_BITS + 6));
 }
 
-/* Returns the pool's live bytes. */
-word add_block(struct pool *pool, word key, word address, word size, uint32_t stack);
+/* A pool is dropped if the live bytes that it states, unless 0, are not those of its blocks. */
+void add_counted_block(struct pool *pool, word key, word address, word size, uint32_t stack,
+                       word stated_bytes);
+
+static inline void add_block(struct pool *pool, word key, word address, word size, uint32_t stack) {
+    add_counted_block(pool, key, address, size, stack, 0);
+}
+
 /* Each returns whether there was one. */
 bool has_block(word key);
 bool remove_block(word key);
 
-/* For a block that was made before an attach. */
-void release_earlier_block(struct pool *pool, word size);
+/* Quicker than remove_block, and also counts a block that was made before an attach. */
+void release_block(struct pool *pool, word key, word size);
+
+static inline void release_earlier_block(struct pool *pool, word size) {
+    release_block(pool, 0, size);
+}
 
 void note_pool_failure(struct pool *pool, word size, uint32_t stack);
 

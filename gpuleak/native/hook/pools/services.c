@@ -43,9 +43,9 @@ static object *samples(object *self, object *arguments) {
     struct sample found[MOST_SUSPECTS * SAMPLES_A_SUSPECT];
     size_t count = 0;
     if (enter_tasks_pools()) {
-        take_lock(&pools_lock);
+        lock_tables();
         count = sample_suspects(found);
-        drop_lock(&pools_lock);
+        unlock_tables();
         leave_pools();
     }
     return py.PyBytes_FromStringAndSize((const char *)found, (ptrdiff_t)(count * sizeof *found));
@@ -60,9 +60,9 @@ static object *keeper(object *self, object *arguments) {
         return NULL;
     unsigned count = read_fields(tuple, fields);
     if (enter_tasks_pools()) {
-        take_lock(&pools_lock);
+        lock_tables();
         define_keeper(site_at(site), fields, count);
-        drop_lock(&pools_lock);
+        unlock_tables();
         leave_pools();
     }
     return NONE;

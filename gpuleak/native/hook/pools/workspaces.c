@@ -10,6 +10,7 @@
 #define DEEPEST 8    /* frames between the allocator and the function that asked */
 
 static uint8_t looks[1 << 16];
+static word other_callers[512]; /* addresses that are known to ask for none */
 
 static bool asks_for_workspace(word pc) {
     static const char *const names[] = {"_ZN2at4cuda24getCurrentCUDABlasHandleEv",
@@ -29,9 +30,12 @@ RARE static bool is_workspace(struct frame caller) {
     word pcs[MOST_FRAMES];
     word sps[MOST_FRAMES];
     unsigned count = unwind(caller, pcs, sps);
-    for (unsigned index = 0; index < count && index < DEEPEST; index++)
-        if (asks_for_workspace(pcs[index]))
+    for (unsigned index = 0; index < count && index < DEEPEST; index++) {
+        word *known = &other_callers[mix(pcs[index], 0) % COUNT_OF(other_callers)];
+        if (LOAD(*known) != pcs[index] && asks_for_workspace(pcs[index]))
             return true;
+        STORE(*known, pcs[index]);
+    }
     return false;
 }
 

@@ -135,6 +135,24 @@ word python_frame_key(const struct python_frame *frame, word key) {
     return mix(key, text_key(POINTER_AT(code, layout->file)));
 }
 
+word python_serial_key(const struct python_frame *first, unsigned most, word key) {
+    const struct python_layout at = *layout;
+    if (!at.serial)
+        return 0;
+    for (const char *frame = first->frame; frame && most; frame = POINTER_AT(frame, at.previous)) {
+        if (frame[at.owner] >= PYTHON_FIRST_C_OWNER)
+            continue;
+        /* What else may stand in a code object's place is None, which lies among static data. */
+        const char *code = code_of(frame);
+        word serial = code ? AT(uint32_t, code, at.serial) : 0;
+        if (!serial)
+            return 0;
+        key = mix(key + (serial << 32), AT(word, frame, at.instruction));
+        most--;
+    }
+    return key;
+}
+
 static size_t put_utf8(char *into, uint32_t letter) {
     /* Python keeps the bytes of an undecodable file name as lone surrogates. */
     if (letter < 0x80 || (letter >= 0xdc80 && letter <= 0xdcff)) {
