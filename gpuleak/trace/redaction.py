@@ -13,7 +13,8 @@ from gpuleak.trace.model import Frame, Holding, Node, Trace
 _LIBRARY_FOLDER = re.compile(
     r".*(/(?:site|dist)-packages/|/lib(?:64)?/python3\.\d+t?/|/include/c\+\+/)(.*)", re.S
 )
-_HOME = re.compile(r"/(?:home\d*|[uU]sers?|u|scratch|pytest-of)[/-]([\w.-]+)")
+# A folder such as /scratch/python3.13 is no user's, and the interpreter is known by that name.
+_HOME = re.compile(r"/(?:home\d*|[uU]sers?|u|scratch|pytest-of)[/-](?!python[\d.]*t?/)([\w.-]+)")
 _CLAUSE_END = re.compile(r"[.,:;](?= |$)| \(|\)(?=[.,:; ]|$)|$")
 _SLASH = re.compile(r"(?<!\bInput)/")
 _DICTIONARY_KEY = re.compile(r"\['.*'\]")

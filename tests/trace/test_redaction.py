@@ -107,3 +107,10 @@ def test_no_format_shows_a_secret_and_the_remedy_keeps_its_launchers_form():
     before, after = diagnose(trace).findings[0], diagnosis.findings[0]
     assert (after.id, after.remedies) == (before.id, before.remedies)
     assert after.remedies[0].setting.startswith("--mca ")
+
+
+def test_interpreter_in_a_scratch_folder_keeps_its_name():
+    paths = ("/scratch/python3.13/bin/python3.13", "/scratch/pythonista/pythonista.so")
+    modules = [replace(SAMPLE.modules[0], path=each) for each in paths]
+    redacted = redact(replace(SAMPLE, modules=modules))
+    assert [each.path for each in redacted.modules] == ["python3.13", "user.so"]
