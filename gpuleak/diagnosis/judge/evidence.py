@@ -119,17 +119,20 @@ def make_profile(history: History) -> Profile:
         gained: Figures = np.maximum(ends - within[at], 0)
         return gained
 
+    if len(thinned):
+        passed = thinned - cells[before[thinned]]
+        progress = (passed / widths[thinned]).clip(0, 1)
+        # Bytes that a few references brought came in no more steps than those did.
+        steps = rises(series.counts, series.low_counts)
+        progress = np.where(steps, np.floor(progress * steps) / steps.clip(min=1), progress)
+
     def lows(levels: Figures, within: Figures) -> Floats:
         figures: Floats = levels[before].astype(float)
         if len(thinned):
-            progress = ((thinned - cells[before[thinned]]) / widths[thinned]).clip(0, 1)
-            # Bytes that a few references brought came in no more steps than those did.
-            steps = rises(series.counts, series.low_counts)
-            progress = np.where(steps, np.floor(progress * steps) / steps.clip(min=1), progress)
             starts = within[after[thinned]]
             # A dip shows at its whole depth, or later ones would seem to end higher.
-            progress[(starts < figures[thinned]) & (thinned == cells[before[thinned]] + 1)] = 0
-            figures[thinned] = starts + (rises(levels, within) * progress).round()
+            is_dip = (starts < figures[thinned]) & (passed == 1)
+            figures[thinned] = starts + (rises(levels, within) * progress * ~is_dip).round()
         np.minimum.at(figures, cells[exact], within[exact].astype(float))
         return figures
 

@@ -82,13 +82,8 @@ def judge_profile(profile: Profile, traits: LevelTraits) -> Judgement:
     if by_count and (levels.falls(profile.low_bytes) or by_count is _FULL):
         by_bytes = _allowing_for_sizes(profile, by_count, by_bytes)
     judgement = worst([by_count, by_bytes]) or by_bytes
-    if judgement.verdict != LEAK and (sizes := levels.growing_sizes(profile)):
-        if sizes.pile_up(traits.fewest_steps):
-            return _EVER_LARGER
-        is_rising = len(sizes.cells) >= c.LEAK_STEPS and not sizes.have_stopped(c.SUSPECT_STAGES)
-        if judgement.verdict == BOUNDED and is_rising:
-            evidence = "Larger and larger ones took the place of the others."
-            judgement = _undecided(evidence, 2, judgement.wanders)
+    if judgement.verdict != LEAK:
+        judgement = _allowing_for_growing_sizes(profile, traits, judgement)
     # Where their number rises too, not each is released.
     piles_up = by_count and by_count.verdict == UNDECIDED and not by_count.wanders
     if judgement.verdict == LEAK or piles_up:
@@ -113,6 +108,22 @@ def _allowing_for_sizes(profile: Profile, by_count: Judgement, by_bytes: Judgeme
     if gain > c.CLEAR_FACTOR * fall:
         return by_bytes
     return _RISES_AND_FALLS if is_leak else by_count
+
+
+def _allowing_for_growing_sizes(
+    profile: Profile, traits: LevelTraits, judgement: Judgement
+) -> Judgement:
+    """Hardens a judgement where the references are ever larger, though no more."""
+    if not (sizes := levels.growing_sizes(profile)):
+        return judgement
+    if sizes.pile_up(traits.fewest_steps):
+        return _EVER_LARGER
+    is_rising = len(sizes.cells) >= c.LEAK_STEPS and not sizes.have_stopped(c.SUSPECT_STAGES)
+    if judgement.verdict == BOUNDED and is_rising:
+        return _undecided(
+            "Larger and larger ones took the place of the others.", 2, judgement.wanders
+        )
+    return judgement
 
 
 def _judge_count(profile: Profile, traits: LevelTraits) -> Judgement:

@@ -1,4 +1,5 @@
-/* Enters a new or a released block into the blocks' table and its site. Its user brings the lock. */
+/* Enters a new or a released block into the blocks' table and its site. Its user brings the lock.
+ */
 #pragma once
 
 #include "pools/blocks.h"
