@@ -2,16 +2,16 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuleak.ledger.holdings import Holding, Holdings, Level
 from gpuleak.ledger.samples import Sample
+from gpuleak.system.spreading import of_brief_processes
 
 _MOST_MOMENTS = 2048
 _MOST_LEVELS = 200_000
 _SLICES, _FEWEST_SLICES = 256, 24
-_PROCESS_SLICES = 32
 _MANY_CALLS = 1 << 14
 _MOST_MILESTONES = 256
 _MOST_TOPS = 32
@@ -105,7 +105,7 @@ class Timeline:
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
         keep |= _recent(self.moments, slices)
-        keep |= _of_brief_processes(self.moments, keep, 2 * slices // _PROCESS_SLICES)
+        keep |= of_brief_processes(_by_process(self.moments), keep, slices)
         kept, carried, work = [], dict[Holding, Level](), dict[str, int]()
         for moment in self.moments:
             _merge_levels(carried, moment.levels)
@@ -162,18 +162,12 @@ def _recent(moments: Sequence[Moment], slices: int) -> set[Moment]:
     return keep
 
 
-def _of_brief_processes(moments: Sequence[Moment], kept: set[Moment], most: int) -> set[Moment]:
-    """Enough moments to judge by, for the busiest `most` processes that would have too few."""
-    by_process = defaultdict(list)
+def _by_process(moments: Sequence[Moment]) -> Iterable[list[Moment]]:
+    working = defaultdict(list)
     for moment in moments:
         for process in moment.work:
-            by_process[process].append(moment)
-    brief = (each for each in by_process.values() if len(kept.intersection(each)) < _PROCESS_SLICES)
-    return {
-        own[step * (len(own) - 1) // (_PROCESS_SLICES - 1)]
-        for own in heapq.nlargest(most, brief, len)
-        for step in range(_PROCESS_SLICES)
-    }
+            working[process].append(moment)
+    return working.values()
 
 
 def _fullest(moments: Sequence[Moment]) -> set[Moment]:

@@ -2,10 +2,11 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from gpuleak.system.spreading import of_brief_processes, spread
 from gpuleak.trace.model import Device, Holding, Node, Peak, Process
 from gpuleak.trace.work import work_gains, work_totals
 
@@ -23,14 +24,14 @@ def thinned(node: Node, node_count: int) -> Node:
         return node
     marked = sorted(set(_milestones(node)))
     kept_samples = [_samples_to_keep(device, marked, slices) for device in node.devices]
-    kept = sorted(
-        {
-            *marked,
-            *_spread(range(len(node.moments_ns)), slices),
-            *_spread_over_work(node, slices // 2),
-            *(moment for each in kept_samples for moment in each),
-        }
-    )
+    chosen = {
+        *marked,
+        *spread(range(len(node.moments_ns)), slices),
+        *_spread_over_work(node, slices // 2),
+        *(moment for each in kept_samples for moment in each),
+    }
+    working = ([at for at, gain in enumerate(e.work, e.first_work) if gain] for e in node.processes)
+    kept = sorted(chosen | of_brief_processes(working, chosen, slices))
     # What happened at a dropped moment shows at the next one that is kept.
     position = [bisect.bisect_left(kept, moment) for moment in range(len(node.moments_ns))]
     return replace(
@@ -52,10 +53,6 @@ def thinned(node: Node, node_count: int) -> Node:
     )
 
 
-def _spread(items: Sequence[int], count: int) -> list[int]:
-    return [items[step * (len(items) - 1) // count] for step in range(count + 1) if items]
-
-
 def _milestones(node: Node) -> Iterator[int]:
     """The moments that a diagnosis depends on, which must be kept."""
     times_ns = [call.time_ns for failure in node.failures for call in failure.examples]
@@ -74,7 +71,7 @@ def _milestones(node: Node) -> Iterator[int]:
 def _samples_to_keep(device: Device, marked: list[int], slices: int) -> set[int]:
     samples = [each for each in device.samples if each.is_settled] or device.samples
     moments = [each.moment for each in samples]
-    wanted = set(_spread(moments, slices))
+    wanted = set(spread(moments, slices))
     for moment in marked:
         after = bisect.bisect(moments, moment)
         wanted.update(moments[max(after - 1, 0) : after + 1])

@@ -1,7 +1,9 @@
 """What thinning keeps of a timeline."""
 
+import pytest
 from support.synthetic import GIB, MIB, Job
 
+from gpuleak.trace.thinning import thinned
 from gpuleak.workflows.reducing.reducer import Reducer
 
 
@@ -14,7 +16,8 @@ def thinned_node(job):
     return node
 
 
-def test_brief_process_beside_a_busy_one_keeps_enough_moments(tmp_path):
+@pytest.mark.parametrize(("node_count", "fewest"), [(1, 32), (512, 12)])
+def test_brief_process_beside_a_busy_one_keeps_enough_moments(tmp_path, node_count, fewest):
     job = Job(tmp_path, counts_work=True)
     for count, pause_s in ((40, 0), (1900, 0.1)):
         process = job.start()
@@ -22,9 +25,9 @@ def test_brief_process_beside_a_busy_one_keeps_enough_moments(tmp_path):
             process.call("cuMemAlloc_v2", number * GIB, 2 * MIB)
             job.wait(pause_s)
         process.exit()
-    node = thinned_node(job)
+    node = thinned(thinned_node(job), node_count)
     (brief,) = (each for each in node.holdings if each.peak_count == 40)
-    assert (len(brief.levels) >= 32, len(node.moments_ns) < 600) == (True, True)
+    assert (len(brief.levels) >= fewest, len(node.moments_ns) < 600) == (True, True)
 
 
 def test_each_large_pile_keeps_its_top(tmp_path):
