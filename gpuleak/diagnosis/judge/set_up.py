@@ -16,10 +16,10 @@ PERHAPS_SET_UP = Judgement(
 
 
 def _work_while_making(history: History, last: int) -> float:
-    """The moment that has the last few may have much later work too, so the rest set the pace."""
+    """The moment that has the last ones may have much later work too, so most set the pace."""
     work, entered = history.work - history.work[0], history.series.entered
     most, whole = entered[max(last - 1, 0)] - entered[0], entered[last] - entered[0]
-    if most <= (1 - c.STRAGGLING_SHARE) * whole:
+    if 2 * most <= whole:
         return float(work[last])
     return float(min(work[last], work[last - 1] * whole / most))
 

@@ -12,7 +12,8 @@ from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES
 from gpuleak.trace.model import INSIDE
 
 _NEGLIGIBLE_SHARE = 0.02
-_MOST_STOCKED_EVENTS = 1000
+_STOCKS = {("PyTorch", "stream"): 128} | {(each, "event"): 1000 for each in POOLING_LIBRARIES}
+"""The most objects that a framework keeps for reuse in a process."""
 _NOUNS = {
     "array": "array",
     "context": "context",
@@ -35,7 +36,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
             find_causes(view, f"{kind}-pile-up", kind, "open private mapped")
         ):
             # A bounded set of them is what "driver overhead" means.
-            if judgement.verdict != BOUNDED and not _is_stock_of_events(cause, judgement):
+            if judgement.verdict != BOUNDED and not _is_stock(cause, judgement):
                 has_cost = any(holding.overhead_bytes for holding in cause.holdings)
                 summary = f"{{count}} {noun}{{s}}" + ", costing {bytes}" * has_cost
                 advice = f"Destroy each {noun} when it is no longer needed, or reuse one."
@@ -44,14 +45,10 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
                 )
 
 
-def _is_stock_of_events(cause: Cause, judgement: Judgement) -> bool:
-    """A framework keeps its events for reuse, and makes more whenever the GPU falls behind."""
-    return (
-        judgement.verdict == UNDECIDED
-        and cause.holdings[0].kind == "event"
-        and cause.key.library in POOLING_LIBRARIES
-        and int(cause.series.counts.max()) <= _MOST_STOCKED_EVENTS * len(cause.by_holder)
-    )
+def _is_stock(cause: Cause, judgement: Judgement) -> bool:
+    """PyTorch makes all its streams at once. Events are made whenever the GPU falls behind."""
+    most = _STOCKS.get((cause.key.library, cause.holdings[0].kind), 0) * len(cause.by_holder)
+    return judgement.verdict == UNDECIDED and 0 < int(cause.series.counts.max()) <= most
 
 
 def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:

@@ -9,14 +9,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support.cases import assert_passes, only_finding
 from support.commands import MIB, Traced, gpuleak, report_of
 from support.programs import SOURCES, line_of
 from support.recorded import RECORDED
 
 from gpuleak import get_include
+from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.trace.model import POOL_BLOCK
 from gpuleak.trace.reader import read_trace
+from gpuleak.trace.thinning import thinned
 
 KIND = "pool-block-pile-up"
 PYTHONS = os.environ.get("GPULEAK_TEST_PYTHONS", sys.executable).split(":")
@@ -126,6 +129,12 @@ def test_window_after_an_attach_has_only_its_own_gain():
 @pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
 def test_stock_of_events_and_a_new_neighbour_pass(name):
     assert_passes(recorded(name))
+
+
+@pytest.mark.parametrize("node_count", [1, 8, 16, 32, 64, 128, 512])
+def test_streams_that_pytorch_makes_late_pass_however_thin_the_timeline(node_count):
+    trace = read_trace(RECORDED / "pools/late-streams.json.gz")
+    assert diagnose(replace(trace, nodes=[thinned(trace.nodes[0], node_count)])).verdict == "clean"
 
 
 @pytest.fixture
