@@ -1,4 +1,4 @@
-"""Whether a pool's blocks came from one call of a PyTorch module or from a loop around it."""
+"""Whether a pool's blocks came from one call into PyTorch or from a loop around it."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,10 +6,12 @@ from gpuleak.diagnosis.judge.constants import STRAGGLING_SHARE, SUSPECT_STAGES
 from gpuleak.diagnosis.judge.histories import processes_of
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.call_paths import Frames
+from gpuleak.diagnosis.stacks.reading import StackReading
 from gpuleak.trace.model import INSIDE, POOL_BLOCK, Holding
 
 CallOf = Callable[[Frames], object]
 """Given a stack, what tells its call from others of that kind. False if it is in none."""
+_CALLED_BY_THE_ENGINE = ("torch/utils/checkpoint.py", "torch/autograd/function.py")
 
 
 def forward_call(frames: Frames) -> Frames:
@@ -22,7 +24,9 @@ def moving_call(frames: Frames) -> Frames:
 
 
 def backward_call(frames: Frames) -> bool:
-    """Its blocks have the stack of its first gradient, or else the engine's own."""
+    """Its blocks have the stack of its first gradient, or else one of the engine's thread."""
+    if frames and (frames[-1].file or "").endswith(_CALLED_BY_THE_ENGINE):
+        return True
     functions = (each.function or "" for each in frames)
     return any(e == "_make_grads" or e.startswith("torch::autograd::Engine::") for e in functions)
 
@@ -60,6 +64,13 @@ def is_all_that_ran(view: NodeView, holdings: Sequence[Holding], call_of: CallOf
 def is_from_many_passes(view: NodeView, holdings: Sequence[Holding]) -> bool:
     is_forward = bool(forward_call(view.main_stack(holdings).frames))
     return is_forward and not is_all_that_ran(view, holdings, forward_call)
+
+
+def may_have_failed_at_loading(view: NodeView, stack: StackReading) -> bool:
+    """A loop of the user's own that runs out of memory is more likely a leak than a loader."""
+    if forward_call(stack.frames):
+        return False
+    return stack.is_beneath_python_library if view.failures else view.trace.exit_status == 1
 
 
 def _count_arrivals(holding: Holding, after: int, before: int) -> int:

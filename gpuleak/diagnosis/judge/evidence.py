@@ -43,6 +43,8 @@ class LevelTraits(NamedTuple):
     """Whether it is of blocks inside a framework's pool."""
     is_computed: bool = False
     """Whether it is known to come from many passes of a model, and so not from a loader."""
+    was_cut_short: bool = False
+    """Whether the job failed in a way that a loader's does, and so gave nothing back."""
 
     @property
     def fewest_steps(self) -> int:

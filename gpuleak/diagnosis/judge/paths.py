@@ -22,7 +22,7 @@ from gpuleak.diagnosis.judge.set_up import PERHAPS_SET_UP
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
-from gpuleak.diagnosis.module_calls import is_from_many_passes
+from gpuleak.diagnosis.module_calls import is_from_many_passes, may_have_failed_at_loading
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.series import Series
 from gpuleak.diagnosis.stacks.call_paths import CallPath
@@ -77,6 +77,7 @@ class PathGroup:
             was_given_back,
             is_indirect,
             first.state == INSIDE,
+            was_cut_short=first.state == INSIDE and may_have_failed_at_loading(self.view, stack),
         )
 
     def histories(self) -> list[History]:

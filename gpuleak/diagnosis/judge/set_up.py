@@ -51,5 +51,6 @@ def allowing_for_set_up(history: History, traits: LevelTraits, judgement: Judgem
     if round(work_each) < 2 and (is_loading or (is_quick and is_expected)):
         return _IN_ONE_GO
     # With one copy each it is a loader as much as a loop, and with more it computes.
-    is_filling = round(work_each) <= 2 and traits.was_given_back and not traits.is_computed
+    may_be_loaded = traits.was_given_back or traits.was_cut_short
+    is_filling = round(work_each) <= 2 and may_be_loaded and not traits.is_computed
     return PERHAPS_SET_UP if is_filling or (is_quick and traits.is_indirect) else judgement

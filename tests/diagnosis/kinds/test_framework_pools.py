@@ -68,11 +68,11 @@ NEEDS["generate"] = ["transformers"]
 
 @pytest.fixture
 def python(frameworks, trace):
-    def run(name, *arguments, **settings):
+    def run(name, *arguments, status=0, **settings):
         environment = {**os.environ, **frameworks.environment, **settings}
         # A test's own folder is too long a path for multiprocessing's sockets.
         command = ("env", "TMPDIR=/tmp", frameworks.python, SOURCES / f"{name}.py", *arguments)
-        return trace(*command, env=environment)
+        return trace(*command, status=status, env=environment)
 
     return run
 
@@ -247,10 +247,19 @@ def test_batch_that_is_too_large_is_no_leak_but_a_loop_of_only_the_model_is(pyth
     assert largest["site"]["line"] == line_of("python/pool_leaks", "batch_too_large")
 
 
-def test_job_that_fails_in_its_first_step_is_no_leak(python):
-    cases = ("fails_after_one_forward", "fails_in_one_backward", "fails_after_one_backward")
-    traced = python("python/pool_leaks", *cases)
-    assert traced.done.stdout == "failed\n" * len(cases)
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("after_forward", "checkpointed", "after_own_loading", "too_large_to_load"),
+        *(
+            pytest.param(each, marks=pytest.mark.long)
+            for each in ("after_backward", "in_backward", "after_loading")
+        ),
+    ],
+)
+def test_job_that_fails_early_has_no_leak(python, name):
+    traced = python("python/fails_early", name, status=1)
+    assert traced.done.stdout == "ZeroDivisionError\n"
     assert "leak" not in [each["verdict"] for each in traced.report["findings"]]
 
 

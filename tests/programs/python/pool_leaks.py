@@ -381,54 +381,6 @@ def batch_too_large():
         time.sleep(0.5)
 
 
-def slow_encoder(failing_layer=None):
-    """A large model's first pass takes long, and many a job fails in it."""
-    torch.backends.cuda.enable_mem_efficient_sdp(False)
-    layer = nn.TransformerEncoderLayer(WIDTH, 8, 2 * WIDTH, batch_first=True)
-    model = nn.TransformerEncoder(layer, 12).cuda()
-
-    def pause(layer, *_):
-        time.sleep(0.01)
-        if failing_layer and layer is model.layers[failing_layer]:
-            raise ArithmeticError
-
-    for each in model.layers:
-        each.register_forward_hook(lambda *_: time.sleep(0.01))
-        each.register_full_backward_pre_hook(pause)
-    return model, torch.rand(8, 64, WIDTH, device="cuda")
-
-
-@contextlib.contextmanager
-def failing():
-    try:
-        yield
-    except ArithmeticError:
-        print("failed", flush=True)
-
-
-@failing()
-def fails_after_one_forward():
-    model, inputs = slow_encoder()
-    loss = model(inputs).square().mean()
-    time.sleep(0.4)
-    raise ArithmeticError(loss.shape)
-
-
-@failing()
-def fails_in_one_backward():
-    model, inputs = slow_encoder(failing_layer=3)
-    model(inputs).square().mean().backward()
-
-
-@failing()
-def fails_after_one_backward():
-    model, inputs = slow_encoder()
-    loss = model(inputs).square().mean()
-    loss.backward()
-    time.sleep(0.3)
-    raise ArithmeticError
-
-
 def only_the_model():
     model, inputs, outputs = network(), batch(), []
     for _ in steps():
