@@ -67,10 +67,12 @@ def is_from_many_passes(view: NodeView, holdings: Sequence[Holding]) -> bool:
 
 
 def may_have_failed_at_loading(view: NodeView, stack: StackReading) -> bool:
-    """A loop of the user's own that runs out of memory is more likely a leak than a loader."""
+    """A loop of the user's own that is stopped or runs out of memory is more likely a leak."""
     if forward_call(stack.frames):
         return False
-    return stack.is_beneath_python_library if view.failures else view.trace.exit_status == 1
+    if stack.is_beneath_python_library:
+        return bool(view.trace.exit_status or view.failures)
+    return view.trace.exit_status == 1 and not view.failures
 
 
 def _count_arrivals(holding: Holding, after: int, before: int) -> int:

@@ -91,13 +91,19 @@ def keeper_of(holdings: Iterable[Holding]) -> Keeper | None:
 def route_of(keeper: Keeper) -> tuple[str, ...]:
     """A path as far as the container or the graph that grows, without lengths."""
     steps = keeper.steps
-    ends = [at for at, e in enumerate(steps) if e in ("grad_fn", GRAPH) or is_container(e)]
+    ends = [at for at, e in enumerate(steps) if e in ("grad_fn", GRAPH) or _is_container(e)]
     # A model's layers are many, but what grows is most likely something that one of them has.
     inner = [at for at in ends if not (at and _LAYERS.search(steps[at - 1]))]
     return tuple(_LENGTH.sub("", each) for each in steps[: (*inner, *ends, len(steps))[0]])
 
 
-def is_container(step: str) -> bool:
+def has_collection(keeper: Keeper) -> bool:
+    """Whether the path leads through many things other than a model's layers."""
+    pairs = itertools.pairwise(keeper.steps)
+    return any(_is_container(step) and not _LAYERS.search(before) for before, step in pairs)
+
+
+def _is_container(step: str) -> bool:
     match = _CONTAINER.fullmatch(step)
     return match is not None and len(match[2]) < 20 and int(match[2]) >= _FEWEST_ENTRIES
 
@@ -109,7 +115,7 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     if ("grad", "grad_fn") in itertools.pairwise(steps):
         return (_GRADIENTS_GRAPH,)
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
-    text = text or (_GROWING_CONTAINER if any(map(is_container, steps)) else _OTHER)
+    text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
     route = (e for e in route_of(keeper) if e not in (CYCLE, UNNAMED) and not _NAMELESS.search(e))
     names = [each.rpartition(" ")[2] for each in route if " " in each or "." in each]
     return (text.format(name=f"`{names[-1]}`" if names else "it"),)

@@ -4,7 +4,7 @@ Each grows for as long as one call lasts, and a job may have done nothing else.
 """
 
 from gpuleak.diagnosis.causes import Cause
-from gpuleak.diagnosis.findings.keepers import is_container, keeper_of
+from gpuleak.diagnosis.findings.keepers import has_collection, keeper_of
 from gpuleak.diagnosis.findings.lasting_blocks import without_blocks_in_flight
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.model import BOUNDED, LEAK, UNDECIDED
@@ -38,11 +38,15 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     has_failed = view.trace.exit_status or view.failures
     may_be_weights = judgement.verdict == UNDECIDED and has_failed
     if may_be_weights and is_all_that_ran(view, holdings, moving_call):
-        return _WEIGHTS
+        keeper = keeper_of(holdings)
+        return judgement if keeper and has_collection(keeper) else _WEIGHTS
+    # A line such as `model.cuda()(batch)` has the weights too.
+    computed = [e for e in holdings if not moving_call(view.stacks[e.holder.stack].frames)]
+    holdings = computed or holdings
     is_backward = is_all_that_ran(view, holdings, backward_call)
     if not (is_backward or is_all_that_ran(view, holdings, forward_call)):
         return judgement
-    keeper, frames = keeper_of(holdings), cause.stack.frames
+    keeper, frames = keeper_of(holdings), view.main_stack(holdings).frames
     if not (keeper and keeper.steps) or keeper.steps[0] == UNNAMED:
         return PERHAPS_ONE_PASS
     if is_backward and keeper.steps[-1] == "grad":
@@ -51,7 +55,7 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     if any(keeper.steps[0].startswith(f"{each.function}() local ") for each in inside):
         return _ONE_PASS
     # One result's graph looks the same after one call as after many that were chained.
-    is_one_graph = keeper.steps[-1] == GRAPH and not any(map(is_container, keeper.steps))
+    is_one_graph = keeper.steps[-1] == GRAPH and not has_collection(keeper)
     return PERHAPS_ONE_PASS if is_one_graph else judgement
 
 

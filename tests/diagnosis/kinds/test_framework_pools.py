@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -253,7 +254,7 @@ def test_batch_that_is_too_large_is_no_leak_but_a_loop_of_only_the_model_is(pyth
         *("after_forward", "checkpointed", "after_own_loading", "too_large_to_load"),
         *(
             pytest.param(each, marks=pytest.mark.long)
-            for each in ("after_backward", "in_backward", "after_loading")
+            for each in ("in_one_line", "after_backward", "in_backward")
         ),
     ],
 )
@@ -261,6 +262,17 @@ def test_job_that_fails_early_has_no_leak(python, name):
     traced = python("python/fails_early", name, status=1)
     assert traced.done.stdout == "ZeroDivisionError\n"
     assert "leak" not in [each["verdict"] for each in traced.report["findings"]]
+
+
+def test_models_that_pile_up_until_memory_runs_out_do_not_pass_for_weights(python):
+    finding = python("python/pool_leaks", "models_until_full").report["findings"][0]
+    assert finding["verdict"] in ("leak", "undecided")
+    assert path_of(finding).startswith("global METER -> Meter.seen -> list[]")
+
+
+def test_job_that_is_stopped_after_loading_has_no_leak(python):
+    report = python("python/fails_early", "stopped", status=-signal.SIGTERM).report
+    assert "leak" not in [each["verdict"] for each in report["findings"]]
 
 
 @pytest.mark.parametrize(

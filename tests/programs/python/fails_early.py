@@ -4,6 +4,7 @@ A large model takes long over those, so they are all of the job's work.
 """
 
 import io
+import signal
 import sys
 import time
 
@@ -45,6 +46,12 @@ def after_forward():
     fail()
 
 
+def in_one_line():
+    model, inputs = encoder(), batch()
+    _loss = model.cuda()(inputs).square().mean()
+    fail()
+
+
 def after_backward():
     model = encoder().cuda()
     loss = model(batch()).square().mean()
@@ -66,9 +73,10 @@ def checkpointed():
     fail()
 
 
-def after_loading():
+def stopped():
     _weights = torch.load(saved_weights(), map_location="cuda")
-    fail()
+    time.sleep(0.4)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def after_own_loading():

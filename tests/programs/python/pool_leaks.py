@@ -381,6 +381,16 @@ def batch_too_large():
         time.sleep(0.5)
 
 
+@running_out_at(40)
+def models_until_full():
+    METER.seen = []
+    try:
+        for _ in steps():
+            METER.seen.append(network(4))
+    finally:
+        time.sleep(0.5)
+
+
 def only_the_model():
     model, inputs, outputs = network(), batch(), []
     for _ in steps():
