@@ -43,6 +43,10 @@ class Series(NamedTuple):
         """The counts, or the bytes where no references stand behind them."""
         return self.counts if np.count_nonzero(self.counts) else self.size_bytes
 
+    def gaining(self) -> NDArray[np.bool_]:
+        """For each moment, whether a reference came or the bytes rose."""
+        return (gains_of(self.entered) > 0) | (gains_of(self.size_bytes) > 0)
+
     def last_arrival(self, until: int = -1) -> int:
         """The index at which the last reference came in."""
         return int(self.entered.searchsorted(self.entered[until]))

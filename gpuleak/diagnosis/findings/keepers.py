@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from gpuleak.inside.buffers import GRAPH
 from gpuleak.inside.keepers import CYCLE, UNNAMED
@@ -93,14 +93,18 @@ def route_of(keeper: Keeper) -> tuple[str, ...]:
     steps = keeper.steps
     ends = [at for at, e in enumerate(steps) if e in ("grad_fn", GRAPH) or _is_container(e)]
     # A model's layers are many, but what grows is most likely something that one of them has.
-    inner = [at for at in ends if not (at and _LAYERS.search(steps[at - 1]))]
+    inner = [at for at in ends if not _is_of_layers(steps, at)]
     return tuple(_LENGTH.sub("", each) for each in steps[: (*inner, *ends, len(steps))[0]])
 
 
 def has_collection(keeper: Keeper) -> bool:
     """Whether the path leads through many things other than a model's layers."""
-    pairs = itertools.pairwise(keeper.steps)
-    return any(_is_container(step) and not _LAYERS.search(before) for before, step in pairs)
+    steps = keeper.steps
+    return any(_is_container(e) and not _is_of_layers(steps, at) for at, e in enumerate(steps))
+
+
+def _is_of_layers(steps: Sequence[str], at: int) -> bool:
+    return bool(at and _LAYERS.search(steps[at - 1]))
 
 
 def _is_container(step: str) -> bool:

@@ -64,8 +64,7 @@ def history_by(
     holdings: Sequence[Holding],
 ) -> History | None:
     """A level's history against a clock. None if it gains nothing at those moments."""
-    has_gained = (gains_of(series.entered) > 0) | (gains_of(series.size_bytes) > 0)
-    gains = has_gained[moments.start : moments.stop].nonzero()[0]
+    gains = series.gaining()[moments.start : moments.stop].nonzero()[0]
     if not len(gains):
         return None
     first, end = moments.start + int(gains[0]), moments.stop

@@ -6,7 +6,6 @@ from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.ages import gives_up_old
 from gpuleak.diagnosis.judge.evidence import Floats, History, Profile
 from gpuleak.diagnosis.judge.gains import Gains, floor_of
-from gpuleak.diagnosis.series import gains_of
 
 
 def is_full(lows: Floats, profile: Profile) -> bool:
@@ -139,12 +138,6 @@ def _has_settled(gains: Floats, arrivals: Floats) -> bool:
         and np.count_nonzero(late) < c.SUSPECT_STAGES
         and late.sum() <= c.STRAGGLING_SHARE * gains.sum()
     )
-
-
-def count_seen_gains(history: History) -> int:
-    """At how many moments it gained. A profile spreads one thinned moment over many cells."""
-    series = history.series
-    return int(np.count_nonzero((gains_of(series.entered) > 0) | (gains_of(series.size_bytes) > 0)))
 
 
 def start_of_final_rise(history: History) -> int:

@@ -56,7 +56,8 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
     judgement = judge_profile(
         make_profile(history), traits._replace(is_mixed=traits.is_mixed or is_late)
     )
-    if judgement.verdict == LEAK and levels.count_seen_gains(history) < c.SUSPECT_STAGES:
+    # A profile spreads one thinned moment over many cells.
+    if judgement.verdict == LEAK and history.series.gaining().sum() < c.SUSPECT_STAGES:
         judgement = _undecided("It rose too briefly for the trace to show its pace.", 2)
     if judgement.verdict == BOUNDED:
         start = levels.start_of_final_rise(history)

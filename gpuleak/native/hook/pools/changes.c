@@ -10,6 +10,15 @@ void drop_block(struct block *block) {
     erase_block(block);
 }
 
+bool release_if_live(word key) {
+    struct block *block = find_block(key);
+    if (block) {
+        drop_block(block);
+        count_release();
+    }
+    return block;
+}
+
 static void check_count(struct pool *pool, word stated_bytes) {
     if (LOAD(was_attached) && !pool->has_earlier_bytes) {
         pool->earlier_bytes = stated_bytes - pool->live.bytes;
@@ -38,11 +47,7 @@ static void enter_block(const struct change *change) {
 
 static void leave_block(const struct change *change) {
     struct pool *pool = change->pool;
-    struct block *block = find_block(change->key);
-    if (block) {
-        drop_block(block);
-        count_release();
-    } else if (LOAD(was_attached)) {
+    if (!release_if_live(change->key) && LOAD(was_attached)) {
         pool->displaced.count++;
         pool->displaced.bytes += change->size;
         pool->earlier_bytes -= change->size;

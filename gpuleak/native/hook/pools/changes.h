@@ -16,3 +16,5 @@ struct change {
 void apply_changes(const struct change *changes, unsigned count);
 
 void drop_block(struct block *block);
+/* The same, counted as a release. Returns whether there was such a block. */
+bool release_if_live(word key);

@@ -96,13 +96,9 @@ bool has_block(word key) {
 
 bool remove_block(word key) {
     lock_tables();
-    struct block *block = find_block(key);
-    if (block) {
-        drop_block(block);
-        count_release();
-    }
+    bool was_live = release_if_live(key);
     unlock_tables();
-    return block;
+    return was_live;
 }
 
 void flush_pools(bool is_exact) {

@@ -35,6 +35,7 @@ bool remove_block(word key);
 /* Quicker than remove_block, and also counts a block that was made before an attach. */
 void release_block(struct pool *pool, word key, word size);
 
+/* No block has the key 0. */
 static inline void release_earlier_block(struct pool *pool, word size) {
     release_block(pool, 0, size);
 }

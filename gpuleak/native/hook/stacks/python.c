@@ -140,7 +140,7 @@ word python_serial_key(const struct python_frame *first, unsigned most, word key
     if (!at.serial)
         return 0;
     for (const char *frame = first->frame; frame && most; frame = POINTER_AT(frame, at.previous)) {
-        if (frame[at.owner] >= PYTHON_FIRST_C_OWNER)
+        if (belongs_to_c(frame))
             continue;
         /* What else may stand in a code object's place is None, which lies among static data. */
         const char *code = code_of(frame);
