@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-_PROCESS_SLICES = 32
+PROCESS_SLICES = 32
 _T = TypeVar("_T")
 
 
@@ -13,12 +13,13 @@ def spread(items: Sequence[_T], count: int) -> list[_T]:
     return [items[step * (len(items) - 1) // count] for step in range(count + 1) if items]
 
 
-def of_brief_processes(working: Iterable[Sequence[_T]], kept: set[_T], slices: int) -> set[_T]:
+def of_brief_processes(
+    working: Iterable[Sequence[_T]], kept: set[_T], slices: int, fewest: int = PROCESS_SLICES
+) -> set[_T]:
     """Enough moments to judge by, for the busiest processes that would have too few.
 
     `working` has the moments at which each worked. This adds at most twice `slices`.
     """
-    fewest = min(_PROCESS_SLICES, slices // 2)
     brief = (each for each in working if len(kept.intersection(each)) < fewest)
     busiest = heapq.nlargest(2 * slices // fewest, brief, len)
     return {moment for own in busiest for moment in spread(own, fewest - 1)}

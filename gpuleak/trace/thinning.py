@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gpuleak.system.spreading import of_brief_processes, spread
+from gpuleak.system.spreading import PROCESS_SLICES, of_brief_processes, spread
 from gpuleak.trace.model import Device, Holding, Node, Peak, Process
 from gpuleak.trace.work import work_gains, work_totals
 
@@ -31,7 +31,8 @@ def thinned(node: Node, node_count: int) -> Node:
         *(moment for each in kept_samples for moment in each),
     }
     working = ([at for at, gain in enumerate(e.work, e.first_work) if gain] for e in node.processes)
-    kept = sorted(chosen | of_brief_processes(working, chosen, slices))
+    fewest = min(PROCESS_SLICES, slices // 2)
+    kept = sorted(chosen | of_brief_processes(working, chosen, slices, fewest))
     # What happened at a dropped moment shows at the next one that is kept.
     position = [bisect.bisect_left(kept, moment) for moment in range(len(node.moments_ns))]
     return replace(

@@ -16,8 +16,13 @@ def thinned_node(job):
     return node
 
 
-@pytest.mark.parametrize(("node_count", "fewest"), [(1, 32), (512, 12)])
-def test_brief_process_beside_a_busy_one_keeps_enough_moments(tmp_path, node_count, fewest):
+@pytest.mark.parametrize(
+    ("slices", "node_count", "fewest"), [(256, 1, 32), (24, 1, 32), (256, 512, 12)]
+)
+def test_brief_process_beside_a_busy_one_keeps_enough_moments(
+    tmp_path, monkeypatch, slices, node_count, fewest
+):
+    monkeypatch.setattr("gpuleak.ledger.timeline._SLICES", slices)
     job = Job(tmp_path, counts_work=True)
     for count, pause_s in ((40, 0), (1900, 0.1)):
         process = job.start()
