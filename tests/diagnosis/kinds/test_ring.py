@@ -35,6 +35,7 @@ HOLDERS = {
     "ucx": ("UCX", "1.22.0", "cuda_ipc"),
 }
 SOURCE_LINES = SOURCE.read_text().splitlines()
+ENOUGH_TO_DECIDE = object()
 
 
 class RingRun(NamedTuple):
@@ -45,6 +46,11 @@ class RingRun(NamedTuple):
     @property
     def printed_bytes(self):
         return int(re.findall(r"growth_mib (-?\d+)", self.output)[-1]) * MIB
+
+    @property
+    def stranded(self):
+        """Where one rank's cache levels off and the other's does not, they are two findings."""
+        return [each for each in self.report["findings"] if each["kind"] == "stranded-ipc-mapping"]
 
 
 @pytest.fixture(
@@ -59,8 +65,8 @@ def ring(request, on_gpu, tmp_path_factory):
     if is_live:
         build_ring(folder, simulated)
 
-    def run(name, transport, setting="", arguments="", kill_after=None, decides=False, **keywords):
-        if decides:
+    def run(name, transport, setting="", arguments="", kill_after=None, **keywords):
+        if arguments == ENOUGH_TO_DECIDE:
             arguments = rounds_that_decide(transport, simulated)
         path, output = folder / f"{name}.json.gz", folder / f"{name}.txt"
         if is_live:
@@ -112,10 +118,10 @@ def source_at(frame):
 
 def assert_stranded_by(run, transport):
     top = run.report["findings"][0]
-    holder = top["holder"]
     assert top["kind"] == "stranded-ipc-mapping"
-    assert (holder["library"], holder["version"], holder["component"]) == HOLDERS[transport]
-    assert [each["rank"] for each in holder["processes"]] == [0, 1]
+    holders = [each["holder"] for each in ([top] if leaks(run, transport) else run.stranded)]
+    assert {(e["library"], e["version"], e["component"]) for e in holders} == {HOLDERS[transport]}
+    assert sorted(each["rank"] for holder in holders for each in holder["processes"]) == [0, 1]
     assert [each["verdict"] for each in run.report["findings"][1:]].count("leak") == 0
     if leaks(run, transport):
         assert (top["verdict"], gpuleak("check", run.path).returncode) == ("leak", 1)
@@ -137,7 +143,8 @@ def assert_freed_in_exchange_halo(finding):
 @pytest.mark.parametrize("sizes", ["random", "fixed"])
 @pytest.mark.parametrize("transport", HOLDERS)
 def test_leak_is_named_and_its_bytes_match_what_the_ring_prints(ring, transport, sizes):
-    run = ring(f"{transport}-{sizes}", transport, "", f"60 {sizes}", decides=sizes == "random")
+    arguments = ENOUGH_TO_DECIDE if sizes == "random" else "60 fixed"
+    run = ring(f"{transport}-{sizes}", transport, "", arguments)
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
     if leaks(run, transport):
@@ -175,7 +182,7 @@ def test_limited_cache_is_bounded_and_its_limit_is_not_offered_again(ring):
 
 
 def test_stripped_build_gives_the_library_an_offset_and_the_way_to_lines(ring):
-    run = ring("openmpi4-stripped", "openmpi4", decides=True, program="mpi_ring_stripped")
+    run = ring("openmpi4-stripped", "openmpi4", "", ENOUGH_TO_DECIDE, program="mpi_ring_stripped")
     site = assert_stranded_by(run, "openmpi4")["owner"]["site"]
     assert (Path(site["module"]).name, site["line"]) == ("mpi_ring_stripped", None)
     text = " ".join(gpuleak("report", run.path).stdout.split())
@@ -199,5 +206,5 @@ def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
     run = ring(f"{transport}-killed", transport, "", "480 random 128 5", kill_after="round 240 ")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert top["peak_bytes"] >= 0.98 * run.printed_bytes
+    assert sum(each["peak_bytes"] for each in run.stranded) >= 0.98 * run.printed_bytes
     assert "loop_s" not in run.output
