@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +37,14 @@ class CauseKey(NamedTuple):
     """Keeps what is "bounded" or only a "peak" apart from what piles up on the same path."""
 
 
+def by_holder(holdings: Iterable[Holding]) -> dict[int, list[Holding]]:
+    """The holdings, by the index of the process that holds them."""
+    groups = defaultdict(list)
+    for holding in holdings:
+        groups[holding.holder.process].append(holding)
+    return dict(groups)
+
+
 @dataclass
 class Cause:
     """The holdings on one node that share a key."""
@@ -58,11 +66,7 @@ class Cause:
 
     @cached_property
     def by_holder(self) -> dict[int, list[Holding]]:
-        """Its holdings, by the index of the process that holds them."""
-        groups = defaultdict(list)
-        for holding in self.holdings:
-            groups[holding.holder.process].append(holding)
-        return dict(groups)
+        return by_holder(self.holdings)
 
     @cached_property
     def by_path(self) -> dict[tuple[int, CallPath], list[Holding]]:
@@ -78,6 +82,10 @@ class Cause:
             process: measure_holder(self.view, holdings, self.work_end)
             for process, holdings in self.by_holder.items()
         }
+
+    def measure(self) -> None:
+        """Works out its figures now, while the view has its holdings' series at hand."""
+        _ = self.series, self.figures_by_holder
 
     @property
     def spans(self) -> list[Span]:

@@ -43,6 +43,8 @@ def diagnose(trace: Trace, selection: Selection = EVERYTHING) -> Diagnosis:
                 at for at in range(len(view.node.devices)) if selection.has_device(view.node, at)
             )
             accounts += (DeviceAccount(view, index, on_node) for index in indexes)
+            for judged in on_node:
+                judged.cause.measure()
         for judged in on_node:
             judged_causes[judged.cause.key].append(judged)
     legacy_keys = {key: legacy_key(judged_causes[key][0].cause) for key in judged_causes}

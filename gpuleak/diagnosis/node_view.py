@@ -18,6 +18,8 @@ from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
 from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
+_MOST_CACHED_MOMENTS = 1 << 13
+"""Of all the series that a node keeps at a time."""
 
 
 class NodeView:
@@ -37,7 +39,7 @@ class NodeView:
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
         self._changes: dict[int, Figures] = {}
-        self._latest: tuple[list[int], Series] | None = None
+        self._sums: dict[tuple[int, ...], Series] = {}
         self._adopted: list[Holding] = []
         self.displacement = Displacement(self)
         self.mark = iteration_mark(node)
@@ -76,13 +78,15 @@ class NodeView:
         """The holdings' totals at each moment."""
         holdings = list(holdings)
         # One question often follows another about the same holdings.
-        key = list(map(id, holdings))
-        if not self._latest or self._latest[0] != key:
+        key = tuple(map(id, holdings))
+        if key not in self._sums:
+            if not self._changes or len(self._sums) * len(self.zeros) > _MOST_CACHED_MOMENTS:
+                self._sums.clear()
             tables = [self._changes[each] for each in key if each in self._changes]
             if len(tables) < len(key):
                 tables += changes_of([each for each in holdings if id(each) not in self._changes])
-            self._latest = key, sum_series(tables, len(self.zeros))
-        return self._latest[1]
+            self._sums[key] = sum_series(tables, len(self.zeros))
+        return self._sums[key]
 
     @contextlib.contextmanager
     def caching(self) -> Iterator[None]:
@@ -90,9 +94,8 @@ class NodeView:
         holdings = self.node.holdings
         self._changes = dict(zip(map(id, holdings), changes_of(holdings), strict=True))
         yield
-        for cache in (self._changes, self._work, self._kept_events):
+        for cache in (self._changes, self._sums, self._work, self._kept_events):
             cache.clear()
-        self._latest = None
 
     def adopt(self, holding: Holding) -> Holding:
         """Keeps a holding that is not the trace's, since holdings are known by their ids."""

@@ -16,15 +16,9 @@ def old_survivors(ages: Ages) -> Gains:
     return Gains.older_than(born.astype(float), longest_life)
 
 
-def old_releases(ages: Ages) -> float:
-    """How many references were released after a long life."""
-    is_old = (ages.deaths - ages.births > c.SET_UP_CELLS) & np.isfinite(ages.deaths)
-    return float(ages.counts[is_old].sum())
-
-
 def gives_up_old(profile: Profile) -> bool:
     """Whether old references are released about as readily as young ones, or more so."""
-    if (ages := profile.ages) is None or (old := old_releases(ages)) < c.SUSPECT_STAGES:
+    if (ages := profile.ages) is None or (old := ages.old_releases) < c.SUSPECT_STAGES:
         return False
     lives = np.minimum(ages.deaths, c.CELLS) - ages.births
     old_rate = old / (np.maximum(lives - c.YOUNG_CELLS, 0) * ages.counts).sum()

@@ -4,6 +4,8 @@ A level is a count of references, or their bytes, as it changes over a run.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,13 +59,20 @@ class LevelTraits(NamedTuple):
         return c.SUSPECT_MIXED_STAGES if self.is_mixed else c.SUSPECT_STAGES
 
 
-class Ages(NamedTuple):
+@dataclass
+class Ages:
     """When references came and went, in groups that did so together. The briefest are left out."""
 
     births: Floats
     deaths: Floats
     """When each group was released. Infinite for those that never were."""
     counts: Floats
+
+    @cached_property
+    def old_releases(self) -> float:
+        """How many references were released after a long life, where the ages are in cells."""
+        is_old = (self.deaths - self.births > c.SET_UP_CELLS) & np.isfinite(self.deaths)
+        return float(self.counts.dot(is_old))
 
 
 class History(NamedTuple):
@@ -103,58 +112,75 @@ class Profile(NamedTuple):
 
 def make_profile(history: History) -> Profile:
     """Cuts a history into cells, leaving out its teardown. Its span must not be 0."""
-    series, scale = history.series, c.CELLS / history.span
-    cells = np.minimum(((history.work - history.work[0]) * scale).astype(int), c.CELLS - 1)
-    last = _before_teardown(history)
-    cells = cells[: last + 1]
+    series, start, scale = history.series, history.work[0], c.CELLS / history.span
+    end = _before_teardown(history) + 1
+    cells = np.minimum(((history.work[:end] - start) * scale).astype(int), c.CELLS - 1)
     before = np.maximum(cells.searchsorted(_CELLS) - 1, 0)
-    arrivals = gains_of(series.entered[: last + 1] - series.entered[0] + 1)
-    # In a thinned timeline one moment stands for many arrivals, which came at some even pace.
-    after, has_many = np.minimum(before + 1, last), arrivals >= c.SUSPECT_STAGES
-    widths = cells[after] - cells[before]
-    thinned = (has_many[after] & (widths > 1)).nonzero()[0]
-    exact = (~has_many | (gains_of(cells) <= 1)).nonzero()[0]
-
-    def rises(levels: Figures, within: Figures) -> Figures:
-        at = after[thinned]
-        ends = np.minimum(levels[at], within[np.minimum(at + 1, last)])
-        gained: Figures = np.maximum(ends - within[at], 0)
-        return gained
-
-    if len(thinned):
-        passed = thinned - cells[before[thinned]]
-        progress = (passed / widths[thinned]).clip(0, 1)
-        # Bytes that a few references brought came in no more steps than those did.
-        steps = rises(series.counts, series.low_counts)
-        progress = np.where(steps, np.floor(progress * steps) / steps.clip(min=1), progress)
-
-    def lows(levels: Figures, within: Figures) -> Floats:
-        figures: Floats = levels[before].astype(float)
-        if len(thinned):
-            starts = within[after[thinned]]
-            # A dip shows at its whole depth, or later ones would seem to end higher.
-            is_dip = (starts < figures[thinned]) & (passed == 1)
-            figures[thinned] = starts + (rises(levels, within) * progress * ~is_dip).round()
-        np.minimum.at(figures, cells[exact], within[exact].astype(float))
-        return figures
-
-    highs = series.size_bytes[before].astype(float)
-    np.maximum.at(highs, cells, series.high_bytes[: last + 1].astype(float))
+    arrivals = gains_of(series.entered[:end])
+    arrivals[0] = 1
+    counts, sizes, highs = (
+        series.counts[before],
+        series.size_bytes[before],
+        series.size_bytes[before],
+    )
+    is_exact = arrivals < c.SUSPECT_STAGES
+    exact: Figures | slice = slice(end)
+    if np.count_nonzero(is_exact) < end:
+        _spread_thinned(series, cells, before, ~is_exact, counts, sizes)
+        exact = (is_exact | (gains_of(cells) <= 1)).nonzero()[0]
+    np.minimum.at(counts, cells[exact], series.low_counts[exact])
+    np.minimum.at(sizes, cells[exact], series.low_bytes[exact])
+    np.maximum.at(highs, cells, series.high_bytes[:end])
     ages = history.ages
     if ages:
-        births = (ages.births - history.work[0]) * scale
-        deaths = (ages.deaths - history.work[0]) * scale
+        births, deaths = (ages.births - start) * scale, (ages.deaths - start) * scale
         # The ledger's bins are up to three cells wide.
         deaths[deaths >= cells[-1] - 3] = np.inf
         is_inside = births < c.CELLS
         ages = Ages(births[is_inside], deaths[is_inside], ages.counts[is_inside])
     return Profile(
-        lows(series.counts, series.low_counts),
-        lows(series.size_bytes, series.low_bytes),
-        highs,
-        np.bincount(cells, arrivals, c.CELLS).astype(float),
+        counts.astype(float),
+        sizes.astype(float),
+        highs.astype(float),
+        np.bincount(cells, arrivals, c.CELLS),
         ages,
     )
+
+
+def _spread_thinned(
+    series: Series,
+    cells: Figures,
+    before: Figures,
+    has_many: NDArray[np.bool_],
+    counts: Figures,
+    sizes: Figures,
+) -> None:
+    """Fills in `counts` and `sizes` for the cells that a moment with many arrivals passes over.
+
+    In a thinned timeline one moment stands for many arrivals, which came at some even pace.
+    `cells` has each moment's cell, and `before` each cell's preceding moment.
+    """
+    last = len(cells) - 1
+    after, firsts = np.minimum(before + 1, last), cells[before]
+    widths = cells[after] - firsts
+    thinned = (has_many[after] & (widths > 1)).nonzero()[0]
+    if not len(thinned):
+        return
+    at, passed = after[thinned], thinned - firsts[thinned]
+    following, is_first = np.minimum(at + 1, last), passed == 1
+    progress = np.minimum(passed / widths[thinned], 1)
+    for figures, levels, lows in (
+        (counts, series.counts, series.low_counts),
+        (sizes, series.size_bytes, series.low_bytes),
+    ):
+        starts = lows[at]
+        rises = np.maximum(np.minimum(levels[at], lows[following]) - starts, 0)
+        if figures is counts:
+            # Bytes that a few references brought came in no more steps than those did.
+            progress = np.where(rises, np.floor(progress * rises) / np.maximum(rises, 1), progress)
+        # A dip shows at its whole depth, or later ones would seem to end higher.
+        rises[is_first & (starts < figures[thinned])] = 0
+        figures[thinned] = starts + np.rint(rises * progress)
 
 
 def _before_teardown(history: History) -> int:
@@ -171,7 +197,7 @@ def _before_teardown(history: History) -> int:
 
 def added_profiles(profiles: Sequence[Profile]) -> Profile:
     """The sum of several profiles, cell by cell."""
-    known = [each.ages for each in profiles if each.ages]
+    known = [(e.births, e.deaths, e.counts) for each in profiles if (e := each.ages)]
     ages = Ages(*map(np.concatenate, zip(*known, strict=True))) if known else None
     low_counts, low_bytes, high_bytes, arrivals = np.sum([each[:4] for each in profiles], axis=0)
     return Profile(low_counts, low_bytes, high_bytes, arrivals, ages)

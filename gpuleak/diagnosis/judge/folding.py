@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
+from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey, by_holder
+from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.judge.evidence import Judgement
-from gpuleak.diagnosis.judge.paths import JudgedPath, PathGroup, judge_paths
+from gpuleak.diagnosis.judge.paths import JudgedPath, PathGroup, is_plain, judge_paths
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
 from gpuleak.diagnosis.model import BOUNDED
 from gpuleak.diagnosis.stacks.call_paths import distinguishing_frames
-from gpuleak.trace.model import Holding
 
 _FEWEST_IN_A_CACHE = 4
 
@@ -22,7 +22,7 @@ def judge_causes(
     Of the bounded ones only caches are returned. A program's ordinary buffers, a few from one line
     or none that last, need `shows_all`.
     """
-    if not (causes := list(causes)):
+    if not (causes := list(causes)) or (not shows_all and _are_ordinary(causes)):
         return
     by_line: dict[CauseKey, list[JudgedPath]] = defaultdict(list)
     for each in judge_paths(causes):
@@ -34,6 +34,13 @@ def judge_causes(
         yield from _causes_by_caller(key, growing, bounded)
         if shown := [each for each in bounded if _is_in_window(each.group)]:
             yield from _causes_by_caller(key, shown if shows_all else _caches_among(shown), growing)
+
+
+def _are_ordinary(causes: Sequence[Cause]) -> bool:
+    """Whether no process has enough of them to judge. In a long run, all together may have."""
+    holdings = (holding for cause in causes for holding in cause.holdings)
+    is_short = bool(causes[0].view.times_ns[-1] < LONG_RUN_NS)
+    return is_short and all(map(is_plain, by_holder(holdings).values()))
 
 
 def _causes_by_caller(
@@ -73,9 +80,7 @@ def _caches_among(paths: Sequence[JudgedPath]) -> list[JudgedPath]:
     """The bounded paths that keep several references, alone or else together."""
     if caches := [each for each in paths if _keeps_several(each.group)]:
         return caches
-    by_process: dict[int, list[Holding]] = defaultdict(list)
-    for each in paths:
-        by_process[each.group.process] += each.group.holdings
+    by_process = by_holder(holding for each in paths for holding in each.group.holdings)
     groups = (PathGroup(paths[0].group.view, holdings) for holdings in by_process.values())
     return list(paths) if any(map(_keeps_several, groups)) else []
 

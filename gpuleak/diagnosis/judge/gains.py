@@ -1,13 +1,13 @@
 """Lasting gains, cell by cell: whether they go on at one pace, and whether they have stopped."""
 
 import functools
+import itertools
 import math
 
 import numpy as np
 
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge.evidence import Floats
-from gpuleak.diagnosis.series import Figures
 
 _PARTS = 8
 
@@ -18,8 +18,9 @@ def floor_of(lows: Floats) -> Floats:
 
 
 @functools.cache
-def _edges(start_share: float, end: int) -> Figures:
-    return np.linspace(start_share * end, end, _PARTS + 1).round().astype(np.int64)
+def _parts(start_share: float, end: int) -> list[slice]:
+    edges = np.linspace(start_share * end, end, _PARTS + 1).round().astype(int).tolist()
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 class Gains:
@@ -95,12 +96,10 @@ class Gains:
         )
 
     def _is_even(self, start_share: float, end: int, slowest_pace: float) -> bool:
-        totals = np.zeros(end + 1)
-        self.amounts[:end].cumsum(out=totals[1:])
-        at_edges = totals[_edges(start_share, end)]
-        parts = at_edges[1:] - at_edges[:-1]
-        early, late = parts.reshape(2, -1).sum(axis=1)
-        return bool(np.count_nonzero(parts) >= _PARTS * 3 / 4 and late >= slowest_pace * early)
+        amounts = self.amounts.tolist()
+        parts = [sum(amounts[each]) for each in _parts(start_share, end)]
+        early, late = sum(parts[: _PARTS // 2]), sum(parts[_PARTS // 2 :])
+        return bool(parts.count(0) <= _PARTS / 4 and late >= slowest_pace * early)
 
     def late_share(self) -> float:
         """The share of the gains that came in the last LONG_CALM_SHARE of the cells."""

@@ -29,8 +29,7 @@ def histories_of(
     """A level's histories: by iterations where those are marked, and by `work` for the rest."""
     iterations, start = view.iterations, moments.start
     whole_work = float(work[moments[-1]] - work[start])
-    marks = start + 1 + gains_of(iterations[start : moments.stop])[1:].nonzero()[0]
-    if len(marks) > 1 and iterations[marks[-1]] - iterations[marks[0]] >= FEWEST_ITERATIONS - 1:
+    if (marks := _marks_among(view, moments)) is not None:
         clock = _in_iterations(work + iterations, iterations, marks)
         # The first iteration is warm-up.
         warm = max(start, int(np.searchsorted(iterations, 2)))
@@ -42,6 +41,16 @@ def histories_of(
     rest = range(start, moments.stop)
     if history := history_by(view, series, work.astype(float), rest, whole_work, holdings):
         yield history
+
+
+def _marks_among(view: NodeView, moments: range) -> Figures | None:
+    """The moments at which iterations begin, if there are enough to judge by."""
+    if not view.mark:
+        return None
+    counts = view.iterations
+    marks = moments.start + 1 + gains_of(counts[moments.start : moments.stop])[1:].nonzero()[0]
+    are_enough = len(marks) > 1 and counts[marks[-1]] - counts[marks[0]] >= FEWEST_ITERATIONS - 1
+    return marks if are_enough else None
 
 
 def _in_iterations(work: Figures, iterations: Figures, marks: Figures) -> Floats:

@@ -130,10 +130,8 @@ class PathGroup:
         """The worst verdict on its histories."""
         holdings = [each for each in self.holdings if each.levels]
         most = sum(each.peak_count for each in holdings)
-        # Most paths have a buffer or two of one size, and need no closer look.
-        is_plain = most < c.SUSPECT_STAGES and len(_sizes_of(holdings)) <= c.SUSPECT_STAGES
-        judgement = None if is_plain else worst(map(self._judge_history, self.histories()))
-        judgement = judgement or ONE_TIME
+        histories = () if is_plain(holdings) else self.histories()
+        judgement = worst(map(self._judge_history, histories)) or ONE_TIME
         is_busy = sum(each.levels[-1].entered for each in holdings) >= c.SUSPECT_STAGES * most
         is_left = any(each.levels[-1].count for each in holdings) or any(
             ending.how != "call" for each in holdings for ending in each.endings
@@ -152,8 +150,12 @@ class PathGroup:
         return allowing_for_unseen_work(view, self.holdings, history, traits, judgement)
 
 
-def _sizes_of(holdings: Iterable[Holding]) -> set[int]:
-    return {e.size_bytes for each in holdings for part in (each.levels, each.peaks) for e in part}
+def is_plain(holdings: Sequence[Holding]) -> bool:
+    """Whether they are a buffer or two of one size, as most are, and need no closer look."""
+    if sum(each.peak_count for each in holdings) >= c.SUSPECT_STAGES:
+        return False
+    sizes = {e.size_bytes for each in holdings for part in (each.levels, each.peaks) for e in part}
+    return len(sizes) <= c.SUSPECT_STAGES
 
 
 @dataclass

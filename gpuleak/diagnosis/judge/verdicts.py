@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuleak.diagnosis.judge import constants as c
 from gpuleak.diagnosis.judge import levels
-from gpuleak.diagnosis.judge.ages import gives_up_old, has_turned_over, old_releases, old_survivors
+from gpuleak.diagnosis.judge.ages import gives_up_old, has_turned_over, old_survivors
 from gpuleak.diagnosis.judge.evidence import (
     Floats,
     History,
@@ -139,7 +139,7 @@ def _judge_count(profile: Profile, traits: LevelTraits) -> Judgement:
         return Judgement(
             LEAK, "Newer ones come and go, but old ones stay and pile up until the work ends."
         )
-    has_turnover = judgement.wanders or (judgement is not _FULL and old_releases(profile.ages))
+    has_turnover = judgement.wanders or (judgement is not _FULL and profile.ages.old_releases)
     if has_turnover and not survivors.have_stopped(traits.fewest_stages):
         return _undecided("Some old ones stay while newer ones come and go.", 2, judgement.wanders)
     if not judgement.wanders:
@@ -157,10 +157,10 @@ def _judge_level(lows: Floats, profile: Profile, traits: LevelTraits) -> Judgeme
     # An owner that releases old memory at all manages it, whereas a holder may hit some by chance.
     if profile.ages and not traits.is_stranded:
         most = float(profile.low_counts.max())
-        is_cache |= old_releases(profile.ages) > c.SHORT_CALM_SHARE * most
+        is_cache |= profile.ages.old_releases > c.SHORT_CALM_SHARE * most
     # Entries that are evicted by chance make room for others, so such a pile grows ever slower.
     may_slow = wanders and traits.is_stranded and levels.sets_new_highs(profile.low_bytes)
-    may_slow &= profile.ages is None or old_releases(profile.ages) > 0
+    may_slow &= profile.ages is None or profile.ages.old_releases > 0
     noise = levels.deepest_fall(lows[c.SET_UP_CELLS :])
     piles_up = gains.pile_up(traits.fewest_steps, noise, may_slow)
     if piles_up and not is_cache:
