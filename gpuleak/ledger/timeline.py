@@ -105,7 +105,7 @@ class Timeline:
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.time_ns)
         keep |= _one_per_slice(self.moments, slices, lambda moment: moment.call_count)
         keep |= _recent(self.moments, slices)
-        keep |= of_brief_processes(_by_process(self.moments), keep, slices)
+        keep |= of_brief_processes(_by_process(self.moments), keep, 2 * slices)
         kept, carried, work = [], dict[Holding, Level](), dict[str, int]()
         for moment in self.moments:
             _merge_levels(carried, moment.levels)

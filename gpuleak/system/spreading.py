@@ -14,12 +14,12 @@ def spread(items: Sequence[_T], count: int) -> list[_T]:
 
 
 def of_brief_processes(
-    working: Iterable[Sequence[_T]], kept: set[_T], slices: int, fewest: int = PROCESS_SLICES
+    working: Iterable[Sequence[_T]], kept: set[_T], most: int, fewest: int = PROCESS_SLICES
 ) -> set[_T]:
     """Enough moments to judge by, for the busiest processes that would have too few.
 
-    `working` has the moments at which each worked. This adds at most twice `slices`.
+    `working` has the moments at which each worked. This adds no more than `most`.
     """
     brief = (each for each in working if len(kept.intersection(each)) < fewest)
-    busiest = heapq.nlargest(2 * slices // fewest, brief, len)
+    busiest = heapq.nlargest(most // fewest, brief, len)
     return {moment for own in busiest for moment in spread(own, fewest - 1)}

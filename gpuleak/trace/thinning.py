@@ -12,6 +12,8 @@ from gpuleak.trace.work import work_gains, work_totals
 
 _SLICES_IN_ALL = 12288
 _FEWEST_SLICES = 24
+_FEWEST_BRIEF_PROCESSES = 16
+"""There is room for as many as the ledger keeps moments for, however many nodes there are."""
 
 
 def thinned(node: Node, node_count: int) -> Node:
@@ -32,7 +34,8 @@ def thinned(node: Node, node_count: int) -> Node:
     }
     working = ([at for at, gain in enumerate(e.work, e.first_work) if gain] for e in node.processes)
     fewest = min(PROCESS_SLICES, slices // 2)
-    kept = sorted(chosen | of_brief_processes(working, chosen, slices, fewest))
+    most = max(2 * slices, _FEWEST_BRIEF_PROCESSES * fewest)
+    kept = sorted(chosen | of_brief_processes(working, chosen, most, fewest))
     # What happened at a dropped moment shows at the next one that is kept.
     position = [bisect.bisect_left(kept, moment) for moment in range(len(node.moments_ns))]
     return replace(

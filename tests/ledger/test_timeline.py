@@ -1,8 +1,10 @@
 """What thinning keeps of a timeline."""
 
 import pytest
+from msgspec.structs import replace
 from support.synthetic import GIB, MIB, Job
 
+from gpuleak.diagnosis.diagnose import diagnose
 from gpuleak.trace.thinning import thinned
 from gpuleak.workflows.reducing.reducer import Reducer
 
@@ -33,6 +35,23 @@ def test_brief_process_beside_a_busy_one_keeps_enough_moments(
     node = thinned(thinned_node(job), node_count)
     (brief,) = (each for each in node.holdings if each.peak_count == 40)
     assert (len(brief.levels) >= fewest, len(node.moments_ns) < 600) == (True, True)
+
+
+@pytest.mark.parametrize("node_count", [1, 128, 512])
+def test_growing_buffer_of_each_brief_process_is_a_leak_on_many_nodes(tmp_path, node_count):
+    job = Job(tmp_path, counts_work=True)
+    for name in range(16):
+        process = job.start()
+        for number in range(1, 61):
+            process.call("cuMemAlloc_v2", number * GIB, 2 * number * MIB, at=f"append_{name}")
+            if number > 1:
+                process.call("cuMemFree_v2", (number - 1) * GIB)
+            process.launch_count += 50
+            job.wait(0.01)
+        process.exit()
+    trace = job.trace()
+    findings = diagnose(replace(trace, nodes=[thinned(trace.nodes[0], node_count)])).findings
+    assert len([each for each in findings if each.verdict != "bounded"]) == 16
 
 
 def test_each_large_pile_keeps_its_top(tmp_path):

@@ -13,7 +13,7 @@ from gpuleak.trace.model import INSIDE
 
 _NEGLIGIBLE_SHARE = 0.02
 _STOCKS = {("PyTorch", "stream"): 128} | {(each, "event"): 1000 for each in POOLING_LIBRARIES}
-"""The most objects that a framework keeps for reuse in a process."""
+"""The most objects that a framework keeps for reuse, in one process and on one device."""
 _NOUNS = {
     "array": "array",
     "context": "context",
@@ -47,7 +47,8 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
 
 def _is_stock(cause: Cause, judgement: Judgement) -> bool:
     """PyTorch makes all its streams at once. Events are made whenever the GPU falls behind."""
-    most = _STOCKS.get((cause.key.library, cause.holdings[0].kind), 0) * len(cause.by_holder)
+    stocks = {(each.holder.process, each.device) for each in cause.holdings}
+    most = _STOCKS.get((cause.key.library, cause.holdings[0].kind), 0) * len(stocks)
     return judgement.verdict == UNDECIDED and 0 < int(cause.series.counts.max()) <= most
 
 

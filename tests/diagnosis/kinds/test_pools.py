@@ -137,6 +137,19 @@ def test_streams_that_pytorch_makes_late_pass_however_thin_the_timeline(node_cou
     assert diagnose(replace(trace, nodes=[thinned(trace.nodes[0], node_count)])).verdict == "clean"
 
 
+@pytest.mark.parametrize(("second_device", "verdict"), [(1, "clean"), (0, "undecided")])
+def test_pytorch_has_its_streams_once_on_each_device(second_device, verdict):
+    trace = read_trace(RECORDED / "pools/late-streams.json.gz")
+    # Thinned so, their burst looks like a late rise.
+    node = trace.nodes[0] = thinned(trace.nodes[0], 32)
+    (streams,) = (e for e in node.holdings if e.kind == "stream" and e.peak_count == 128)
+    node.devices.append(replace(node.devices[0], uuid="second", samples=[]))
+    node.holdings.append(replace(streams, device=second_device))
+    work = node.processes[streams.holder.process].work
+    work[:] = [2 * each for each in work]
+    assert diagnose(trace).verdict == verdict
+
+
 @pytest.fixture
 def rmm_pool(programs):
     if "GPULEAK_TEST_RMM" not in os.environ:
