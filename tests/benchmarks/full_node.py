@@ -40,6 +40,8 @@ def short_processes(programs, rounds):
     bare = {**os.environ, "LD_LIBRARY_PATH": str(standin_folder()), MACHINE_VARIABLE: "machine"}
     variants = {name: lambda n=name: cost_of(n, *_SIMULATED, *command) for name in VERSIONS}
     variants["none"] = lambda: cost_of(None, *command, environment=bare)
+    Path("files").mkdir()
+    variants["none, with three files"] = lambda: cost_of(None, *command, "files", environment=bare)
     measuring.heading("3,000 processes under", "Job, s", "All, s", "Processor, s", "Memory, MB")
     for name, costs in measuring.alternate(variants, rounds).items():
         *figures, outputs = zip(*costs, strict=True)
@@ -54,7 +56,8 @@ def stacks_and_objects(programs, rounds):
         "buffers of 2 MiB": hoarding_job(Path(), 10**6, "cuMemAlloc_v2", 2 * MIB),
     }
     small = hoarding_job(Path(), 10**5, "cuMemAlloc_v2", 512)
-    cases = {"10,000 stacks": [*_SIMULATED, stacks, 10_000, 1]}
+    cases = {"One stack": [*_SIMULATED, stacks, 1, 1]}
+    cases["10,000 stacks"] = [*_SIMULATED, stacks, 10_000, 1]
     cases["10,000 stacks, five buffers each"] = [*_SIMULATED, stacks, 10_000, 5]
     cases |= {f"A million live {k}": ["recover", job.folder.root] for k, job in jobs.items()}
     cases["100,000 live buffers of 512 bytes"] = ["recover", small.folder.root]

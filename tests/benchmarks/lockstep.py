@@ -150,7 +150,7 @@ def _assert_all_was_seen():
     assert report["call_count"] and not report["gaps"], report["gaps"]
 
 
-def beside_itself(job, wrapper):
+def beside_itself(job, wrapper, without=()):
     """The ns of the bare turns and of the traced ones of one copy, which switches the hook.
 
     Two copies differ by a few percent for all their lives, and one copy does not.
@@ -158,7 +158,9 @@ def beside_itself(job, wrapper):
     Path("trace.json").unlink(missing_ok=True)
     with Copy(job._replace(turns=2 * job.turns), TRACED, wrapper) as copy:
         copy.wait_until_ready()
-        _conduct(job, copy, copy, _parts_beside(copy).values())
+        parts = _parts_beside(copy)
+        idle = [parts.pop(name) for name in without]
+        _conduct(job, copy, copy, parts.values(), idle)
     _assert_all_was_seen()
     return copy.turns_ns[::2], copy.turns_ns[1::2]
 

@@ -8,6 +8,10 @@ from benchmarks import lockstep, measuring
 from support.commands import report_of
 from support.programs import SOURCES
 
+# gpuleak's processes go by the clock, and do in the traced turns what is due in both. So the first
+# overstates their share twofold, and a real run lies half way between the two.
+_VARIANTS = {"gpuleak": (), "the hook alone": ("reducer", "sampler")}
+
 
 def command(wrapper, steps):
     # Cores differ in speed, so both copies get the same ones.
@@ -18,14 +22,17 @@ def command(wrapper, steps):
 def print_switched(job, rounds):
     switch = measuring.programs().library("benchmarks/pool_switch", link_driver=False)
     wrapper = ["sh", "-c", f'LD_PRELOAD="{switch}:$LD_PRELOAD" exec "$@"', "sh"]
-    measuring.heading("Bare, ms a step", "Blocks a step", "Slower, %", "In the median step, %")
-    for _ in range(rounds):
-        bare, traced = lockstep.beside_itself(job, wrapper)
+    measuring.heading(
+        "Under", "Bare, ms a step", "Blocks a step", "Slower, %", "In the median step, %"
+    )
+    for name, without in [*_VARIANTS.items()] * rounds:
+        bare, traced = lockstep.beside_itself(job, wrapper, without)
         report, bare_ns = report_of("trace.json"), statistics.mean(bare)
         assert not report["unseen_pools"]
         added = [100 * (more - less) / bare_ns for less, more in zip(bare, traced, strict=True)]
         error = statistics.stdev(added) / len(added) ** 0.5
         measuring.row(
+            name,
             f"{bare_ns / 1e6:.1f}",
             round(report["call_count"] / job.turns),
             f"{statistics.mean(added):.2f} ± {error:.2f}",
