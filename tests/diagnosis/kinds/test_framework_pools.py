@@ -282,13 +282,25 @@ def test_job_that_is_stopped_after_loading_has_no_leak(python):
         ("pinned-copies", "host", "copies"),
     ],
 )
-def test_leak_that_the_device_does_not_show(python, frameworks, name, memory, variable):
+def test_leak_that_the_device_does_not_show(python, name, memory, variable):
     traced = python("workloads/pool_cases", name)
-    is_seen_inside = memory == "device" or frameworks.torch_release >= (2, 8)
-    finding = only_finding(traced, KIND if is_seen_inside else "allocation-pile-up", "leak")
+    finding = only_finding(traced, KIND, "leak")
     assert (finding["memory"], finding["bytes"]) == (memory, 600 * MIB)
     assert finding["kept_by"][0].endswith(f"local {variable}")
     assert "pool-fragmentation" not in [each["kind"] for each in traced.report["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("setting", "block_mib"), [("", 4), ("pinned_max_round_threshold_mb:1", 3)]
+)
+def test_pinned_blocks_are_as_large_as_pytorch_makes_them(python, frameworks, setting, block_mib):
+    if setting and frameworks.torch_release < (2, 14):
+        pytest.skip("this release may lack the setting")
+    traced = python("python/pool_leaks", "pinned_batches", PYTORCH_CUDA_ALLOC_CONF=setting)
+    finding = only_finding(traced, KIND, "leak")
+    assert (finding["memory"], finding["bytes"]) == ("host", 60 * block_mib * MIB)
+    assert finding["holder"]["site"]["line"] == line_of("python/pool_leaks", "pinned_batches")
+    assert path_of(finding) == "pinned_batches() local copies -> list[]"
 
 
 @pytest.mark.long

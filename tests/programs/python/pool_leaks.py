@@ -80,6 +80,20 @@ def slices_kept():
         METER.seen.append(batch()[0, :4])
 
 
+def pinned_batches():
+    state, copies = batch(), []
+    for _ in steps():
+        copies.append(torch.empty(3 << 20, dtype=torch.uint8, pin_memory=True))  # pinned_batches
+        state.sin().sum()
+
+
+def healthy_pinned_staging():
+    state, staged = batch(), collections.deque(maxlen=4)
+    for step in steps():
+        staged.append(torch.empty((1 + step % 3) << 20, dtype=torch.uint8, pin_memory=True))
+        state.sin().sum()
+
+
 @functools.cache
 def mask(length):
     return torch.ones(WIDTH, WIDTH + length, device="cuda")  # unbounded_cache

@@ -1,10 +1,13 @@
-/* PyTorch's allocators. The device's tells the profiler of every block, whether or not that runs,
- * through two functions whose place the hook takes. The pinned one tells no one. */
+/* PyTorch's device allocator. It tells the profiler of every block, whether or not that runs,
+ * through two functions whose place the hook takes. */
+#include "pools/pytorch.h"
+
 #include "core/journal.h"
 #include "core/modules.h"
 #include "core/resets.h"
 #include "pools/callers.h"
 #include "pools/imports.h"
+#include "pools/pytorch_pinned.h"
 #include "pools/recording.h"
 #include "pools/suspects.h"
 #include "pools/workspaces.h"
@@ -12,25 +15,9 @@
 #include "stacks/stacks.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
-#define NAME "PyTorch"
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
-#define HOST_ALLOCATOR "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"
-#define ALLOCATE_SLOT 2 /* of c10::Allocator's virtual functions, after its two destructors */
-#define CUDA_DEVICE 1   /* which ROCm's builds call themselves too */
-
-/* c10::DataPtr */
-struct data_pointer {
-    void *data;
-    void (*deleter)(void *);
-    void *context;
-    uint16_t device;
-};
-
-static struct data_pointer (*allocate_pinned)(void *allocator, size_t size);
-static void (*free_pinned)(void *context);
 
 /* The backward pass has a thread of its own, mostly without the user's Python. Its caller has just
  * made the first gradient, and waits, so its blocks get the stack of that one. */
@@ -44,7 +31,7 @@ static bool runs_only_libraries(struct python_frame frame) {
     return false;
 }
 
-static uint32_t stack_of(struct frame caller) {
+uint32_t pytorch_stack_of(struct frame caller) {
     struct python_frame frame;
     bool has_python = first_python_frame(&frame);
     uint32_t borrowed = LOAD(backward_stack);
@@ -61,55 +48,17 @@ static uint32_t stack_of(struct frame caller) {
     return stack;
 }
 
-static void on_pinned_free(void *context) {
-    remove_block(block_key(NAME, (word)context));
-    free_pinned(context);
-}
-
-static struct data_pointer on_pinned_allocation(void *allocator, size_t size) {
-    struct data_pointer made = allocate_pinned(allocator, size);
-    struct pool *pool = made.data && made.context && size ? find_pool(NAME, ON_HOST) : NULL;
-    if (pool && (!LOAD(free_pinned) || LOAD(free_pinned) == made.deleter)) {
-        STORE(free_pinned, made.deleter);
-        made.deleter = on_pinned_free;
-        /* The allocator counts its blocks, which are powers of two. */
-        word block_size = size > 1 ? (word)2 << (63 - __builtin_clzl(size - 1)) : 1;
-        add_block(pool, block_key(NAME, (word)made.context), (word)made.data, block_size,
-                  stack_of(CALLER));
-    }
-    return made;
-}
-
-/* Releases before 2.8 have no such function, and their pinned pool stays unseen. */
-RARE static void follow_pinned_allocator(void) {
-    void ***(*find_allocator)(int8_t) = find_symbol("libtorch_cpu", HOST_ALLOCATOR);
-    void ***allocator = find_allocator ? find_allocator(CUDA_DEVICE) : NULL;
-    if (!allocator)
-        return;
-    void **slot = *allocator + ALLOCATE_SLOT;
-    void *page = (void *)((word)slot & -(word)getpagesize());
-    struct module module;
-    bool was_writable = is_writable((word)slot);
-    if (!find_module_at((word)slot, &module) || segment_flags(&module, (word)slot) & PF_X ||
-        mprotect(page, getpagesize(), PROT_READ | PROT_WRITE))
-        return;
-    allocate_pinned = *slot;
-    STORE(*slot, (void *)on_pinned_allocation);
-    if (!was_writable)
-        mprotect(page, getpagesize(), PROT_READ);
-}
-
 HOT_DATA static struct pool *latest_pool;
 
 static struct pool *pool_of(word device) {
     static lock has_begun;
     int8_t ordinal = (int8_t)(device >> 8);
-    if ((uint8_t)device != CUDA_DEVICE)
+    if ((uint8_t)device != PYTORCH_CUDA_DEVICE)
         return NULL;
     struct pool *pool = LOAD(latest_pool);
     if (pool && pool->ordinal == ordinal && !LOAD(pool->is_abandoned) && journal_is_writable())
         return pool;
-    pool = find_pool(NAME, ordinal);
+    pool = find_pool(PYTORCH, ordinal);
     STORE(latest_pool, pool);
     if (pool && !LOAD(has_begun) && !LOAD(was_attached) && try_lock(&has_begun))
         follow_pinned_allocator();
@@ -141,9 +90,9 @@ void on_failure(long, size_t, size_t, word) EXPORTED_AS(FAILURE);
 
 static void note_allocation(struct pool *pool, word address, word size, word live_bytes,
                             struct frame caller) {
-    uint32_t stack = stack_of(caller);
+    uint32_t stack = pytorch_stack_of(caller);
     stack = is_first_workspace(caller, stack, size) ? 0 : stack;
-    add_counted_block(pool, block_key(NAME, address), address, size, stack, live_bytes);
+    add_counted_block(pool, block_key(PYTORCH, address), address, size, stack, live_bytes);
 }
 
 HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes,
@@ -154,7 +103,7 @@ HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t res
         if (pool && change > 0)
             note_allocation(pool, (word)address, change, live_bytes, CALLER);
         else if (pool)
-            release_block(pool, block_key(NAME, (word)address), -change);
+            release_block(pool, block_key(PYTORCH, (word)address), -change);
         leave_pools();
     }
     __typeof__(on_usage) *next = next_definition(&next_usage, USAGE);
@@ -168,7 +117,7 @@ void on_failure(long size, size_t live_bytes, size_t reserved_bytes, word device
     if (enter_pools()) {
         struct pool *pool = pool_of(device);
         if (pool)
-            note_pool_failure(pool, size, stack_of(CALLER));
+            note_pool_failure(pool, size, pytorch_stack_of(CALLER));
         leave_pools();
     }
     __typeof__(on_failure) *next = next_definition(&next_failure, FAILURE);
