@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import MIB, report_of
+from support.running import standin_environment
 from support.synthetic import TABLE
 
 from gpuleak.diagnosis.stacks.reading import Stacks
@@ -121,7 +122,15 @@ def test_cxx_exceptions_pass_through_deep_stacks(programs, trace):
     assert [frame.function for frame in deepest].count("solver::descend(int)") > 100
 
 
-@pytest.mark.parametrize("flags", [("-O0",), ("-O2",), ("-O2", "-no-pie", "-Wl,--build-id=none")])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("-O0",),
+        ("-O2",),
+        ("-O2", "-no-pie", "-Wl,--build-id=none"),
+        ("-O2", "-DLARGE_BYTES=2000000"),
+    ],
+)
 def test_stacks_cross_awkward_frames_fibers_and_handlers(programs, trace, flags):
     traced = trace(programs.build("hazards/odd_frames", *flags))
     stacks = [[frame.function for frame in stack] for stack in allocation_stacks(traced.path)]
@@ -141,6 +150,16 @@ def test_many_routes_to_one_stack_address_are_never_mixed_up(programs, trace):
         if holding.kind == "device-memory"
     ]
     assert len(made) == 48 and sorted(seen) == made
+
+
+def test_each_of_many_stacks_is_written_once_however_often_it_is_met(programs, tmp_path):
+    settings = {"LD_PRELOAD": str(hook_path()), "GPULEAK_JOURNALS": str(tmp_path)}
+    command = [programs.build("benchmarks/many_stacks"), "1000", "3"]
+    subprocess.run(command, env={**standin_environment(), **settings}, check=True)
+    (definitions,) = tmp_path.glob("*/definitions")
+    stacks = re.findall(r"^stack\t\d+\t(.*)", definitions.read_text(), re.M)
+    # One more starts the device.
+    assert len(stacks) == len(set(stacks)) == 1001
 
 
 def test_threads_forks_spawns_and_exit_handlers_lose_no_call(programs, trace):

@@ -5,6 +5,9 @@
 #include <ucontext.h>
 
 #define FRAME __attribute__((noinline)) static void
+#ifndef LARGE_BYTES
+#define LARGE_BYTES 200000
+#endif
 
 static volatile size_t some_size = 100;
 static void *volatile escaped;
@@ -29,7 +32,7 @@ FRAME variable_size(void) {
 }
 
 FRAME large(void) {
-    char array[200000];
+    char array[LARGE_BYTES];
     escaped = array;
     variable_size();
     escaped = NULL;

@@ -9,6 +9,11 @@
 
 #include <pthread.h>
 
+/* Linux maps nothing else this near to the top of the first thread's stack. */
+#define NEAR_TOP_BYTES ((word)512 << 10)
+
+extern void *first_stack_top __asm__("__libc_stack_end");
+
 struct extent {
     word low, high;
 };
@@ -60,6 +65,10 @@ RARE static union rule learn_rule(word pc, word key) {
 }
 
 static struct extent readable_from(struct frame frame) {
+    /* For that thread, finding the bounds would mean reading the whole list of mappings. */
+    word top = ((word)first_stack_top | 4095) + 1;
+    if (top - frame.sp - 1 < NEAR_TOP_BYTES)
+        return (struct extent){frame.sp, top};
     if (!own_stack.high)
         own_stack = find_own_stack();
     bool on_own_stack = frame.sp >= own_stack.low && frame.sp < own_stack.high;
