@@ -142,7 +142,7 @@ def make_profile(history: History) -> Profile:
         counts.astype(float),
         sizes.astype(float),
         highs.astype(float),
-        np.bincount(cells, arrivals, c.CELLS),
+        np.bincount(cells, arrivals, c.CELLS).astype(float),
         ages,
     )
 
