@@ -9,7 +9,7 @@ from gpuleak.diagnosis.causes import Cause, JudgedCause
 from gpuleak.diagnosis.findings.holders import Span
 from gpuleak.diagnosis.findings.onset import leading
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
-from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
+from gpuleak.diagnosis.judge.late_rises import is_long_run
 from gpuleak.diagnosis.model import BOUNDED, LEAK
 from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import RECLAIMED_STATES, Holding
@@ -131,7 +131,7 @@ def began_s(causes: Sequence[Cause]) -> float | None:
     onsets = [
         span.onset
         for cause in causes
-        if cause.view.times_ns[-1] >= LONG_RUN_NS
+        if is_long_run(cause.view)
         for span in cause.spans
         if span.onset
     ]

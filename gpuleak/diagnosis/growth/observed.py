@@ -1,20 +1,17 @@
 """How the processes that were watched through NVML alone grew."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from gpuleak.diagnosis.causes import by_holder
 from gpuleak.diagnosis.model import ProcessGrowth
 from gpuleak.diagnosis.node_view import NodeView
 
 
 def find_process_growth(view: NodeView) -> Iterator[ProcessGrowth]:
     """The size and growth of each process that has NVML's figure and no hook."""
-    by_process = defaultdict(list)
-    for holding in view.holdings_of("nvml-charge", "charged"):
-        by_process[holding.holder.process].append(holding)
-    for process, holdings in by_process.items():
+    for process, holdings in by_holder(view.holdings_of("nvml-charge", "charged")).items():
         series = view.series(holdings)
         first = max(int(np.argmax(series.counts)), view.moment_at(view.from_ns))
         last = max(view.work_end(process), first)

@@ -168,16 +168,19 @@ def _spread_thinned(
         return
     at, passed = after[thinned], thinned - firsts[thinned]
     following, is_first = np.minimum(at + 1, last), passed == 1
+
+    def rises_of(levels: Figures, lows: Figures) -> Figures:
+        rises: Figures = np.maximum(np.minimum(levels[at], lows[following]) - lows[at], 0)
+        return rises
+
+    steps = rises_of(series.counts, series.low_counts)
     progress = np.minimum(passed / widths[thinned], 1)
-    for figures, levels, lows in (
-        (counts, series.counts, series.low_counts),
-        (sizes, series.size_bytes, series.low_bytes),
+    # Bytes that a few references brought came in no more steps than those did.
+    progress = np.where(steps, np.floor(progress * steps) / np.maximum(steps, 1), progress)
+    for figures, starts, rises in (
+        (counts, series.low_counts[at], steps),
+        (sizes, series.low_bytes[at], rises_of(series.size_bytes, series.low_bytes)),
     ):
-        starts = lows[at]
-        rises = np.maximum(np.minimum(levels[at], lows[following]) - starts, 0)
-        if figures is counts:
-            # Bytes that a few references brought came in no more steps than those did.
-            progress = np.where(rises, np.floor(progress * rises) / np.maximum(rises, 1), progress)
         # A dip shows at its whole depth, or later ones would seem to end higher.
         rises[is_first & (starts < figures[thinned])] = 0
         figures[thinned] = starts + np.rint(rises * progress)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey, by_holder
-from gpuleak.diagnosis.judge.constants import LONG_RUN_NS
 from gpuleak.diagnosis.judge.evidence import Judgement
+from gpuleak.diagnosis.judge.late_rises import is_long_run
 from gpuleak.diagnosis.judge.paths import JudgedPath, PathGroup, is_plain, judge_paths
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, worst
 from gpuleak.diagnosis.model import BOUNDED
@@ -39,8 +39,7 @@ def judge_causes(
 def _are_ordinary(causes: Sequence[Cause]) -> bool:
     """Whether no process has enough of them to judge. In a long run, all together may have."""
     holdings = (holding for cause in causes for holding in cause.holdings)
-    is_short = bool(causes[0].view.times_ns[-1] < LONG_RUN_NS)
-    return is_short and all(map(is_plain, by_holder(holdings).values()))
+    return not is_long_run(causes[0].view) and all(map(is_plain, by_holder(holdings).values()))
 
 
 def _causes_by_caller(

@@ -22,6 +22,11 @@ _HAS_BEGUN = Judgement(
 )
 
 
+def is_long_run(view: NodeView) -> bool:
+    """Whether a node ran for long enough to tell when a rise began."""
+    return bool(view.times_ns[-1] >= c.LONG_RUN_NS)
+
+
 def judge_late_rise(view: NodeView, holdings: Sequence[Holding]) -> Judgement | None:
     """None unless their sum has risen above all earlier highs, in the last eighth of the run."""
     holders = {each.holder.process for each in holdings}

@@ -17,7 +17,7 @@ from gpuleak.diagnosis.judge.evidence import (
     make_profile,
 )
 from gpuleak.diagnosis.judge.histories import histories_of, history_by, processes_of
-from gpuleak.diagnosis.judge.late_rises import judge_late_rise
+from gpuleak.diagnosis.judge.late_rises import is_long_run, judge_late_rise
 from gpuleak.diagnosis.judge.set_up import PERHAPS_SET_UP
 from gpuleak.diagnosis.judge.uncounted import allowing_for_unseen_work
 from gpuleak.diagnosis.judge.verdicts import ONE_TIME, judge, judge_profile, worst
@@ -232,7 +232,7 @@ def _add_up_late_rises(paths: Sequence[JudgedPath]) -> None:
     """
     view = paths[0].group.view
     unsure = [each for each in paths if each.judgement.verdict != LEAK]
-    if len(unsure) < 2 or view.times_ns[-1] < c.LONG_RUN_NS:
+    if len(unsure) < 2 or not is_long_run(view):
         return
     holdings = [holding for each in unsure for holding in each.group.holdings]
     if not (judgement := judge_late_rise(view, holdings)):
