@@ -47,11 +47,6 @@ class RingRun(NamedTuple):
     def printed_bytes(self):
         return int(re.findall(r"growth_mib (-?\d+)", self.output)[-1]) * MIB
 
-    @property
-    def stranded(self):
-        """Where one rank's cache levels off and the other's does not, they are two findings."""
-        return [each for each in self.report["findings"] if each["kind"] == "stranded-ipc-mapping"]
-
 
 @pytest.fixture(
     scope="module", params=["real", pytest.param("simulated", marks=pytest.mark.standin_only)]
@@ -116,10 +111,18 @@ def source_at(frame):
     return SOURCE_LINES[frame["line"] - 1]
 
 
+def stranded_findings(run, transport):
+    """A leak is one finding. Caches are two if one rank's levels off and the other's does not."""
+    findings = run.report["findings"]
+    if leaks(run, transport):
+        return findings[:1]
+    return [each for each in findings if each["kind"] == "stranded-ipc-mapping"]
+
+
 def assert_stranded_by(run, transport):
     top = run.report["findings"][0]
     assert top["kind"] == "stranded-ipc-mapping"
-    holders = [each["holder"] for each in ([top] if leaks(run, transport) else run.stranded)]
+    holders = [each["holder"] for each in stranded_findings(run, transport)]
     assert {(e["library"], e["version"], e["component"]) for e in holders} == {HOLDERS[transport]}
     assert sorted(each["rank"] for holder in holders for each in holder["processes"]) == [0, 1]
     assert [each["verdict"] for each in run.report["findings"][1:]].count("leak") == 0
@@ -206,5 +209,6 @@ def test_ranks_killed_half_way_give_the_same_diagnosis(ring, transport):
     run = ring(f"{transport}-killed", transport, "", "480 random 128 5", kill_after="round 240 ")
     top = assert_stranded_by(run, transport)
     assert_freed_in_exchange_halo(top)
-    assert sum(each["peak_bytes"] for each in run.stranded) >= 0.98 * run.printed_bytes
+    peak_bytes = sum(each["peak_bytes"] for each in stranded_findings(run, transport))
+    assert peak_bytes >= 0.98 * run.printed_bytes
     assert "loop_s" not in run.output
