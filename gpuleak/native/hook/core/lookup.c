@@ -17,7 +17,7 @@
 typedef void *(*dlsym_function)(void *, const char *);
 typedef void *(*dlvsym_function)(void *, const char *, const char *);
 
-HOT_DATA void *real_targets[ROW_COUNT], *next_targets[ROW_COUNT];
+void *real_targets[ROW_COUNT], *next_targets[ROW_COUNT];
 
 /* Each is a row in the top 16 bits and a function below, and never changes once it is set. */
 static word spares[SPARE_ENTRIES];

@@ -2,6 +2,7 @@
  * tool sees them, and they need no symbol version newer than glibc 2.28. */
 #pragma once
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +16,9 @@
 #define HOT_DATA __attribute__((section(".data.hot")))
 #define HOT_CODE __attribute__((hot, flatten))
 #define RARE __attribute__((cold, noinline))
+/* A cold processor takes no branch, so the usual way must be the straight one. */
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
+#define SELDOM(condition) __builtin_expect(!!(condition), 0)
 
 /* A container may have a clock of its own. Journals are in the host's time. */
 extern int64_t clock_offset_ns;
@@ -55,6 +59,9 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) {
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* In a sum of mixes no read waits for another. A salt that grows by this keeps their order. */
+#define SALT_STEP 0xd1b54a32d192ed03U
+
 /* For a handle of whole words whose layout is undocumented, so that all of it counts. */
 static inline uint64_t key_of_bytes(const void *bytes, size_t count) {
     uint64_t key = 0;
@@ -71,10 +78,18 @@ typedef int lock;
 
 static inline bool try_lock(lock *held) { return !__atomic_exchange_n(held, 1, __ATOMIC_ACQUIRE); }
 
-static inline void take_lock(lock *held) {
-    /* Sleeping, not spinning, lets a holder of lower priority run. */
-    while (!try_lock(held))
+/* Sleeping, not spinning, lets a holder of lower priority run. */
+__attribute__((unused)) RARE static void wait_for_lock(lock *held) {
+    int saved_errno = errno;
+    do
         pause_ns(20000);
+    while (!try_lock(held));
+    errno = saved_errno;
+}
+
+static inline void take_lock(lock *held) {
+    if (!try_lock(held))
+        wait_for_lock(held);
 }
 
 static inline void drop_lock(lock *held) { __atomic_store_n(held, 0, __ATOMIC_RELEASE); }

@@ -4,6 +4,7 @@
 #include "pools/suspects.h"
 
 #define MOST_DISAGREEMENTS 16
+#define LOOK_AHEAD 8
 
 void drop_block(struct block *block) {
     leave_site(block->site, block->size, block->period);
@@ -58,9 +59,11 @@ static void leave_block(const struct change *change) {
 
 HOT_CODE __attribute__((noinline)) void apply_changes(const struct change *changes,
                                                       unsigned count) {
-    for (const struct change *each = changes; each < changes + count; each++)
-        prefetch_block(each->key);
     for (const struct change *each = changes; each < changes + count; each++) {
+        if (each + LOOK_AHEAD < changes + count) {
+            prefetch_block(each[LOOK_AHEAD].key);
+            prefetch_site(each[LOOK_AHEAD].pool, each[LOOK_AHEAD].stack);
+        }
         if (each->is_release)
             leave_block(each);
         else if (!LOAD(each->pool->is_abandoned))

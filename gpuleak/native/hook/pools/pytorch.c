@@ -5,16 +5,25 @@
 #include "stacks/python.h"
 #include "stacks/stacks.h"
 
+#include <errno.h>
+
 /* The backward pass has a thread of its own, mostly without the user's Python. Its caller has just
  * made the first gradient, and waits, so its blocks get the stack of that one. */
 HOT_DATA static uint32_t backward_stack;
 static __thread bool is_in_backward, is_native_thread;
 
-static bool runs_only_libraries(struct python_frame frame) {
+__attribute__((noinline)) static bool runs_only_libraries(struct python_frame frame) {
     while (python_frame_is_a_librarys(&frame))
         if (!next_python_frame(&frame))
             return true;
     return false;
+}
+
+__attribute__((noinline)) static uint32_t native_stack_of(struct frame caller) {
+    int saved_errno = errno;
+    uint32_t stack = intern_stack(caller);
+    errno = saved_errno;
+    return stack;
 }
 
 uint32_t pytorch_stack_of(struct frame caller) {
@@ -22,12 +31,13 @@ uint32_t pytorch_stack_of(struct frame caller) {
     bool has_python = first_python_frame(&frame);
     uint32_t borrowed = LOAD(backward_stack);
     is_native_thread |= !has_python;
-    if (!has_python || (is_native_thread && borrowed && runs_only_libraries(frame)))
-        return borrowed ? borrowed : intern_stack(caller);
+    if (!has_python || (SELDOM(is_native_thread) && borrowed && runs_only_libraries(frame)))
+        return USUALLY(borrowed) ? borrowed : native_stack_of(caller);
     uint32_t stack = intern_python_frames(&frame, caller.pc);
     bool starts_backward = python_frame_is_named(&frame, "_make_grads");
-    if (starts_backward || is_in_backward)
-        STORE(backward_stack, starts_backward ? stack : 0);
+    if (USUALLY(!starts_backward && !is_in_backward))
+        return stack;
+    STORE(backward_stack, starts_backward ? stack : 0);
     if (starts_backward)
         count_backward_pass(stack);
     is_in_backward = starts_backward;

@@ -15,29 +15,39 @@
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 
-HOT_DATA static struct pool *latest_pool;
+/* The latest, but none after an attach, when each use must enter the session. */
+HOT_DATA static struct pool *usual_pool;
+
+static bool is_usual(const struct pool *pool, word device) {
+    return pool && (uint8_t)device == PYTORCH_CUDA_DEVICE &&
+           pool->ordinal == (int8_t)(device >> 8) && !LOAD(pool->is_abandoned) &&
+           journal_is_writable();
+}
 
 static struct pool *pool_of(word device) {
     static lock has_begun;
-    int8_t ordinal = (int8_t)(device >> 8);
     if ((uint8_t)device != PYTORCH_CUDA_DEVICE)
         return NULL;
-    struct pool *pool = LOAD(latest_pool);
-    if (pool && pool->ordinal == ordinal && !LOAD(pool->is_abandoned) && journal_is_writable())
+    struct pool *pool = find_pool(PYTORCH, (int8_t)(device >> 8));
+    if (!pool || LOAD(was_attached))
         return pool;
-    pool = find_pool(PYTORCH, ordinal);
-    STORE(latest_pool, pool);
-    if (pool && !LOAD(has_begun) && !LOAD(was_attached) && try_lock(&has_begun))
+    STORE(usual_pool, pool);
+    if (!LOAD(has_begun) && try_lock(&has_begun))
         follow_pinned_allocator();
     return pool;
 }
 
 /* An earlier one would be another tracer's, which calls the hook. An attached hook comes last. */
-static void *next_definition(void **cache, const char *name) {
-    if (!LOAD(*cache))
-        STORE(*cache,
-              LOAD(was_attached) ? find_symbol("libc10.", name) : find_symbol_after_hook(name));
+RARE static void *find_next(void **cache, const char *name) {
+    int saved_errno = errno;
+    STORE(*cache, LOAD(was_attached) ? find_symbol("libc10.", name) : find_symbol_after_hook(name));
+    errno = saved_errno;
     return LOAD(*cache);
+}
+
+static void *next_definition(void **cache, const char *name) {
+    void *next = LOAD(*cache);
+    return USUALLY(next) ? next : find_next(cache, name);
 }
 
 HOT_DATA static void *next_usage, *next_failure;
@@ -55,27 +65,39 @@ void on_usage(void *, long, size_t, size_t, word) EXPORTED_AS(USAGE);
 void on_failure(long, size_t, size_t, word) EXPORTED_AS(FAILURE);
 /* NOLINTEND(misc-use-internal-linkage) */
 
-static void note_allocation(struct pool *pool, word address, word size, word live_bytes,
-                            struct frame caller) {
+/* All that this calls leaves errno as it was. */
+static void note_change(struct pool *pool, word address, long change, word live_bytes,
+                        struct frame caller) {
+    if (change <= 0) {
+        release_block(pool, block_key(PYTORCH, address), -change);
+        return;
+    }
     uint32_t stack = pytorch_stack_of(caller);
-    stack = is_first_workspace(caller, stack, size) ? 0 : stack;
-    add_counted_block(pool, block_key(PYTORCH, address), address, size, stack, live_bytes);
+    stack = is_first_workspace(caller, stack, change) ? 0 : stack;
+    add_counted_block(pool, block_key(PYTORCH, address), address, change, stack, live_bytes);
+}
+
+__attribute__((noinline)) static void note_change_on(word device, word address, long change,
+                                                     word live_bytes, struct frame caller) {
+    int saved_errno = errno;
+    if (enter_pools()) {
+        struct pool *pool = pool_of(device);
+        if (pool)
+            note_change(pool, address, change, live_bytes, caller);
+        leave_pools();
+    }
+    errno = saved_errno;
 }
 
 HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes,
                        word device) {
-    int saved_errno = errno;
-    if (enter_pools()) {
-        struct pool *pool = pool_of(device);
-        if (pool && change > 0)
-            note_allocation(pool, (word)address, change, live_bytes, CALLER);
-        else if (pool)
-            release_block(pool, block_key(PYTORCH, (word)address), -change);
-        leave_pools();
-    }
+    struct pool *pool = LOAD(usual_pool);
+    if (USUALLY(is_usual(pool, device)))
+        note_change(pool, (word)address, change, live_bytes, CALLER);
+    else if ((uint8_t)device == PYTORCH_CUDA_DEVICE)
+        note_change_on(device, (word)address, change, live_bytes, CALLER);
     __typeof__(on_usage) *next = next_definition(&next_usage, USAGE);
-    errno = saved_errno;
-    if (next)
+    if (USUALLY(next))
         next(address, change, live_bytes, reserved_bytes, device);
 }
 
@@ -103,5 +125,5 @@ const struct replacement pytorch_replacements[] = {
     {0},
 };
 
-static void forget_latest(void) { latest_pool = NULL; }
-RESET_FOR_NEW_JOURNAL(forget_latest);
+static void forget_usual_pool(void) { usual_pool = NULL; }
+RESET_FOR_NEW_JOURNAL(forget_usual_pool);

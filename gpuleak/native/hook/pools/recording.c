@@ -7,37 +7,42 @@
 #include "pools/sites.h"
 #include "pools/suspects.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* A period is this share of the blocks so far. The judge cuts the work into 96 cells. */
 #define PERIODS 128
-#define BATCH 64
+#define BATCH 2048
+#define PREFETCHED_CHANGES 4
 #define MOST_LISTED_FAILURES 4
 #define MOST_LISTED_BLOCKS 200000
 
 void (*flush_observer)(void);
 
-/* A framework's work leaves the caches cold, and in a batch only the first change pays for that.
+/* A framework's work leaves the caches cold, and in a batch only the first step pays for that.
  * Whoever reads the tables applies the batch first. */
 HOT_DATA static struct schedule {
     lock is_locked;
     unsigned waiting_count;
     word block_count, next_flush_at, failure_count;
 } schedule;
-static struct change waiting[BATCH];
+static struct change waiting[BATCH + PREFETCHED_CHANGES];
 static bool has_python_framework;
 
 /* What the driver last gave this thread. A pool that has just grown makes its next block there. */
 static __thread word newest_segment;
 
-static void apply_waiting(void) {
+__attribute__((noinline)) static void apply_waiting(void) {
+    int saved_errno = errno;
     apply_changes(waiting, schedule.waiting_count);
     schedule.waiting_count = 0;
+    errno = saved_errno;
 }
 
 static struct change *next_change(void) {
-    if (schedule.waiting_count == BATCH)
+    if (SELDOM(schedule.waiting_count == BATCH))
         apply_waiting();
+    __builtin_prefetch(&waiting[schedule.waiting_count + PREFETCHED_CHANGES], 1);
     return &waiting[schedule.waiting_count++];
 }
 
@@ -57,6 +62,7 @@ RARE static void flush(bool is_exact) {
 static void follow_call(const struct call *call, const struct record *record);
 
 RARE static void note_segment(struct pool *pool, word address, word size) {
+    int saved_errno = errno;
     apply_waiting();
     write_pool_record(pool, POOL_SEGMENT, 0, (struct amount){1, size}, address, 0);
     struct block *segment = find_block(newest_segment);
@@ -65,20 +71,27 @@ RARE static void note_segment(struct pool *pool, word address, word size) {
     newest_segment = 0;
     pool->has_segment = true;
     STORE(record_observer, follow_call);
+    errno = saved_errno;
+}
+
+RARE static void flush_and_unlock(void) {
+    int saved_errno = errno;
+    flush(false);
+    unlock_tables();
+    flush_observer();
+    errno = saved_errno;
 }
 
 void add_counted_block(struct pool *pool, word key, word address, word size, uint32_t stack,
                        word stated_bytes) {
     take_lock(&schedule.is_locked);
-    if (!pool->is_silent && address && (newest_segment || !pool->has_segment))
+    if (SELDOM(newest_segment | !pool->has_segment) && !pool->is_silent && address)
         note_segment(pool, address, size);
     *next_change() = (struct change){pool, key, address, size, stated_bytes, stack, false};
-    bool is_due = ++schedule.block_count > schedule.next_flush_at;
-    if (is_due)
-        flush(false);
-    unlock_tables();
-    if (is_due)
-        flush_observer();
+    if (++schedule.block_count > schedule.next_flush_at)
+        flush_and_unlock();
+    else
+        unlock_tables();
 }
 
 void release_block(struct pool *pool, word key, word size) {

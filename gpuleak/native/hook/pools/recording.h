@@ -20,7 +20,8 @@ static inline word block_key(const char *name, word address) {
     return address ^ (family << (KEY_BITS + 6));
 }
 
-/* A pool is dropped if the live bytes that it states, unless 0, are not those of its blocks. */
+/* This and release_block leave errno as it was.
+ * A pool is dropped if the live bytes that it states, unless 0, are not those of its blocks. */
 void add_counted_block(struct pool *pool, word key, word address, word size, uint32_t stack,
                        word stated_bytes);
 

@@ -16,8 +16,20 @@ static uint32_t site_count, first_changed;
 uint32_t period;
 
 /* Near each other in the order of their stacks, so that few pages are touched. */
+static size_t home_of(const struct pool *pool, uint32_t stack) {
+    return (((size_t)stack * 4) + ((word)pool / sizeof *pool % 4)) % SLOT_COUNT;
+}
+
+void prefetch_site(const struct pool *pool, uint32_t stack) {
+    if (!sites)
+        return;
+    const struct site *site = &sites->all[sites->slots[home_of(pool, stack)]];
+    __builtin_prefetch(site, 1);
+    __builtin_prefetch(&site->entered, 1);
+}
+
 static uint32_t *slot_for(const struct pool *pool, uint32_t stack) {
-    size_t slot = (((size_t)stack * 4) + ((word)pool / sizeof *pool % 4)) % SLOT_COUNT;
+    size_t slot = home_of(pool, stack);
     for (uint32_t index; (index = sites->slots[slot]); slot = (slot + 1) % SLOT_COUNT)
         if (sites->all[index].pool == pool && sites->all[index].stack == stack)
             break;

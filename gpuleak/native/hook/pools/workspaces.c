@@ -4,6 +4,8 @@
 #include "stacks/cfi.h"
 #include "stacks/unwind.h"
 
+#include <errno.h>
+
 #define SMALLEST_BYTES (1 << 20)
 #define MOST_LOOKS 32
 #define MOST_FOUND 2 /* cuBLAS's and cuBLASLt's */
@@ -26,7 +28,7 @@ static bool asks_for_workspace(word pc) {
     return false;
 }
 
-RARE static bool is_workspace(struct frame caller) {
+static bool is_workspace(struct frame caller) {
     word pcs[MOST_FRAMES];
     word sps[MOST_FRAMES];
     unsigned count = unwind(caller, pcs, sps);
@@ -39,11 +41,16 @@ RARE static bool is_workspace(struct frame caller) {
     return false;
 }
 
-bool is_first_workspace(struct frame caller, uint32_t stack, word size) {
-    uint8_t *count = &looks[stack % sizeof looks];
-    if (size < SMALLEST_BYTES || LOAD(*count) >= MOST_LOOKS)
-        return false;
+RARE static bool look(struct frame caller, uint8_t *count) {
+    int saved_errno = errno;
     bool is_found = is_workspace(caller);
     STORE(*count, LOAD(*count) + (is_found ? MOST_LOOKS / MOST_FOUND : 1));
+    errno = saved_errno;
     return is_found;
+}
+
+bool is_first_workspace(struct frame caller, uint32_t stack, word size) {
+    uint8_t *count = &looks[stack % sizeof looks];
+    /* Without a branch on the size, which no processor could predict. */
+    return SELDOM((size >= SMALLEST_BYTES) & (LOAD(*count) < MOST_LOOKS)) && look(caller, count);
 }

@@ -76,7 +76,8 @@ static bool skip_to_python(struct python_frame *at) {
 
 bool first_python_frame(struct python_frame *frame) {
     /* After an unload, the interpreter must be seen on a stack again before it is trusted. */
-    if (!LOAD(layout) || LOAD(python.generation) != module_generation() || !python.is_initialised())
+    if (SELDOM(!LOAD(layout) || LOAD(python.generation) != module_generation() ||
+               !python.is_initialised()))
         return false;
     const char *state = python.thread_state();
     if (!state)
@@ -139,18 +140,24 @@ word python_serial_key(const struct python_frame *first, unsigned most, word key
     const struct python_layout at = *layout;
     if (!at.serial)
         return 0;
-    for (const char *frame = first->frame; frame && most; frame = POINTER_AT(frame, at.previous)) {
-        if (belongs_to_c(frame))
-            continue;
+    /* Where C's frames lie among the others cannot be predicted, so masks pass over them. */
+    bool lacks_serial = false;
+    word salt = 0;
+    const char *frame = first->frame;
+    const word first_code = (word)code_of(frame);
+    do {
+        word is_pythons = -(word)(frame[at.owner] < PYTHON_FIRST_C_OWNER);
         /* What else may stand in a code object's place is None, which lies among static data. */
-        const char *code = code_of(frame);
-        word serial = code ? AT(uint32_t, code, at.serial) : 0;
-        if (!serial)
-            return 0;
-        key = mix(key + (serial << 32), AT(word, frame, at.instruction));
-        most--;
-    }
-    return key;
+        word code = (word)code_of(frame) & is_pythons;
+        lacks_serial |= is_pythons & !code;
+        word serial = AT(uint32_t, (const char *)(code | (first_code & -(word)!code)), at.serial);
+        lacks_serial |= !serial;
+        salt += SALT_STEP;
+        key += mix(salt + (serial << 32), AT(word, frame, at.instruction) & is_pythons);
+        most -= is_pythons & 1;
+        frame = POINTER_AT(frame, at.previous);
+    } while (frame && most);
+    return lacks_serial ? 0 : key;
 }
 
 static size_t put_utf8(char *into, uint32_t letter) {
@@ -204,7 +211,9 @@ static const char *plain_text(const char *text) {
 }
 
 bool python_frame_is_named(const struct python_frame *frame, const char *function) {
-    return !strcmp(plain_text(POINTER_AT(code_of(frame->frame), layout->name)), function);
+    const char *name = POINTER_AT(code_of(frame->frame), layout->name);
+    return SELDOM(AT(size_t, name, PYTHON_LENGTH_OFFSET) == strlen(function)) &&
+           !strcmp(plain_text(name), function);
 }
 
 bool python_frame_is_a_librarys(const struct python_frame *frame) {

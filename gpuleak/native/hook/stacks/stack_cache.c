@@ -43,13 +43,12 @@ static bool starts_at(const struct shape *shape, struct frame first, word stack_
            shape->stack_top == stack_top && shape->generation == module_generation();
 }
 
-/* A sum, so that no read waits for another. */
 __attribute__((no_sanitize("address", "thread"))) static word digest_of(const struct shape *shape,
                                                                         struct frame first) {
     word digest = shape->needs_first_fp ? first.fp : 0;
     word salt = 0;
     for (unsigned index = 0; index < shape->word_count; index++) {
-        salt += 0xd1b54a32d192ed03U;
+        salt += SALT_STEP;
         digest += mix(*(const word *)(first.sp + shape->offsets[index]), salt);
     }
     return digest;

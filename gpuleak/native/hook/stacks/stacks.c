@@ -8,6 +8,8 @@
 #include "stacks/python.h"
 #include "stacks/unwind.h"
 
+#include <errno.h>
+
 static struct word_map stack_numbers, place_numbers;
 static uint32_t stack_count, place_count;
 static lock interning;
@@ -122,14 +124,16 @@ uint32_t intern_stack(struct frame caller) {
 }
 
 RARE static uint32_t learn_python_stack(word pc, word key) {
+    int saved_errno = errno;
     take_lock(&interning);
     uint32_t number = define_stack(&pc, NULL, 1);
     map_put(&stack_numbers, key, number);
     drop_lock(&interning);
+    errno = saved_errno;
     return number;
 }
 
-__attribute__((noinline)) static uint32_t look_up_python_stack(word pc) {
+__attribute__((noinline, flatten)) static uint32_t look_up_python_stack(word pc) {
     word key = add_python_frames(pc) | 1;
     uint32_t number = map_get(&stack_numbers, key);
     return number ? number : learn_python_stack(pc, key);
@@ -139,7 +143,7 @@ uint32_t intern_python_frames(const struct python_frame *first, word pc) {
     word key = python_serial_key(first, MOST_FRAMES, pc);
     word *slot = &recent_stacks[key % COUNT_OF(recent_stacks)];
     word recent = LOAD(*slot);
-    if (key >> 32 && recent >> 32 == key >> 32)
+    if (USUALLY(key >> 32 && recent >> 32 == key >> 32))
         return (uint32_t)recent;
     uint32_t number = look_up_python_stack(pc);
     if (key)
