@@ -71,8 +71,8 @@ def may_have_failed_at_loading(view: NodeView, stack: StackReading) -> bool:
     if forward_call(stack.frames):
         return False
     if stack.is_beneath_python_library:
-        return bool(view.trace.exit_status or view.failures)
-    return view.trace.exit_status == 1 and not view.failures
+        return bool(view.trace.exit_status or view.ran_out_of_memory)
+    return view.trace.exit_status == 1 and not view.ran_out_of_memory
 
 
 def _count_arrivals(holding: Holding, after: int, before: int) -> int:

@@ -132,6 +132,11 @@ class NodeView:
     def failures(self) -> list[Failure]:
         return list(filter(self.is_selected, self.node.failures))
 
+    @cached_property
+    def ran_out_of_memory(self) -> bool:
+        """Other failures say nothing of a job: a real driver refuses some calls at every exit."""
+        return any(each.out_of_memory for each in self.failures)
+
     def work_end_ns(self, process: int) -> int:
         """When a process's work ends.
 

@@ -35,7 +35,7 @@ def allowing_for_models(cause: Cause, judgement: Judgement) -> Judgement:
     if judgement.verdict == LEAK and _is_enlarged_by_a_library(cause):
         return _ONE_GENERATION
     view, holdings = cause.view, cause.holdings
-    has_failed = view.trace.exit_status or view.failures
+    has_failed = view.trace.exit_status or view.ran_out_of_memory
     may_be_weights = judgement.verdict == UNDECIDED and has_failed
     if may_be_weights and is_all_that_ran(view, holdings, moving_call):
         keeper = keeper_of(holdings)

@@ -1,5 +1,6 @@
 """Streams, modules and other objects that pile up. Their bytes are their measured cost."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause, find_causes
@@ -14,6 +15,8 @@ from gpuleak.trace.model import INSIDE
 _NEGLIGIBLE_SHARE = 0.02
 _STOCKS = {("PyTorch", "stream"): 128} | {(each, "event"): 1000 for each in POOLING_LIBRARIES}
 """The most objects that a framework keeps for reuse, in one process and on one device."""
+_EVENT_CACHES = re.compile(r"c10d::ProcessGroupNCCL|CachingHostAllocator|CUDACachingAllocator")
+"""The parts of PyTorch whose events go back to a cache, and never to the user."""
 _NOUNS = {
     "array": "array",
     "context": "context",
@@ -49,7 +52,11 @@ def _is_stock(cause: Cause, judgement: Judgement) -> bool:
     """PyTorch makes all its streams at once. Events are made whenever the GPU falls behind."""
     stocks = {(each.holder.process, each.device) for each in cause.holdings}
     most = _STOCKS.get((cause.key.library, cause.holdings[0].kind), 0) * len(stocks)
-    return judgement.verdict == UNDECIDED and 0 < int(cause.series.counts.max()) <= most
+    if not 0 < int(cause.series.counts.max()) <= most:
+        return False
+    # While such a cache fills, it grows with each step.
+    functions = (each.function or "" for each in cause.stack.frames)
+    return judgement.verdict == UNDECIDED or any(map(_EVENT_CACHES.search, functions))
 
 
 def without_companion_objects(judged_causes: Sequence[JudgedCause]) -> Iterator[JudgedCause]:

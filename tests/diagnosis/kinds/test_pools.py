@@ -17,6 +17,7 @@ from support.recorded import RECORDED
 
 from gpuleak import get_include
 from gpuleak.diagnosis.diagnose import diagnose
+from gpuleak.diagnosis.selection import Selection
 from gpuleak.trace.model import POOL_BLOCK
 from gpuleak.trace.reader import read_trace
 from gpuleak.trace.thinning import thinned
@@ -129,6 +130,25 @@ def test_window_after_an_attach_has_only_its_own_gain():
 @pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
 def test_stock_of_events_and_a_new_neighbour_pass(name):
     assert_passes(recorded(name))
+
+
+@pytest.mark.parametrize(("factor", "kinds"), [(1, set()), (30, {"event-pile-up"})])
+def test_cache_of_events_that_fills_to_the_end_is_a_leak_only_past_the_stock(factor, kinds):
+    trace = read_trace(RECORDED / "pools/nccl-healthy.json.gz")
+    for each in trace.nodes[0].holdings:
+        if each.kind == "event" and each.peak_count > 30:
+            each.levels[:] = [
+                replace(e, count=factor * e.count, low_count=factor * e.low_count)
+                for e in each.levels
+            ]
+    findings = diagnose(trace, Selection(end="10.818s")).findings
+    assert {each.kind for each in findings if each.verdict == "leak"} == kinds
+
+
+def test_calls_that_the_driver_refuses_at_the_exit_do_not_make_loading_a_leak():
+    traced = recorded("fails-after-loading")
+    assert read_trace(traced.path).nodes[0].failures
+    assert traced.report["verdict"] == "undecided"
 
 
 @pytest.mark.parametrize("node_count", [1, 8, 16, 32, 64, 128, 512])
