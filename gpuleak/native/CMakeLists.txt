@@ -21,6 +21,9 @@ set_source_files_properties(hook/pools/sources.S PROPERTIES OBJECT_DEPENDS "${in
                             INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/..")
 # Static TLS never allocates, which matters when the hook runs inside an allocator's start-up.
 target_compile_options(gpuleak_hook PRIVATE -ftls-model=initial-exec -fno-plt -U_FORTIFY_SOURCE)
+# With the small variables together, a forked child copies one page for all of them.
+target_compile_options(gpuleak_hook PRIVATE -fdata-sections)
+target_link_options(gpuleak_hook PRIVATE -fdata-sections -Wl,--sort-section=alignment)
 # A sanitizer looks up its own functions through these, before it is ready.
 set_source_files_properties(hook/table.c hook/core/calls.c hook/core/symbols.c PROPERTIES COMPILE_OPTIONS
                             "-fno-sanitize=address,thread;-fno-lto")

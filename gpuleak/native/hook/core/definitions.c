@@ -59,6 +59,11 @@ void end_definitions(void) {
     drop_lock(&writing);
 }
 
+void end_definitions_for_stack(void) {
+    close_line();
+    drop_lock(&writing);
+}
+
 void add_line(const char *type) {
     close_line();
     line_is_open = true;

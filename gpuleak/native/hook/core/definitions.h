@@ -8,6 +8,8 @@
 /* Lines are built between these two, by one thread at a time. */
 void begin_definitions(void);
 void end_definitions(void);
+/* Leaves the writing to the end of the stack's definition, which must follow. */
+void end_definitions_for_stack(void);
 
 void add_line(const char *type);
 void add_text(const char *text);

@@ -19,6 +19,7 @@
 #define START_TIME_FIELD 22 /* of /proc/self/stat */
 
 static char parent_folder[PATH_MAX - 256];
+static char program[PATH_MAX];
 static lock starting;
 HOT_DATA static bool started;
 
@@ -58,8 +59,9 @@ static void describe_identity(char *into, size_t size) {
              start_time);
 }
 
+const char *program_path(void) { return program; }
+
 static void define_process(void) {
-    static char program[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
     program[length < 0 ? 0 : length] = 0;
     begin_definitions();

@@ -71,7 +71,8 @@ static const char *const allowed[] = {
 void define_settings(void) {
     for (char **entry = environ; entry && *entry; entry++) {
         for (size_t index = 0; index < COUNT_OF(allowed); index++) {
-            if (!strncmp(*entry, allowed[index], strlen(allowed[index]))) {
+            if (**entry == *allowed[index] &&
+                !strncmp(*entry, allowed[index], strlen(allowed[index]))) {
                 add_line("setting");
                 add_text(*entry);
                 break;

@@ -1,6 +1,7 @@
 #include "stacks/module_identity.h"
 
 #include "core/definitions.h"
+#include "core/process.h"
 #include "core/system.h"
 
 #include <limits.h>
@@ -103,12 +104,16 @@ static void read_version(const struct module *module, char *into, size_t size) {
         snprintf(into, size, "%d.%d.%d", code / 10000, code / 100 % 100, code % 100);
 }
 
-void define_module(word number, const struct module *module) {
+static const char *absolute_path(const struct module *module) {
     static char resolved[PATH_MAX];
+    if (!*module->path)
+        return program_path();
+    return *module->path != '/' && realpath(module->path, resolved) ? resolved : module->path;
+}
+
+void define_module(word number, const struct module *module) {
     char version[48];
-    const char *path = *module->path ? module->path : "/proc/self/exe";
-    if (*module->path != '/' && realpath(path, resolved))
-        path = resolved;
+    const char *path = absolute_path(module);
     read_version(module, version, sizeof version);
     const Elf64_Phdr *first_segment = find_header(module, PT_LOAD);
     begin_definitions();
@@ -118,5 +123,5 @@ void define_module(word number, const struct module *module) {
     add_identity(module, path);
     add_number(first_segment ? first_segment->p_vaddr : 0);
     add_text(version);
-    end_definitions();
+    end_definitions_for_stack();
 }

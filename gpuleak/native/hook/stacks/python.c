@@ -201,7 +201,7 @@ void define_python_frame(word number, const struct python_frame *frame) {
     add_python_text(POINTER_AT(code, layout->name));
     add_python_text(POINTER_AT(code, layout->file));
     add_number(line < 0 ? 0 : line);
-    end_definitions();
+    end_definitions_for_stack();
 }
 
 /* Empty unless it is plain ASCII. */
