@@ -8,8 +8,8 @@ from gpuleak.journal.events import OUT_OF_MEMORY, CallType
 from gpuleak.journal.fields import fields_of
 from gpuleak.journal.libraries import Library, undescribed_library
 
-LINES = rb"^((?:(?:library|may-keep-exports|error|call)\t.*\n)+)"
-"""A pattern for a run of the lines that make up a table."""
+LINE_START = rb"(?:call|library|may-keep-exports|error)\t"
+"""A pattern for the lines that make up a table."""
 
 
 @dataclass(eq=False)

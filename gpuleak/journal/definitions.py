@@ -13,7 +13,8 @@ from gpuleak.journal.fields import fields_of
 from gpuleak.system.journal_status import open_in_journal
 from gpuleak.system.log import ignoring
 
-_TABLE_LINES = re.compile(call_table.LINES, re.MULTILINE)
+_RUNS_OF_LINES = re.compile(rb"((?:%s.*\n)+)|((?:(?!%s).*\n)+)" % ((call_table.LINE_START,) * 2))
+"""Either a table's lines, or the others."""
 
 
 class LoadedModule(NamedTuple):
@@ -80,11 +81,10 @@ class Definitions:
         with ignoring(OSError), open_in_journal(journal / "definitions") as file:
             file.seek(self._read_bytes)
             content = file.read() or b""
-        self._read_bytes += content.rfind(b"\n") + 1
-        for at, lines in enumerate(_TABLE_LINES.split(content)):
-            if at % 2:
-                self.table = call_table.extended(self.table, lines)
-                continue
+        self._read_bytes += (end := content.rfind(b"\n") + 1)
+        for table_lines, lines in _RUNS_OF_LINES.findall(content, 0, end):
+            if table_lines:
+                self.table = call_table.extended(self.table, table_lines)
             for fields in fields_of(lines):
                 try:
                     self._add(fields)
@@ -95,6 +95,13 @@ class Definitions:
         """What a failed call's result means."""
         return self.table.library(call_type.library).class_of(result, call_type.action)
 
+    def _stack(self, places: list[str], offsets: list[str]) -> tuple[Address | PythonLine, ...]:
+        try:
+            return tuple(map(self._frames.__getitem__, zip(places, offsets, strict=True)))
+        except KeyError:
+            pairs = zip(places, offsets, strict=True)
+            return tuple(self._frames.get(pair) or self._frame(*pair) for pair in pairs)
+
     def _frame(self, place: str, offset: str) -> Address | PythonLine:
         line, module = self.python_lines.get(int(place)), self.modules.get(int(place))
         frame = line or Address(module, int(offset))
@@ -104,6 +111,8 @@ class Definitions:
 
     def _add(self, fields: list[str]) -> None:
         match fields:
+            case ["stack", number, *figures]:
+                self.stacks[int(number)] = self._stack(figures[::2], figures[1::2])
             case ["program", path]:
                 self.program = path
             case ["counts-work"]:
@@ -125,11 +134,6 @@ class Definitions:
                 self.modules[int(number)] = LoadedModule(path, identity, int(first), version)
             case ["python", number, function, file, line]:
                 self.python_lines[int(number)] = PythonLine(function, file, int(line) % 2**31)
-            case ["stack", number, *pairs]:
-                self.stacks[int(number)] = tuple(
-                    self._frames.get(pair) or self._frame(*pair)
-                    for pair in zip(pairs[::2], pairs[1::2], strict=True)
-                )
             # While PyTorch destroys a graph, its blocks live and nothing leads to them any more.
             case ["keeper", stack, ""] if self.keepers.get(int(stack)):
                 pass

@@ -61,16 +61,18 @@ class Lives:
         return born
 
     def count_births(self, born: int, count: int) -> None:
-        while (birth := born // self.bin_work) >= BINS:
-            self._widen()
+        if (birth := born // self.bin_work) >= BINS:
+            self._widen((birth // BINS).bit_length())
+            birth = born // self.bin_work
         self.alive[birth] = self.alive.get(birth, 0) + count
 
     def end(self, born: int, count: int = 1) -> None:
         self.count_deaths(born, self.holder.total + self.owner.total - self.origin, count)
 
     def count_deaths(self, born: int, now: int, count: int) -> None:
-        while (death := now // self.bin_work) >= BINS:
-            self._widen()
+        if (death := now // self.bin_work) >= BINS:
+            self._widen((death // BINS).bit_length())
+            death = now // self.bin_work
         birth = born // self.bin_work
         self.alive[birth] = self.alive.get(birth, 0) - count
         if death - birth > 1:
@@ -87,11 +89,11 @@ class Lives:
         _add(self.alive, earlier // self.bin_work, 1)
         return earlier
 
-    def _widen(self) -> None:
+    def _widen(self, doublings: int = 1) -> None:
         alive, ended = self.alive, self.ended
-        self.bin_work, self.alive, self.ended = 2 * self.bin_work, {}, {}
+        self.bin_work, self.alive, self.ended = self.bin_work << doublings, {}, {}
         for birth, count in alive.items():
-            _add(self.alive, birth // 2, count)
+            _add(self.alive, birth >> doublings, count)
         for (birth, death), count in ended.items():
-            if death // 2 - birth // 2 > 1:
-                _add(self.ended, (birth // 2, death // 2), count)
+            if (death >> doublings) - (birth >> doublings) > 1:
+                _add(self.ended, (birth >> doublings, death >> doublings), count)
