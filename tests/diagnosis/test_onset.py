@@ -34,7 +34,7 @@ def test_leak_that_starts_on_day_six_is_named_within_the_hour(tmp_path, leak_at)
     reducer = Reducer.start(ring.job.folder, ring.job.run)
     ring.work(5 * _DAY_S, 0.2, reading_s=1800)
     assert not growing_in(reducer, ring)
-    for hours, verdict in ((1, "undecided"), (2, "leak")):
+    for hours, verdict in ((0.5, "undecided"), (0.75, "leak"), (2, "leak")):
         ring.work(hours * _HOUR_S, 1, _LEAK_BYTES_PER_S, reading_s=60)
         (finding,) = growing_in(reducer, ring)
         assert (finding.kind, finding.verdict) == ("stranded-ipc-mapping", verdict)
@@ -56,13 +56,21 @@ def test_rate_of_a_slow_leak_leaves_out_the_cache_and_the_healthy_days(tmp_path,
 
 
 @pytest.mark.parametrize("leak_at", ["exchange", "retry"])
-def test_ranks_that_leak_in_turn_on_day_six_are_added_up(tmp_path, leak_at):
+def test_ranks_that_leak_in_turn_on_day_six_are_found_within_the_hour(tmp_path, leak_at):
     ring = SharingNode(tmp_path, cache=8, leak_at=leak_at, in_step=False)
     reducer = Reducer.start(ring.job.folder, ring.job.run)
     ring.work(5 * _DAY_S, 0.2, reading_s=7200)
-    # One buffer more in each rank, one after another, is no more than a new phase.
-    ring.work(_HOUR_S / 2, 4, 8 * LEAKED_BYTES / (_HOUR_S / 2), reading_s=60)
-    assert (ring.leaked_bytes, growing_in(reducer, ring)) == (8 * LEAKED_BYTES, [])
-    ring.work(_HOUR_S * 1.5, 4, _LEAK_BYTES_PER_S, reading_s=60)
+    ring.work(_HOUR_S, 4, _LEAK_BYTES_PER_S, reading_s=60)
     (finding,) = growing_in(reducer, ring)
     assert (finding.verdict, len(finding.holder.processes)) == ("leak", 8)
+
+
+@pytest.mark.parametrize("leak_at", ["exchange", "retry"])
+@pytest.mark.parametrize(("each", "allowed"), [(1, set()), (2, {"undecided"})])
+def test_buffer_or_two_more_in_each_rank_may_be_a_new_phase(tmp_path, leak_at, each, allowed):
+    ring = SharingNode(tmp_path, cache=8, leak_at=leak_at, in_step=False)
+    reducer = Reducer.start(ring.job.folder, ring.job.run)
+    ring.work(5 * _DAY_S, 0.2, reading_s=7200)
+    ring.work(_HOUR_S, 4, 8 * each * LEAKED_BYTES / _HOUR_S, reading_s=60)
+    assert ring.leaked_bytes == 8 * each * LEAKED_BYTES
+    assert {e.verdict for e in growing_in(reducer, ring)} <= allowed

@@ -7,6 +7,9 @@ CELLS = 96
 LONG_RUN_NS = 600 * 10**9
 """From this length on a rise may be steady for long and still fill few cells, so it gets a closer
 look and a beginning of its own. In a shorter run the chart shows that."""
+LASTING_RISE_NS = 1800 * 10**9
+"""A late rise that has gone on for so long is no new phase's set-up, and needs only as many gains
+as it would if gpuleak had attached when it began."""
 
 SET_UP_SHARE = 1 / 8
 """What a path makes first may be set-up, and says nothing of its pace."""

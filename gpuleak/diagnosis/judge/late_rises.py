@@ -33,16 +33,20 @@ def judge_late_rise(view: NodeView, holdings: Sequence[Holding]) -> Judgement | 
     end, series = min(map(view.work_end, holders)), view.displacement.net_series(holdings)
     late = int(view.times_ns.searchsorted((1 - c.SET_UP_SHARE) * view.times_ns[end]))
     # What is in flight comes and goes, so only the floor counts.
-    floor = floor_of(np.append(series.low_counts[1 : end + 1], series.counts[end]).astype(float))
+    floor = floor_of(
+        np.append(series.low_counts[1 : end + 1], series.low_counts[end]).astype(float)
+    )
     highest = series.low_counts[: late + 1].max()
     gains = late + 1 + np.diff(np.maximum(floor[late:], highest)).nonzero()[0]
-    gain = floor[-1] - highest
+    # Lows against lows, or levels against levels: a mix would count what is in flight.
+    gain = max(floor[-1] - highest, series.counts[end] - series.counts[: late + 1].max())
     if len(gains) < c.SUSPECT_MIXED_STAGES or gain < _FEWEST_FOR_EACH * len(holders):
         return None
     work = view.work(processes_of(holdings))[: end + 1]
     edges = np.linspace(work[gains[0]], work[-1], _QUARTERS + 1)
     if not np.histogram(work[gains], edges)[0].all() or edges[0] == edges[-1]:
         return None
-    is_long = view.times_ns[gains[-1]] - view.times_ns[gains[0]] >= c.LONG_RUN_NS
-    is_sure = is_long and len(gains) >= c.CERTAIN_STEPS
+    rise_ns = view.times_ns[gains[-1]] - view.times_ns[gains[0]]
+    fewest = c.LEAK_STEPS if rise_ns >= c.LASTING_RISE_NS else c.CERTAIN_STEPS
+    is_sure = rise_ns >= c.LONG_RUN_NS and len(gains) >= fewest
     return _GOES_ON if is_sure and gain > _FEWEST_FOR_EACH * len(holders) else _HAS_BEGUN

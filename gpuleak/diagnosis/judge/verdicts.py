@@ -53,8 +53,10 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
     if history.span <= 0:
         return ONE_TIME
     is_late = history.span < c.SHORT_CALM_SHARE * history.whole_work
+    duration_ns = history.times_ns[-1] - history.times_ns[0]
+    may_be_phase = is_late and duration_ns < c.LASTING_RISE_NS
     judgement = judge_profile(
-        make_profile(history), traits._replace(is_mixed=traits.is_mixed or is_late)
+        make_profile(history), traits._replace(is_mixed=True) if may_be_phase else traits
     )
     # A profile spreads one thinned moment over many cells.
     if judgement.verdict == LEAK and history.series.gaining().sum() < c.SUSPECT_STAGES:
@@ -64,7 +66,7 @@ def judge(history: History, traits: LevelTraits) -> Judgement:
         return (
             worst([judgement, judge(history.since(start), traits) if start else None]) or judgement
         )
-    if judgement.verdict == UNDECIDED and np.ptp(history.times_ns) >= c.LONG_RUN_NS:
+    if judgement.verdict == UNDECIDED and duration_ns >= c.LONG_RUN_NS:
         start = levels.start_of_final_rise(history)
         if start and (closer := judge(history.since(start), traits)).verdict == LEAK:
             return closer
