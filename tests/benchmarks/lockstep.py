@@ -145,24 +145,22 @@ def _parts_beside(traced):
     return parts
 
 
-def _assert_all_was_seen():
+def _complete_report():
     report = report_of("trace.json")
     assert report["call_count"] and not report["gaps"], report["gaps"]
+    return report
 
 
-def beside_itself(job, wrapper, without=()):
-    """The ns of the bare turns and of the traced ones of one copy, which switches the hook.
+def beside_itself(job, wrapper):
+    """The ns of the bare and the traced turns of one copy that switches the hook, and a report.
 
     Two copies differ by a few percent for all their lives, and one copy does not.
     """
     Path("trace.json").unlink(missing_ok=True)
     with Copy(job._replace(turns=2 * job.turns), TRACED, wrapper) as copy:
         copy.wait_until_ready()
-        parts = _parts_beside(copy)
-        idle = [parts.pop(name) for name in without]
-        _conduct(job, copy, copy, parts.values(), idle)
-    _assert_all_was_seen()
-    return copy.turns_ns[::2], copy.turns_ns[1::2]
+        _conduct(job, copy, copy, _parts_beside(copy).values())
+    return copy.turns_ns[::2], copy.turns_ns[1::2], _complete_report()
 
 
 def beside_gpuleak(job, without=(), options=()):
@@ -181,7 +179,7 @@ def beside_gpuleak(job, without=(), options=()):
         parts = _parts_beside(other)
         idle = [parts.pop(name) for name in without]
         seconds = _conduct(job, bare, other, parts.values(), idle)
-    _assert_all_was_seen()
+    _complete_report()
     return seconds
 
 
