@@ -16,6 +16,7 @@ from gpuleak.diagnosis.pools import is_segment
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import format_bytes
 
+_UNCHARGED_SHARE = 1 / 10
 _UNTRACED = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
 _WITHOUT_HOOK = (
     "{} charges stranded memory to its holder, so the process that grows may not be the one that "
@@ -54,6 +55,9 @@ def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
             return rise, advice
         if _has_exported(account, rise.size_bytes):
             return rise, _COPIED_DESCRIPTOR.format(source)
+        # A neighbour's context also takes some memory that is charged to no one.
+        if not own and rise.size_bytes <= _UNCHARGED_SHARE * np.ptp(account.readings.others_bytes):
+            return None
     if rise.judgement.verdict == LEAK:
         rise = rise._replace(judgement=Judgement(UNDECIDED, _UNKNOWN_PROCESS.format(source)))
     return rise, advice

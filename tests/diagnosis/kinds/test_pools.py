@@ -127,9 +127,18 @@ def test_window_after_an_attach_has_only_its_own_gain():
     assert json.loads(done.stdout)["findings"][0]["count"] == pytest.approx(54 / 2, rel=0.25)
 
 
-@pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives"])
+@pytest.mark.parametrize("name", ["nccl-healthy", "neighbour-arrives", "neighbours-start"])
 def test_stock_of_events_and_a_new_neighbour_pass(name):
     assert_passes(recorded(name))
+
+
+def test_uncharged_growth_that_neighbours_cannot_account_for_is_still_a_finding():
+    trace = read_trace(RECORDED / "pools/neighbours-start.json.gz")
+    samples = trace.nodes[0].devices[0].samples
+    samples[:] = [
+        replace(each, used_bytes=each.used_bytes + at * 64 * MIB) for at, each in enumerate(samples)
+    ]
+    assert "unexplained-growth" in [each.kind for each in diagnose(trace).findings]
 
 
 @pytest.mark.parametrize(("factor", "kinds"), [(1, set()), (30, {"event-pile-up"})])
