@@ -151,16 +151,25 @@ def _complete_report():
     return report
 
 
-def beside_itself(job, wrapper):
-    """The ns of the bare and the traced turns of one copy that switches the hook, and a report.
+def beside_itself(job, wrapper, turns_a_stretch):
+    """The ns of each turn of one traced copy, and its report.
 
-    Two copies differ by a few percent for all their lives, and one copy does not.
+    Two copies differ by a few percent for all their lives, and one copy does not. gpuleak's own
+    processes are stopped in every second stretch, from the first.
     """
     Path("trace.json").unlink(missing_ok=True)
-    with Copy(job._replace(turns=2 * job.turns), TRACED, wrapper) as copy:
+    with Copy(job, TRACED, wrapper) as copy:
         copy.wait_until_ready()
-        _conduct(job, copy, copy, _parts_beside(copy).values())
-    return copy.turns_ns[::2], copy.turns_ns[1::2], _complete_report()
+        helping = _parts_beside(copy).values()
+        try:
+            for stretch in range(job.turns // turns_a_stretch):
+                helping = _with_reducers(helping)
+                _signal_all(helping, signal.SIGCONT if stretch % 2 else signal.SIGSTOP)
+                for _ in range(turns_a_stretch):
+                    copy.take_turn()
+        finally:
+            _signal_all(helping, signal.SIGCONT)
+    return copy.turns_ns, _complete_report()
 
 
 def beside_gpuleak(job, without=(), options=()):

@@ -1,11 +1,13 @@
 """A PyTorch training loop of small kernels: traced, and under PyTorch's own memory history."""
 
 import os
-import statistics
 import sys
 
+import numpy as np
 from benchmarks import lockstep, measuring
 from support.programs import SOURCES
+
+_STRETCH = 10
 
 
 def command(wrapper, steps):
@@ -15,29 +17,34 @@ def command(wrapper, steps):
 
 
 def print_switched(job):
-    """gpuleak's processes go by the clock, so their share is about twice that in a real run."""
+    """The hook sees every second step, and gpuleak's processes run in every second stretch.
+
+    The signals that begin a stretch slow its first pair of steps, so that is left out.
+    """
     switch = measuring.programs().library("benchmarks/pool_switch", link_driver=False)
     wrapper = ["sh", "-c", f'LD_PRELOAD="{switch}:$LD_PRELOAD" exec "$@"', "sh"]
-    bare, traced, report = lockstep.beside_itself(job, wrapper)
+    turns_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
     assert not report["unseen_pools"]
-    bare_ns = statistics.mean(bare)
-    added = [100 * (more - less) / bare_ns for less, more in zip(bare, traced, strict=True)]
-    error = statistics.stdev(added) / len(added) ** 0.5
-    measuring.heading(
-        "Steps", "Bare, ms a step", "Blocks a step", "Slower, %", "In the median step, %"
-    )
-    measuring.row(
-        f"{job.turns:,}",
-        f"{bare_ns / 1e6:.1f}",
-        round(report["call_count"] / job.turns),
-        f"{statistics.mean(added):.2f} ± {error:.2f}",
-        f"{statistics.median(added):.2f}",
-    )
+    # By round, by whether the processes ran, by pair of steps, and by whether the hook saw it.
+    steps_ns = np.reshape(turns_ns, (-1, 2, _STRETCH // 2, 2))[:, :, 1:]
+    bare_ns = steps_ns[:, 0, :, 0].mean()
+    hook = np.diff(steps_ns, axis=3).mean(axis=(1, 2, 3))
+    processes = np.diff(steps_ns, axis=1).mean(axis=(1, 2, 3))
+    blocks = round(2 * report["call_count"] / job.turns)
+    print(f"{job.turns:,} steps of {bare_ns / 1e6:.1f} ms, with {blocks} blocks each\n")
+    measuring.heading("Part", "Slower, %", "In the median stretch, %")
+    parts = {"The hook": hook, "The reducer and the sampler": processes, "All": hook + processes}
+    for name, added_ns in parts.items():
+        added = 100 * added_ns / bare_ns
+        error = added.std(ddof=1) / len(added) ** 0.5
+        measuring.row(name, f"{added.mean():.2f} ± {error:.2f}", f"{np.median(added):.2f}")
 
 
 def main(rounds):
     environment = {**os.environ, "PYTHONHASHSEED": "0"}
-    job = lockstep.Job(command, environment, processes=1, turns=1000 * rounds, rounds_a_turn=1)
+    job = lockstep.Job(
+        command, environment, processes=1, turns=200 * _STRETCH * rounds, rounds_a_turn=1
+    )
     print_switched(job)
     print()
     job = job._replace(turns=25, rounds_a_turn=2)
