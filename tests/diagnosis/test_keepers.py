@@ -25,3 +25,8 @@ GRAPH = "grad_fn -> tensors saved for backward"
 )
 def test_advice(path, advice):
     assert advice in advice_for(Keeper(path.split(" -> ")), "PyTorch")[0]
+
+
+def test_redacted_key_is_no_name():
+    steps = ["global stats", "Stats.by_name", "defaultdict[...]", "list[279]"]
+    assert "`Stats.by_name`" in advice_for(Keeper(steps), "PyTorch")[0]

@@ -10,6 +10,8 @@ from gpuleak.trace.model import Holding, Keeper
 
 _LENGTH = re.compile(r"\[\d+\]")
 _CONTAINER = re.compile(r"(\w+)\[(\d+)\]")
+_NAMED = re.compile(r"[^\[]*[ .]")
+"""A variable or an attribute, as against an entry, whose redacted key has dots too."""
 _NAMELESS = re.compile(r"^frame of |default argument$|\._mgr$")
 """Steps that name nothing which the user could change. The last is inside pandas."""
 _LAYERS = re.compile(r"\._(modules|parameters|buffers)$")
@@ -121,5 +123,5 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
     text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
     route = (e for e in route_of(keeper) if e not in (CYCLE, UNNAMED) and not _NAMELESS.search(e))
-    names = [each.rpartition(" ")[2] for each in route if " " in each or "." in each]
+    names = [each.rpartition(" ")[2] for each in route if _NAMED.match(each)]
     return (text.format(name=f"`{names[-1]}`" if names else "it"),)
