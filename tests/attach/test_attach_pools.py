@@ -54,7 +54,12 @@ def test_leak_has_its_line_and_keeper_and_again_on_a_second_attach(
 
 
 @pytest.mark.parametrize(
-    "name", ["healthy_training", "healthy_window", "healthy_window_and_averages"]
+    "name",
+    [
+        "healthy_training",
+        pytest.param("healthy_window", marks=pytest.mark.long),
+        "healthy_window_and_averages",
+    ],
 )
 def test_healthy_job_passes_and_the_switch_leaves_its_pool_unseen(server, name):
     with server(name) as job:

@@ -140,6 +140,7 @@ def test_path_is_taken_back_once_its_line_goes_on_without_what_it_kept(python):
     assert (holding.peak_count, holding.keeper) == (60, None)
 
 
+@pytest.mark.long
 def test_leak_that_starts_late_has_its_figure_for_the_steps_since(python):
     finding = only_finding(python("python/pool_leaks", "starts_late"), KIND, "leak")
     assert_leak(finding, 15)
@@ -161,6 +162,7 @@ def test_advice_is_about_what_a_layer_keeps_and_not_the_models_layers(python, na
     assert advice in finding["advice"][0]
 
 
+@pytest.mark.long
 def test_queue_that_falls_behind_is_said_to(python):
     finding = python("python/pool_leaks", "backlog").report["findings"][0]
     assert (finding["kind"], finding["verdict"]) == (KIND, "undecided")
@@ -174,6 +176,7 @@ def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(py
     assert path_of(finding) == "futures_kept() local futures -> list[] -> Future._result"
 
 
+@pytest.mark.long
 def test_graph_that_only_another_modules_variable_keeps(python):
     finding = only_finding(python("python/pool_leaks", "graph_in_a_module"), KIND, "leak")
     assert path_of(finding) == f"collections.total -> {GRAPH}"
@@ -218,6 +221,7 @@ def test_live_bytes_are_pytorchs_own_count_with_expandable_segments(python, driv
     assert f"live {total.peak_bytes}\n" == traced.done.stdout
 
 
+@pytest.mark.long
 def test_without_pools_the_leak_has_the_id_that_it_keeps_as_an_earlier_one(python):
     arguments = ("workloads/pool_cases", "running-average")
     unseen = python(*arguments, GPULEAK_NO_POOLS="1")
@@ -251,10 +255,10 @@ def test_batch_that_is_too_large_is_no_leak_but_a_loop_of_only_the_model_is(pyth
 @pytest.mark.parametrize(
     "name",
     [
-        *("after_forward", "checkpointed", "after_own_loading", "too_large_to_load"),
+        *("after_forward", "checkpointed", "too_large_to_load"),
         *(
             pytest.param(each, marks=pytest.mark.long)
-            for each in ("in_one_line", "after_backward", "in_backward")
+            for each in ("in_one_line", "after_backward", "in_backward", "after_own_loading")
         ),
     ],
 )
@@ -414,6 +418,7 @@ def test_small_leak_keeps_its_path_beside_large_results_of_the_same_call(python,
     assert path_of(finding) == "jax_results() local kept -> list[]"
 
 
+@pytest.mark.long
 def test_gradients_from_the_same_line_are_no_part_of_a_steps_growth(python):
     finding = only_finding(python("python/pool_leaks", "in_one_line"), KIND, "leak")
     assert finding["bytes_per_iteration"] == pytest.approx(512, rel=0.15)
