@@ -9,6 +9,7 @@ from gpuleak.diagnosis.causes import CauseKey
 from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.growth import kept_exports
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.judge.constants import UNCHARGED_SHARE
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
 from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Attribution, Finding, in_rank_order
@@ -16,7 +17,6 @@ from gpuleak.diagnosis.pools import is_segment
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import format_bytes
 
-_UNCHARGED_SHARE = 1 / 10
 _UNTRACED = "Look for calls that gpuleak does not trace: docs/calls.md lists those it does."
 _WITHOUT_HOOK = (
     "{} charges stranded memory to its holder, so the process that grows may not be the one that "
@@ -55,8 +55,7 @@ def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
             return rise, advice
         if _has_exported(account, rise.size_bytes):
             return rise, _COPIED_DESCRIPTOR.format(source)
-        # A neighbour's context also takes some memory that is charged to no one.
-        if not own and rise.size_bytes <= _UNCHARGED_SHARE * np.ptp(account.readings.others_bytes):
+        if not own and rise.size_bytes <= UNCHARGED_SHARE * np.ptp(account.readings.others_bytes):
             return None
     if rise.judgement.verdict == LEAK:
         rise = rise._replace(judgement=Judgement(UNDECIDED, _UNKNOWN_PROCESS.format(source)))

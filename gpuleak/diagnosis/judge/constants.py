@@ -61,6 +61,8 @@ BURST_NS = 50_000_000
 
 NOISE_BYTES, PAGE_TABLE_SHARE = 8 * MIB, 1 / 100
 """A device's figure moves this much by itself, and by up to this share of what is mapped."""
+UNCHARGED_SHARE = 1 / 10
+"""Neighbours' contexts also take memory that is charged to no one, up to this share of theirs."""
 
 NOTICE_NS, STRAGGLING_NS = 20_000_000, 1_000_000_000
 """How long a holder may work on after its owner's abrupt death, and after an orderly exit."""

@@ -1,7 +1,5 @@
 """The user's own frames that lead to a reference, and the one that tells two paths apart."""
 
-import functools
-import itertools
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -13,11 +11,6 @@ from gpuleak.diagnosis.stacks.reading import NOWHERE, Place, place_of
 from gpuleak.trace.model import STRANDED_STATES, Holding
 
 Frames = tuple[StackFrame, ...]
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _names_of(frame: StackFrame) -> tuple[str, str]:
-    return place_of(frame)[:2]
 
 
 class CallPath(NamedTuple):
@@ -33,7 +26,7 @@ class CallPath(NamedTuple):
     @property
     def names(self) -> Iterable[str]:
         """Its files and functions, without lines and offsets, which move with every build."""
-        return itertools.chain.from_iterable(map(_names_of, self.owner + self.holder))
+        return [name for place in map(place_of, self.owner + self.holder) for name in place[:2]]
 
 
 class Callers(NamedTuple):

@@ -1,8 +1,5 @@
 """Collects the trace's tables of modules, frames and stacks."""
 
-import functools
-from itertools import chain
-
 from gpuleak.journal.definitions import Address, LoadedModule, PythonLine
 from gpuleak.journal.symbols import Symbolizer
 from gpuleak.journal.versions import package_version
@@ -21,7 +18,7 @@ class TraceTables:
 
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
-        self._frames_at = functools.cache(self._add_frames)
+        self._frames_by_address: dict[Address | PythonLine, list[int]] = {}
         self.modules: dict[Module, int] = {}
         self.frames: dict[Frame, int] = {}
         self.stacks: dict[tuple[int, ...], int] = {(): 0}
@@ -36,7 +33,12 @@ class TraceTables:
         return intern(self.modules, module)
 
     def add_stack(self, addresses: tuple[Address | PythonLine, ...]) -> int:
-        return intern(self.stacks, tuple(chain.from_iterable(map(self._frames_at, addresses))))
+        frames: list[int] = []
+        for each in addresses:
+            if (known := self._frames_by_address.get(each)) is None:
+                known = self._frames_by_address[each] = self._add_frames(each)
+            frames += known
+        return intern(self.stacks, tuple(frames))
 
     def _add_frames(self, address: Address | PythonLine) -> list[int]:
         if isinstance(address, PythonLine):
