@@ -2,9 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gpuleak.diagnosis.findings.holders import HolderFigures, Span, measure_holder
@@ -83,10 +83,6 @@ class Cause:
             for process, holdings in self.by_holder.items()
         }
 
-    def measure(self) -> None:
-        """Works out its figures now, while the view has its holdings' series at hand."""
-        _ = self.series, self.figures_by_holder
-
     @property
     def spans(self) -> list[Span]:
         return [each.span for each in self.figures_by_holder.values() if each.span]
@@ -127,22 +123,30 @@ class JudgedCause(NamedTuple):
     """The finding's kind, if that is not its cause's."""
 
 
-def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) -> Iterator[Cause]:
+def find_causes(view: NodeView, kind: str, reference_kinds: str, states: str) -> list[Cause]:
     """Groups the holdings of these kinds and states into causes for a finding of `kind`.
 
     `reference_kinds` and `states` are lists with spaces between.
     """
     groups: dict[CauseKey, list[Holding]] = defaultdict(list)
-    for pair in itertools.product(reference_kinds.split(), states.split()):
-        for holding in itertools.filterfalse(is_segment, view.holdings_of(*pair)):
-            holder = view.stacks[holding.holder.stack]
-            site, _ = view.owner_site(holding) or (holding.holder, None)
-            place = view.stacks[site.stack].place
-            if is_in_a_librarys_cache(view, holding):
-                place = (*place[:2], 0)
-            elif holding.pool and not holder.frames:
-                place = _WORKSPACES
-            library = holding.pool or holder.library
-            key = CauseKey(kind, holding.memory, library, holder.component, place)
-            groups[key].append(holding)
-    return (Cause(key, view, holdings) for key, holdings in groups.items())
+    for pair in _pairs(reference_kinds, states):
+        for holding in view.holdings_of(*pair):
+            if not is_segment(holding):
+                groups[_key_of(view, kind, holding)].append(holding)
+    return [Cause(key, view, holdings) for key, holdings in groups.items()]
+
+
+@cache
+def _pairs(reference_kinds: str, states: str) -> list[tuple[str, str]]:
+    return list(itertools.product(reference_kinds.split(), states.split()))
+
+
+def _key_of(view: NodeView, kind: str, holding: Holding) -> CauseKey:
+    holder = view.stacks[holding.holder.stack]
+    site, _ = view.owner_site(holding) or (holding.holder, None)
+    place = view.stacks[site.stack].place
+    if is_in_a_librarys_cache(view, holding):
+        place = (*place[:2], 0)
+    elif holding.pool and not holder.frames:
+        place = _WORKSPACES
+    return CauseKey(kind, holding.memory, holding.pool or holder.library, holder.component, place)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.growth.device_summary import DeviceSummary
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import POOLING_LIBRARIES, pool_of
 from gpuleak.system.units import format_ranges
@@ -30,11 +31,12 @@ def count_launches(trace: Trace) -> int | None:
 
 def find_gaps(trace: Trace) -> Iterator[str]:
     """A sentence for each thing that the trace is known to lack."""
-    if not count_gpu_calls(trace) and trace.attached:
+    has_calls = count_gpu_calls(trace) > 0
+    if not has_calls and trace.attached:
         has_hook = any(each.attached_ns for node in trace.nodes for each in node.processes)
         if has_hook and not count_launches(trace):
             yield "No GPU memory call was made while gpuleak was attached. Attach for longer."
-    elif not count_gpu_calls(trace):
+    elif not has_calls:
         vendor = first_vendor(each.vendor for node in trace.nodes for each in node.devices)
         yield (
             "No GPU memory call was seen, so nothing can be said about leaks. If the program does "
@@ -57,13 +59,13 @@ def find_gaps(trace: Trace) -> Iterator[str]:
         )
 
 
-def find_hidden_devices(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+def find_hidden_devices(devices: Sequence[DeviceSummary]) -> Iterator[str]:
     """A sentence for each device whose figure did not follow its memory."""
     yield from dict.fromkeys(
-        f"{each.vendor.source}'s figure for {each.device.uuid} did not follow the job's "
-        "allocations, so the device's growth is unknown. The system may hide it from this user: "
-        "run as root, or with CAP_PERFMON."
-        for each in accounts
+        f"{vendor_named(each.report.vendor).source}'s figure for {each.report.uuid} did not follow "
+        "the job's allocations, so the device's growth is unknown. The system may hide it from "
+        "this user: run as root, or with CAP_PERFMON."
+        for each in devices
         if each.is_hidden
     )
 
@@ -108,27 +110,26 @@ def find_attach_notes(trace: Trace) -> Iterator[str]:
         yield f"Rank(s) {others} were not attached, so nothing is said about them."
 
 
-def find_notes(accounts: Sequence[DeviceAccount]) -> Iterator[str]:
+def find_notes(devices: Sequence[DeviceSummary]) -> Iterator[str]:
     """A sentence for each limit of the devices' figures in this run."""
-    sampled = [each for each in accounts if each.device.samples and each.users]
-    sampled = [each for each in sampled if not each.is_hidden]
-    source = first_vendor(each.device.vendor for each in sampled).source
-    if any(len(each.samples) < 2 for each in sampled):
+    sampled = [each.sampling for each in devices if each.sampling]
+    source = first_vendor(each.report.vendor for each in devices if each.sampling).source
+    if any(each.is_brief for each in sampled):
         yield (
             f"The work ended too soon for {source} to be sampled twice, so its growth is not known."
         )
-    if any(each.samples and not each.knows_our_pids for each in sampled):
+    if any(each.lacks_our_pids for each in sampled):
         yield (
             f"{source} does not give figures for this job's own pids, as in a container"
             f"{' or under MPS' * (source == NVIDIA.source)}, so other processes on the GPU count "
             "as unexplained."
         )
-    if any(each.device.is_unified for each in sampled):
+    if any(each.is_unified for each in sampled):
         yield (
             "This GPU shares the machine's memory, so NVML's figure is the sum of its processes. "
             "Memory that only a descriptor or a registration keeps alive is not in it."
         )
-    if any(not sample.is_settled for each in sampled for sample in each.samples):
+    if any(each.is_unsettled for each in sampled):
         yield (
             f"{source} was always sampled during a call, so the terms of the growth are "
             "approximate."
@@ -139,36 +140,49 @@ _RMM = re.compile(r"/librmm[.-]|-packages/rmm/")
 _OTHER_RMM = re.compile(r"rmm.*(arena|fixed_size|binning)_memory_resource")
 
 
-def find_unseen_pools(views: Sequence[NodeView]) -> tuple[str, ...]:
-    """The frameworks whose caching allocators hide their tensors from the trace.
+class PoolUse(NamedTuple):
+    """Libraries, each with a kind of memory, on one node."""
 
-    One that allocates from the driver's own pool shows each tensor, and is not listed.
-    """
-    seen = {(e.pool, e.memory) for view in views for e in view.holdings_of(POOL_TOTAL, INSIDE)}
+    seen: set[tuple[str, str]]
+    """Their pools were seen inside."""
+    used: set[tuple[str, str]]
+    """They allocated outside any such pool."""
+
+
+def find_pool_use(view: NodeView) -> PoolUse:
     used = {
         (view.stacks[(each.made or each.holder).stack].library, each.memory)
-        for view in views
         for each in view.node.holdings
         if each.kind in ("device-memory", "host-memory", "managed-memory", "memory-handle")
         and not each.pool
     }
+    return PoolUse({(e.pool, e.memory) for e in view.holdings_of(POOL_TOTAL, INSIDE)}, used)
+
+
+def find_unseen_pools(trace: Trace, nodes: Sequence[PoolUse]) -> tuple[str, ...]:
+    """The frameworks whose caching allocators hide their tensors from the trace.
+
+    One that allocates from the driver's own pool shows each tensor, and is not listed.
+    """
+    seen = {pair for each in nodes for pair in each.seen}
+    used = {pair for each in nodes for pair in each.used}
     # Libraries keep small buffers of their own in pinned memory, beside any pool.
     libraries = {
         name
         for name, memory in used - seen
         if memory != "host" or name == "PyTorch" or (name, "device") not in seen
     }
-    if views and views[0].trace.attached:
-        loaded = filter(None, (pool_of(each.path) for each in views[0].trace.modules))
+    if trace.attached:
+        loaded = filter(None, (pool_of(each.path) for each in trace.modules))
         libraries.update(name for name in loaded if (name, "device") not in seen)
     # Known by its files alone: a name among the libraries would change its findings' ids.
-    rmm = {"RMM"} if any(_has_unseen_rmm(view, seen) for view in views) else set()
+    rmm = {"RMM"} if _has_unseen_rmm(trace, seen) else set()
     return tuple(sorted((libraries & POOLING_LIBRARIES.keys()) | rmm))
 
 
-def _has_unseen_rmm(view: NodeView, seen: set[tuple[str, str]]) -> bool:
+def _has_unseen_rmm(trace: Trace, seen: set[tuple[str, str]]) -> bool:
     """RMM has other pools than the one that is followed, and they may lie on top of it."""
-    if not any(_RMM.search(each.path) for each in view.trace.modules):
+    if not any(_RMM.search(each.path) for each in trace.modules):
         return False
     is_seen = any(name == "RMM" for name, _ in seen)
-    return not is_seen or any(_OTHER_RMM.search(e.function or "") for e in view.trace.frames)
+    return not is_seen or any(_OTHER_RMM.search(e.function or "") for e in trace.frames)

@@ -3,6 +3,7 @@
 A full cache that replaces its entries would otherwise seem to fill.
 """
 
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,8 @@ class Displacement:
     """Which of a node's holdings took the place of references from before an attach."""
 
     def __init__(self, view: "NodeView") -> None:
-        self._view = view
+        # A cycle would keep the node in memory until the next collection.
+        self._view: NodeView = weakref.proxy(view)
         self._claims: dict[int, Figures] = {}
         self._pool_moments: dict[int, tuple[int, int]] = {}
 

@@ -1,9 +1,8 @@
 """One node of a trace, prepared for questions."""
 
 import bisect
-import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from gpuleak.diagnosis.displacement import Displacement
 from gpuleak.diagnosis.model import ProcessName, StackFrame
 from gpuleak.diagnosis.selection import Selection, iteration_mark, time_of_mark
-from gpuleak.diagnosis.series import Figures, Series, changes_of, sum_series
+from gpuleak.diagnosis.series import Figures, Series, pack, sum_series
 from gpuleak.diagnosis.stacks.libraries import library_of_module
 from gpuleak.diagnosis.stacks.reading import StackReading, Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
@@ -38,9 +37,9 @@ class NodeView:
         self.zeros = np.zeros_like(self.times_ns)
         self.selection = selection
         self.from_ns, self.to_ns = selection.window_ns(node)
-        self._changes: dict[int, Figures] = {}
+        self._packed: dict[int, tuple[Holding, bytes]] = {}
+        """By the holding's id, which no other gets while it is kept here."""
         self._sums: dict[tuple[int, ...], Series] = {}
-        self._adopted: list[Holding] = []
         self.displacement = Displacement(self)
         self.mark = iteration_mark(node)
         self.iterations = self.series([self.mark]).counts if self.mark else self.zeros
@@ -80,27 +79,14 @@ class NodeView:
         # One question often follows another about the same holdings.
         key = tuple(map(id, holdings))
         if key not in self._sums:
-            if not self._changes or len(self._sums) * len(self.zeros) > _MOST_CACHED_MOMENTS:
+            if len(self._sums) * len(self.zeros) > _MOST_CACHED_MOMENTS:
                 self._sums.clear()
-            tables = [self._changes[each] for each in key if each in self._changes]
-            if len(tables) < len(key):
-                tables += changes_of([each for each in holdings if id(each) not in self._changes])
-            self._sums[key] = sum_series(tables, len(self.zeros))
+            for each in holdings:
+                if id(each) not in self._packed:
+                    self._packed[id(each)] = each, pack(each)
+            packed = [self._packed[each][1] for each in key]
+            self._sums[key] = sum_series(packed, len(self.zeros))
         return self._sums[key]
-
-    @contextlib.contextmanager
-    def caching(self) -> Iterator[None]:
-        """Keeps what the judge asks for again and again, only meanwhile: nodes may be many."""
-        holdings = self.node.holdings
-        self._changes = dict(zip(map(id, holdings), changes_of(holdings), strict=True))
-        yield
-        for cache in (self._changes, self._sums, self._work, self._kept_events):
-            cache.clear()
-
-    def adopt(self, holding: Holding) -> Holding:
-        """Keeps a holding that is not the trace's, since holdings are known by their ids."""
-        self._adopted.append(holding)
-        return holding
 
     def has_let_go(self, holdings: Sequence[Holding]) -> bool:
         """Whether all their references have been released by the end of the trace."""

@@ -72,7 +72,7 @@ def option_for(kind: str, holder: Attribution, view: NodeView) -> str | None:
     return reclaim_options([] if matches(name, TRANSPORTS) else [glob.escape(name)])
 
 
-def reclaim_notes(trace: Trace, failing: Sequence[Finding]) -> Iterator[str]:
+def reclaim_notes(trace: Trace, failing: Sequence[Finding], has_reclaimed: bool) -> Iterator[str]:
     """A sentence for each thing that a reader of a reclaiming run should know."""
     if not was_reclaiming(trace):
         return
@@ -91,7 +91,7 @@ def reclaim_notes(trace: Trace, failing: Sequence[Finding]) -> Iterator[str]:
             yield f"Reclaiming does not cover {vendor.runtime}, so nothing was given back there."
     if trace.attached:
         yield "Reclaiming ended with the attach, and left the mappings that were opened before it."
-    if any(is_reclaimed(each) for node in trace.nodes for each in node.holdings):
+    if has_reclaimed:
         return
     modules = {os.path.basename(each.path) for each in trace.modules}
     for pattern in dict.fromkeys(e for node in trace.nodes for e in node.reclaim_from or ()):

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from gpuleak.errors import GpuleakError
@@ -58,9 +59,8 @@ class Selection(NamedTuple):
 
         An empty selection would read as "no leak".
         """
-        ranks = {
-            each.rank for node in trace.nodes for each in node.processes if each.rank is not None
-        }
+        processes = (each for node in trace.nodes for each in node.processes)
+        ranks = {e.rank for e in processes if e.rank is not None} if self.ranks else set()
         if missing := self.ranks - ranks:
             known = (
                 f"It has rank(s) {format_ranges(ranks)}." if ranks else "Its processes have none."
@@ -70,10 +70,10 @@ class Selection(NamedTuple):
             if not any(
                 _is_name_of_device(name, n, at) for n in trace.nodes for at in range(len(n.devices))
             ):
-                uuids = [each.uuid for node in trace.nodes[:1] for each in node.devices]
+                uuids = [each.uuid for node in islice(trace.nodes, 1) for each in node.devices]
                 known = ", ".join(f"{at} ({uuid})" for at, uuid in enumerate(uuids)) or "none"
                 raise GpuleakError(f"The trace has no device {name}. It has: {known}.")
-        windows = [self.window_ns(node) for node in trace.nodes]
+        windows = map(self.window_ns, trace.nodes)
         if (self.start or self.end) and all(start >= end for start, end in windows):
             length = max((node.moments_ns[-1] for node in trace.nodes), default=0) / 1e9
             began = min((node.start_unix_s for node in trace.nodes), default=0)

@@ -1,8 +1,6 @@
 """Holdings' totals at each of a node's moments."""
 
-import bisect
 import itertools
-import operator
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,14 +9,11 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from gpuleak.diagnosis import compiled
 from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
 Figures = NDArray[np.int64]
-_LEVEL_FIELDS = np.array([0, 1, 2, 5, 3, 4, 0])
-"""Where each row of `changes_of` comes from."""
-_pack_level = struct.Struct("6q").pack
-_moment_of = operator.attrgetter("moment")
-_SUMMED_ROWS = np.arange(5)[:, None]
+_pack_header, _pack_level, _pack_peak = (struct.Struct(each).pack for each in ("3q", "6q", "2q"))
 _LATE_SHARE = 1 / 8
 """The hook may write up to a sixteenth of a line's arrivals late, and those of its last period."""
 
@@ -56,49 +51,25 @@ class Series(NamedTuple):
         return until - int(self.counts[until::-1].argmax())
 
 
-def changes_of(holdings: Sequence[Holding]) -> list[Figures]:
-    """Each holding as a table for `sum_series`, with a column for each level.
-
-    The rows are its moment, its gains in count, bytes and entries, its two dips, and by how much it
-    peaked above its bytes. They are made together, since most are too short to pay for numpy.
-    """
-    packed = b"".join(
-        b"".join(itertools.starmap(_pack_level, map(astuple, each.levels))) for each in holdings
+def pack(holding: Holding) -> bytes:
+    """A holding as native/diagnosis/sums.c reads it."""
+    levels, peaks = holding.levels, holding.peaks
+    return b"".join(
+        (
+            _pack_header(len(levels), len(peaks), holding.state in RECLAIMED_STATES),
+            *itertools.starmap(_pack_level, map(astuple, levels)),
+            *itertools.starmap(_pack_peak, map(astuple, peaks)),
+        )
     )
-    whole = np.frombuffer(packed, np.int64).reshape(-1, 6).T.take(_LEVEL_FIELDS, axis=0)
-    edges = [0, *itertools.accumulate(len(each.levels) for each in holdings)]
-    firsts = [start for start, end in itertools.pairwise(edges) if start < end]
-    np.subtract(whole[1:3], whole[4:6], out=whole[4:6])
-    first_gains = whole[1:4, firsts]
-    whole[1:4, 1:] = whole[1:4, 1:] - whole[1:4, :-1]
-    whole[1:4, firsts], whole[6] = first_gains, 0
-    tables = [whole[:, start:end] for start, end in itertools.pairwise(edges)]
-    for holding, table in zip(holdings, tables, strict=True):
-        for peak in holding.peaks:
-            at = bisect.bisect_left(holding.levels, peak.moment, key=_moment_of)
-            if at < len(holding.levels) and holding.levels[at].moment == peak.moment:
-                table[6, at] = peak.size_bytes - holding.levels[at].size_bytes
-        # What was reclaimed only moved here, from a holding that has its arrival.
-        if holding.state in RECLAIMED_STATES:
-            table[3:] = 0
-    return tables
 
 
-def sum_series(tables: Sequence[Figures], length: int) -> Series:
-    """Adds up tables from `changes_of` into a series of `length` moments."""
-    sums = np.zeros((6, length), np.int64)
-    if tables:
-        table = np.concatenate(tables, axis=1) if len(tables) > 1 else tables[0]
-        # numpy has a fast way only for flat arrays.
-        np.add.at(sums.ravel(), (table[0] + _SUMMED_ROWS * length).ravel(), table[1:6].ravel())
-        # Holdings need not peak together, so only the largest excess is sure.
-        np.maximum.at(sums[5], table[0], table[6])
-        sums[:3].cumsum(axis=1, out=sums[:3])
-        np.subtract(sums[:2], sums[3:5], out=sums[3:5])
-        sums[5] += sums[1]
+def sum_series(packed: Sequence[bytes], length: int) -> Series:
+    """Adds up packed holdings into a series of `length` moments."""
+    sums = compiled.add_up(packed, length)
     # Callers share it.
     sums.flags.writeable = False
-    return Series(sums[0], sums[1], sums[3], sums[4], sums[5], sums[2])
+    # Unpacking an array ends with an exception, which takes longer than this.
+    return Series(sums[0], sums[1], sums[2], sums[3], sums[4], sums[5])
 
 
 def bare_series(size_bytes: Figures) -> Series:

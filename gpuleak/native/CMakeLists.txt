@@ -36,12 +36,15 @@ target_link_options(gpuleak_hook PRIVATE -Wl,-z,now,-z,nodelete,-z,defs
                     "SHELL:-Wl,--push-state,--no-as-needed -l:libdl.so.2 -Wl,--pop-state")
 install(TARGETS gpuleak_hook LIBRARY DESTINATION gpuleak/native/lib)
 
-file(GLOB ledger_sources CONFIGURE_DEPENDS ledger/*.c)
-add_library(gpuleak_ledger SHARED ${ledger_sources})
-# A damaged journal's figures may overflow. Python loads this, and has no sanitizer's runtime.
-target_compile_options(gpuleak_ledger PRIVATE -fwrapv -fno-sanitize=all)
-target_link_options(gpuleak_ledger PRIVATE -Wl,-z,defs -fno-sanitize=all)
-install(TARGETS gpuleak_ledger LIBRARY DESTINATION gpuleak/native/lib)
+foreach(stage ledger diagnosis)
+  file(GLOB stage_sources CONFIGURE_DEPENDS ${stage}/*.c)
+  add_library(gpuleak_${stage} SHARED ${stage_sources})
+  # A damaged file's figures may overflow. Python loads this, and has no sanitizer's runtime.
+  target_compile_options(gpuleak_${stage} PRIVATE -fwrapv -fno-sanitize=all)
+  target_link_options(gpuleak_${stage} PRIVATE -Wl,-z,defs -fno-sanitize=all)
+  install(TARGETS gpuleak_${stage} LIBRARY DESTINATION gpuleak/native/lib)
+endforeach()
+target_link_libraries(gpuleak_diagnosis PRIVATE m)
 
 add_library(gpuleak_restart SHARED remote/restart_rank.c)
 target_compile_options(gpuleak_restart PRIVATE -fno-builtin -fno-sanitize=all)

@@ -4,6 +4,7 @@ Traces must open for ever. A field may be added only with a default, and kinds, 
 are open sets of strings. Any other change takes a new version and a migration in reader.py.
 """
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -300,7 +301,7 @@ class Trace(Record, frozen=True):
     modules: list[Module]
     frames: list[Frame]
     stacks: list[list[Index]]
-    nodes: list[Node]
+    nodes: Sequence[Node]
     attached: bool = False
     job: str = ""
     member_count: Index = 0

@@ -5,20 +5,22 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 import webencodings
 
 from gpuleak.errors import GpuleakError
-from gpuleak.trace.model import FORMAT, VERSION, Trace
-from gpuleak.trace.validation import find_inconsistency
+from gpuleak.trace.model import FORMAT, VERSION, Node, Trace
+from gpuleak.trace.validation import find_inconsistency, find_node_inconsistency
 
 MOST_BYTES = 512 << 20
 MOST_RECORDS = 20_000_000
 MOST_INFLATION = 100
+MANY_NODES = 16
 _ALWAYS_UNPACKED_MIB = 32
+_DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _OPENING = re.compile(rb"\s*(\{|\Z)")
 _MARK = re.compile(rb'"format"\s*:\s*"gpuleak-trace"')
 _REMAKE = "Copy it again, or if gpuleak was killed, run `gpuleak recover` on its journal folder."
@@ -31,10 +33,37 @@ class _Header(msgspec.Struct):
     schema_version: object = None
 
 
-def read_trace(path: Path) -> Trace:
+class _Outline(Trace, frozen=True):
+    nodes: list[msgspec.Raw]  # type: ignore[assignment]
+
+
+class EncodedNodes(Sequence[Node]):
+    """Decodes and checks a node each time that it is asked for, so that few are in memory."""
+
+    def __init__(self, outline: _Outline, error_prefix: str) -> None:
+        self._outline, self._error_prefix = outline, error_prefix
+
+    def __len__(self) -> int:
+        return len(self._outline.nodes)
+
+    def __getitem__(self, index: int) -> Node:  # type: ignore[override]
+        try:
+            node = msgspec.json.decode(self._outline.nodes[index], type=Node)
+            if not (problem := find_node_inconsistency(self._outline, node)):
+                return node
+        except _DECODING_ERRORS as error:
+            problem = _cause_of(error).replace("`$", f"`$.nodes[{index}]")
+        raise GpuleakError(self._error_prefix + _damaged(problem))
+
+
+def read_trace(path: Path, lazily: bool = False) -> Trace:
+    """With `lazily`, many nodes stay encoded, and a damaged one raises its error later."""
     try:
         with open(path, "rb") as file:
-            return decode_trace(_read_utf8(file, "strict"))
+            outline = _decode_outline(_read_utf8(file, "strict"))
+        if lazily and len(outline.nodes) >= MANY_NODES:
+            return _with_nodes(outline, EncodedNodes(outline, f"{path} "))
+        return _decoded(outline)
     except IsADirectoryError:
         problem = "is a folder. Name a trace file, or run `gpuleak recover` on a journal folder."
     except FileNotFoundError:
@@ -89,6 +118,18 @@ def _unpacked_parts(file: io.BufferedReader) -> Iterator[bytes]:
 
 def decode_trace(content: bytes) -> Trace:
     """Its errors continue a sentence that begins with the file's name."""
+    return _decoded(_decode_outline(content))
+
+
+def _decoded(outline: _Outline) -> Trace:
+    return _with_nodes(outline, list(EncodedNodes(outline, "")))
+
+
+def _with_nodes(outline: _Outline, nodes: Sequence[Node]) -> Trace:
+    return Trace(**{**msgspec.structs.asdict(outline), "nodes": nodes})
+
+
+def _decode_outline(content: bytes) -> _Outline:
     if not content or content.isspace():
         raise GpuleakError(f"is empty. {_REMAKE}")
     # An empty record takes a few bytes here, and twenty times that in memory.
@@ -96,21 +137,28 @@ def decode_trace(content: bytes) -> Trace:
         raise GpuleakError(f"has more than {MOST_RECORDS:,} records, so it {_NOT_A_TRACE}")
     try:
         trace = _decode(content)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except _DECODING_ERRORS as error:
         if "truncated" in str(error):
             raise GpuleakError(f"ends in the middle of a record. {_REMAKE}") from None
         if not _MARK.search(content):
             raise GpuleakError(_NOT_A_TRACE) from None
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise GpuleakError(f"is damaged ({cause}). {_REMAKE}") from None
+        raise GpuleakError(_damaged(_cause_of(error))) from None
     if problem := find_inconsistency(trace):
-        raise GpuleakError(f"is damaged ({problem}). {_REMAKE}")
+        raise GpuleakError(_damaged(problem))
     return trace
 
 
-def _decode(content: bytes) -> Trace:
+def _cause_of(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _damaged(problem: str) -> str:
+    return f"is damaged ({problem}). {_REMAKE}"
+
+
+def _decode(content: bytes) -> _Outline:
     try:
-        trace = msgspec.json.decode(content, type=Trace)
+        trace = msgspec.json.decode(content, type=_Outline)
     except msgspec.ValidationError:
         # It may be another kind of file, or of another version.
         _check_header(msgspec.json.decode(content, type=_Header))

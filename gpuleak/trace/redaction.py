@@ -131,6 +131,7 @@ def redact(trace: Trace) -> Trace:
 
     Source lines go too, since they may hold anything. Function names stay.
     """
+    trace = replace(trace, nodes=list(trace.nodes))
     redactor = _Redactor(trace)
     return replace(
         trace,

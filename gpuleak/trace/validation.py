@@ -11,32 +11,37 @@ _Links = tuple[str, Iterable[int | None], Sequence[object]]
 
 
 def find_inconsistency(trace: Trace) -> str | None:
-    """The first thing that is wrong with a trace, in words, or None."""
-    if any(len(node.moments_ns) > MOST_MOMENTS for node in trace.nodes):
-        return f"a node has more than {MOST_MOMENTS:,} moments"
+    """The first thing that is wrong with a trace apart from its nodes, in words, or None."""
     if any(len(stack) > MOST_STACK_FRAMES for stack in trace.stacks):
         return f"a stack has more than {MOST_STACK_FRAMES:,} frames"
-    for name, indexes, table in _links(trace):
-        if any(index is not None and index >= len(table) for index in indexes):
+    return _broken_link(_links(trace))
+
+
+def find_node_inconsistency(trace: Trace, node: Node) -> str | None:
+    if len(node.moments_ns) > MOST_MOMENTS:
+        return f"a node has more than {MOST_MOMENTS:,} moments"
+    if problem := _broken_link(_node_links(trace, node)):
+        return problem
+    series = [
+        node.moments_ns,
+        *([level.moment for level in holding.levels] for holding in node.holdings),
+        *([sample.moment for sample in device.samples] for device in node.devices),
+    ]
+    if any(each != sorted(each) for each in series):
+        return "its timeline runs backwards"
+    return None if node.moments_ns else "it has no timeline"
+
+
+def _broken_link(links: Iterable[_Links]) -> str | None:
+    for name, indexes, table in links:
+        if any(index is not None and index >= len(table) for index in set(indexes)):
             return f"it refers to a {name} that it does not contain"
-    for node in trace.nodes:
-        series = [
-            node.moments_ns,
-            *([level.moment for level in holding.levels] for holding in node.holdings),
-            *([sample.moment for sample in device.samples] for device in node.devices),
-        ]
-        if any(each != sorted(each) for each in series):
-            return "its timeline runs backwards"
-        if not node.moments_ns:
-            return "it has no timeline"
     return None
 
 
 def _links(trace: Trace) -> Iterator[_Links]:
     yield "module", (frame.module for frame in trace.frames), trace.modules
     yield "frame", (max(stack, default=None) for stack in trace.stacks), trace.frames
-    for node in trace.nodes:
-        yield from _node_links(trace, node)
 
 
 def _node_links(trace: Trace, node: Node) -> Iterator[_Links]:

@@ -60,4 +60,4 @@ def read_current(path: Path) -> Trace:
             f"{path} was not written: its gpuleak was killed, or runs on another machine. "
             f"On that machine, run `gpuleak recover` on {link}."
         )
-    return read_trace(path)
+    return read_trace(path, lazily=True)

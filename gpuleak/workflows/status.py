@@ -15,7 +15,7 @@ def status_of(trace: Trace, is_running: bool, is_one_node: bool = False) -> Stat
     if is_one_node:
         gaps = tuple(each for each in diagnosis.gaps if not each.startswith(_OTHER_RANKS))
         diagnosis = replace(diagnosis, gaps=gaps)
-    running = [node for node in trace.nodes for gap in node.gaps if gap.code == "unfinished"]
-    running = running if is_running else []
+    nodes = trace.nodes if is_running else ()
+    running = [node for node in nodes for gap in node.gaps if gap.code == "unfinished"]
     as_of_unix_s = min((node.end_unix_s for node in running), default=diagnosis.end_unix_s)
     return Status(diagnosis, is_running, as_of_unix_s, len(diagnosis.gaps) - len(running))

@@ -1,6 +1,7 @@
 """Many calls, a long job, and many nodes. The journals and parts are generated."""
 
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from support.commands import GPULEAK, report_of
 from support.histories import churning_job, messaging_job, ring_job
 
+from gpuleak.system import procfs
 from gpuleak.trace.reader import read_trace
 from gpuleak.workflows.cluster.parts import Parts, PartWriter
 from gpuleak.workflows.reducing.reducer import Reducer
@@ -32,6 +34,19 @@ def many_calls(rounds):
     print_costs({name: ["recover", job.folder.root] for name, job in jobs.items()}, rounds)
     for each in jobs.values():
         each.folder.remove()
+
+
+def _most_megabytes(*command):
+    """Of all its processes together, each with its share of the pages that they share."""
+    most_kb = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            texts = (
+                procfs.read_text(f"/proc/{e}/smaps_rollup") for e in procfs.family(process.pid)
+            )
+            most_kb = max(most_kb, sum(map(int, re.findall(r"\nPss: *(\d+)", "".join(texts)))))
+            time.sleep(0.01)
+    return round(most_kb * 1024 / _MB)
 
 
 def many_nodes(rounds, nodes=512):
@@ -52,7 +67,9 @@ def many_nodes(rounds, nodes=512):
     (finding,) = report["findings"]
     assert all(each["timeline"] for each in report["devices"])
     assert (finding["verdict"], len(finding["holder"]["processes"])) == ("leak", 8 * nodes)
-    return f"The trace of {nodes} nodes takes {os.path.getsize('nodes.json') / _MB:.0f} MB."
+    size = os.path.getsize("nodes.json")
+    together = _most_megabytes(*GPULEAK, "report", "nodes.json")
+    return f"The trace takes {size / _MB:.0f} MB, and this report's processes {together} MB in all."
 
 
 def long_job():

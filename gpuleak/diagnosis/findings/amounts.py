@@ -1,16 +1,19 @@
 """How large a finding is, and how fast it grows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuleak.diagnosis.causes import Cause, JudgedCause
 from gpuleak.diagnosis.findings.holders import Span
-from gpuleak.diagnosis.findings.onset import leading
+from gpuleak.diagnosis.findings.inferred_steps import inferred_per_step
+from gpuleak.diagnosis.findings.onset import Onset, leading
+from gpuleak.diagnosis.growth.device_summary import DeviceSummary
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.late_rises import is_long_run
 from gpuleak.diagnosis.model import BOUNDED, LEAK
+from gpuleak.diagnosis.reclaiming import kept_bytes
 from gpuleak.diagnosis.series import Figures
 from gpuleak.trace.model import RECLAIMED_STATES, Holding
 
@@ -23,32 +26,93 @@ class Amounts(NamedTuple):
     peak_bytes: int
     nominal_bytes: int
     """What its references span, also where they take no memory."""
+
+
+class NodeAmounts(NamedTuple):
+    """A cause's size on one node, in each way that the worst verdict may call for.
+
+    The pairs are of a count and bytes.
+    """
+
+    peak: tuple[int, int]
+    at_end: tuple[int, int]
+    has_clear_end: bool
+    net_gain: tuple[int, int]
+    has_displaced: bool
+    overhead_bytes: int
+    explained_bytes: int
+    """Its part of the devices' growth."""
+    reclaimed_bytes: int
+    kept_bytes: int
+
+
+class NodeGrowth(NamedTuple):
+    """How fast a cause grew on one node, in bytes."""
+
     bytes_per_s: float = 0
+    by_device: Sequence[tuple[DeviceSummary, float]] = ()
+    per_iteration: float = 0
+    per_inferred_step: float = 0
+    onsets: Sequence[Onset] = ()
+    """Those of its holders, in a long run."""
 
 
-def measure(judged_causes: Sequence[JudgedCause], lead: JudgedCause, has_starved: bool) -> Amounts:
+def measure_node(judged: JudgedCause, accounts: Sequence[DeviceAccount]) -> NodeAmounts:
+    cause, view, spans = judged.cause, judged.cause.view, judged.cause.spans
+    return NodeAmounts(
+        peak=_peak(judged),
+        at_end=(sum(each.last_count for each in spans), sum(each.last_bytes for each in spans)),
+        has_clear_end=_has_clear_end(cause),
+        net_gain=_net_gain(cause) if view.trace.attached else (0, 0),
+        has_displaced=bool(view.displacement.displaced_by(cause.holdings)),
+        overhead_bytes=sum(each.overhead_bytes for each in cause.holdings),
+        explained_bytes=sum(e.growth_of([judged]) - e.displaced_by([judged]) for e in accounts),
+        reclaimed_bytes=sum(each.reclaimed_bytes for each in cause.holdings),
+        kept_bytes=kept_bytes(cause),
+    )
+
+
+def measure_growth(
+    judged: JudgedCause, devices: Sequence[tuple[DeviceAccount, DeviceSummary]]
+) -> NodeGrowth:
+    cause, view, spans = judged.cause, judged.cause.view, judged.cause.spans
+    used = {each.device for each in cause.holdings if cause.key.memory == "device"}
+    return NodeGrowth(
+        bytes_per_s=_rate_of(spans),
+        by_device=[
+            (device, _rate_of(cause.spans_on(account.index)))
+            for account, device in devices
+            if account.index in used
+        ],
+        per_iteration=_per_iteration(cause),
+        per_inferred_step=0 if view.mark or judged.judgement.is_peak else inferred_per_step(cause),
+        onsets=[each.onset for each in spans if each.onset] if is_long_run(view) else (),
+    )
+
+
+def add_up(nodes: Sequence[NodeAmounts], measure: str, verdict: str, has_starved: bool) -> Amounts:
     """Adds up one cause's figures over its nodes.
 
-    `lead` is the one with the worst verdict, and `has_starved` says that it made an allocation
-    fail.
+    `verdict` is the worst of theirs, and `has_starved` says that it made an allocation fail.
     """
-    causes = [judged.cause for judged in judged_causes]
-    count, peak_bytes = map(sum, zip(*map(_peak, judged_causes), strict=True))
-    if lead.measure == "overhead":
-        measured = sum(each.overhead_bytes for cause in causes for each in cause.holdings)
+    count, peak_bytes = _sum_of(each.peak for each in nodes)
+    if measure == "overhead":
+        measured = sum(each.overhead_bytes for each in nodes)
         return Amounts(count, measured, measured, measured)
-    if lead.measure != "size":
+    if measure != "size":
         return Amounts(count, 0, 0, peak_bytes)
-    size_bytes, is_growing = peak_bytes, lead.judgement.verdict != BOUNDED
+    size_bytes = peak_bytes
     # A cache that evicts swings from round to round, and the top of a swing is not leaked.
-    if lead.judgement.verdict == LEAK and not has_starved and all(map(_has_clear_end, causes)):
-        spans = [span for cause in causes for span in cause.spans]
-        count = sum(each.last_count for each in spans)
-        size_bytes = sum(each.last_bytes for each in spans)
-    elif is_growing and any(each.view.displacement.displaced_by(each.holdings) for each in causes):
-        count, size_bytes = map(sum, zip(*map(_net_gain, causes), strict=True))
-    rate = sum(_rate_of(cause.spans) for cause in causes) if is_growing else 0
-    return Amounts(count, size_bytes, peak_bytes, size_bytes, rate)
+    if verdict == LEAK and not has_starved and all(each.has_clear_end for each in nodes):
+        count, size_bytes = _sum_of(each.at_end for each in nodes)
+    elif verdict != BOUNDED and any(each.has_displaced for each in nodes):
+        count, size_bytes = _sum_of(each.net_gain for each in nodes)
+    return Amounts(count, size_bytes, peak_bytes, size_bytes)
+
+
+def _sum_of(pairs: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    counts, sizes = zip(*pairs, strict=True)
+    return sum(counts), sum(sizes)
 
 
 def _peak(judged: JudgedCause) -> tuple[int, int]:
@@ -126,19 +190,7 @@ def _rate_of(spans: Sequence[Span]) -> float:
     return max((float(np.dot(rates, each)) for each in together), default=0)
 
 
-def began_s(causes: Sequence[Cause]) -> float | None:
-    """How far into a long run they began to grow."""
-    onsets = [
-        span.onset
-        for cause in causes
-        if is_long_run(cause.view)
-        for span in cause.spans
-        if span.onset
-    ]
-    return min((each.time_ns / 1e9 for each in leading(onsets)), default=None)
-
-
-def per_iteration(cause: Cause) -> float:
+def _per_iteration(cause: Cause) -> float:
     """The bytes gained in each iteration, or 0 without marks.
 
     It is measured at the marks themselves, where no iteration's buffers are in flight.
@@ -154,30 +206,3 @@ def per_iteration(cause: Cause) -> float:
     )
     sizes = cause.series.size_bytes
     return int(sizes[last] - sizes[first]) / max(int(counts[last] - counts[first]), 1)
-
-
-def share_of_growth(
-    judged_causes: Sequence[JudgedCause], accounts: Sequence[DeviceAccount]
-) -> float | None:
-    """The fraction of the devices' growth that one cause explains, where that applies."""
-    observed = sum(account.observed_bytes for account in accounts)
-    if judged_causes[0].cause.key.memory != "device" or observed <= 0:
-        return None
-    by_view = {judged.cause.view: [judged] for judged in judged_causes}
-    explained = sum(account.growth_of(by_view.get(account.view, ())) for account in accounts)
-    explained -= sum(account.displaced_by(by_view.get(account.view, ())) for account in accounts)
-    # It can grow by more than the device, if something else shrank meanwhile.
-    return round(min(explained / observed, 1), 4)
-
-
-def rates_by_device(
-    causes: Sequence[Cause], accounts: Sequence[DeviceAccount]
-) -> list[tuple[DeviceAccount, float]]:
-    """The bytes a second by which the causes grew on each device that they are on."""
-    by_view = {cause.view: cause for cause in causes if cause.key.memory == "device"}
-    return [
-        (account, _rate_of(cause.spans_on(account.index)))
-        for account in accounts
-        if (cause := by_view.get(account.view))
-        and any(each.device == account.index for each in cause.holdings)
-    ]

@@ -1,120 +1,90 @@
 """Joins what each node has of one cause into a finding."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from gpuleak.diagnosis.causes import MANY_PLACES, Cause, JudgedCause
-from gpuleak.diagnosis.findings.amounts import (
-    began_s,
-    measure,
-    per_iteration,
-    rates_by_device,
-    share_of_growth,
-)
-from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
-from gpuleak.diagnosis.findings.failed_allocations import starved_by
-from gpuleak.diagnosis.findings.identity import path_ids, segment_ids
-from gpuleak.diagnosis.findings.inferred_steps import inferred_per_step
-from gpuleak.diagnosis.findings.keepers import advice_for, keeper_of
+from gpuleak.diagnosis.causes import MANY_PLACES
+from gpuleak.diagnosis.findings.amounts import add_up
+from gpuleak.diagnosis.findings.attribution import with_processes
+from gpuleak.diagnosis.findings.cause_summary import CauseSummary, Description, StackPair
+from gpuleak.diagnosis.findings.keepers import advice_for
+from gpuleak.diagnosis.findings.onset import leading
 from gpuleak.diagnosis.findings.outliers import find_outliers
-from gpuleak.diagnosis.growth.reconcile import DeviceAccount
+from gpuleak.diagnosis.growth.device_summary import share_of
 from gpuleak.diagnosis.model import (
     BOUNDED,
     SEVERITY,
     Finding,
+    Growth,
     Link,
     ProcessName,
     Release,
     Remedy,
-    StackFrame,
     Variant,
 )
-from gpuleak.diagnosis.pools import takes_memory
-from gpuleak.diagnosis.reclaiming import kept_bytes, option_for
 from gpuleak.diagnosis.remedies.matching import find_remedies
-from gpuleak.diagnosis.stacks.call_paths import CallPath, path_of
-from gpuleak.diagnosis.stacks.reading import Stacks, place_of
+from gpuleak.diagnosis.stacks.reading import Stacks
 from gpuleak.system.units import format_bytes
-from gpuleak.trace.model import INSIDE, Holding
+from gpuleak.system.vendors import vendor_named
 
 _MOST_VARIANTS = 8
+_Key = TypeVar("_Key")
 
 
-def make_finding(
-    judged_causes: Sequence[JudgedCause],
-    accounts: Sequence[DeviceAccount],
-    own_id: str,
-    legacy_id: str,
-) -> Finding:
+class Run(NamedTuple):
+    """What a finding needs to know of the whole run."""
+
+    command: Sequence[str]
+    stacks: Stacks
+    growth: Growth
+    ranks: Mapping[int, ProcessName]
+
+
+def make_finding(causes: Sequence[CauseSummary], run: Run, own_id: str, legacy_id: str) -> Finding:
     """The finding for one cause, from its verdict on each node.
 
-    The worst of those leads. It also adds the finding's rate to the accounts of the devices that it
-    grows on.
+    The worst of those leads. It also adds the finding's rate to the devices that it grows on.
     """
-    lead = min(judged_causes, key=lambda judged: SEVERITY.index(judged.judgement.verdict))
-    causes = [judged.cause for judged in judged_causes]
-    view, key = lead.cause.view, lead.cause.key
-    variants = _rank_variants(causes)
-    example = max(
-        lead.cause.named or lead.cause.holdings,
-        key=lambda each: (variants[_stacks_of(each)], _weight(each)),
+    key, descriptions = causes[0].key, (each.description for each in causes)
+    lead = min(descriptions, key=lambda each: SEVERITY.index(each.judgement.verdict))
+    judgement, keeper = lead.judgement, lead.keeper
+    holder = with_processes(lead.holder, (name for each in causes for name, _ in each.holders))
+    owners = (name for each in causes for name in each.owners)
+    starved = next(filter(None, (each.starved for each in causes)), None)
+    amounts = [each.amounts for each in causes]
+    count, size_bytes, peak_bytes, nominal_bytes = add_up(
+        amounts, lead.measure, judgement.verdict, bool(starved)
     )
-    holders = [(cause.view, each.holder) for cause in causes for each in cause.holdings]
-    owners = [(cause.view, each.owner) for cause in causes for each in cause.holdings if each.owner]
-    vendor = view.vendor_of(example)
-    path, callers = path_of(view, example), lead.cause.callers
-    holders_caller = callers.holder
-    seen = view.owner_site(example)
-    if seen is None or seen[0].stack == example.holder.stack:
-        holders_caller = callers.owner
-    holder = make_attribution(
-        view, example.holder, holders, None, _if_among(holders_caller, path), example.pool
-    )
-    owner = (
-        make_attribution(view, seen[0], owners, seen[1], _if_among(callers.owner, path))
-        if seen
-        else None
-    )
-    is_growing = lead.judgement.verdict != BOUNDED
-    starved = next(filter(None, map(starved_by, causes)), None) if is_growing else None
-    count, size_bytes, peak_bytes, nominal_bytes, rate = measure(judged_causes, lead, bool(starved))
-    share = share_of_growth(judged_causes, accounts)
-    reclaimed_bytes = sum(each.reclaimed_bytes for cause in causes for each in cause.holdings)
-    kept = sum(map(kept_bytes, causes)) if reclaimed_bytes else None
+    growths = [each.growth for each in causes if lead.measure == "size"]
+    rate = sum(each.bytes_per_s for each in growths)
+    reclaimed_bytes = sum(each.reclaimed_bytes for each in amounts)
+    kept = sum(each.kept_bytes for each in amounts) if reclaimed_bytes else None
     # What is mostly given back, or is when it is needed, does not fill the device.
-    is_cured = kept is not None and (
-        2 * kept < size_bytes or any(each.retried_count for each in view.node.processes)
-    )
-    share = None if is_cured else share
+    is_cured = kept is not None and (2 * kept < size_bytes or lead.has_retried)
+    explained_bytes = sum(each.explained_bytes for each in amounts)
+    has_share = key.memory == "device" and not is_cured
+    share = share_of(run.growth, explained_bytes) if has_share else None
     # A registration's size says nothing of the device unless NVML bears it out.
-    fills_device = rate and (takes_memory(example) or share) and not is_cured
-    rates = rates_by_device(causes, accounts) if fills_device else []
-    for account, rate_here in rates:
-        account.add_rate(rate_here)
-    times_s = [s for account, each in rates if (s := account.seconds_until_full(each)) is not None]
-    held: Counter[ProcessName] = Counter()
-    for cause in causes if lead.measure == "size" else ():
-        for process, figures in cause.figures_by_holder.items():
-            held[cause.view.name(process)] += figures.gained_bytes
-    settings = [each.node.processes[site.process].settings for each, site in holders]
-    remedies: tuple[Remedy, ...] = ()
-    if lead.offers_remedies and not (lead.labels and keeper_of(lead.cause.holdings)):
-        remedies = tuple(find_remedies(holder, example.kind, settings, view.trace.command, vendor))
-    has_keeper = is_growing and not lead.judgement.is_peak
-    keeper = keeper_of(lead.cause.named or lead.cause.holdings) if has_keeper else None
+    fills_device = rate and (lead.takes_memory or share) and not is_cured
+    rates = [pair for each in growths for pair in each.by_device] if fills_device else []
+    for device, rate_here in rates:
+        device.add_rate(rate_here)
+    times_s = [s for device, each in rates if (s := device.seconds_until_full(each)) is not None]
+    remedies = _remedies(lead, causes, run) if lead.offers_remedies else ()
     advice = advice_for(keeper, holder.library) if keeper and keeper.steps else lead.advice
-    marked = sum(map(per_iteration, causes)) if rate else 0
-    inferred = sum(map(inferred_per_step, causes)) if rate and has_keeper and not view.mark else 0
-    began = began_s(causes) if is_growing and not lead.judgement.is_peak else None
+    is_piling_up = judgement.verdict != BOUNDED and not judgement.is_peak
+    marked = sum(each.per_iteration for each in growths) if rate else 0
+    has_steps = rate and is_piling_up and not lead.iteration_mark
+    inferred = sum(each.per_inferred_step for each in growths) if has_steps else 0
+    began = _began_s(causes) if is_piling_up else None
+    segment_ids = sorted({name for each in causes for name in each.segment_ids})
     return Finding(
         id=own_id,
-        legacy_ids=(
-            *[legacy_id] * (legacy_id != own_id),
-            *segment_ids(causes if is_growing else ()),
-        ),
-        path_ids=path_ids(causes),
-        kind=lead.kind or key.kind,
-        verdict=lead.judgement.verdict,
+        legacy_ids=(*[legacy_id] * (legacy_id != own_id), *segment_ids),
+        path_ids=tuple(sorted({name for each in causes for name in each.path_ids})),
+        kind=lead.kind,
+        verdict=judgement.verdict,
         memory=key.memory,
         size_bytes=size_bytes,
         peak_bytes=peak_bytes,
@@ -123,40 +93,46 @@ def make_finding(
             bytes=format_bytes(nominal_bytes),
             count=f"{count:,}",
             s="" if count == 1 else "s",
-            source=vendor.source,
+            source=vendor_named(lead.vendor).source,
         )
         + ", from many lines" * (key.place == MANY_PLACES),
-        reason=lead.judgement.reason + ("" if began is None else _beginning(began)),
+        reason=judgement.reason + ("" if began is None else _beginning(began)),
         holder=holder,
-        owner=owner,
-        holds=example.kind,
+        owner=lead.owner and with_processes(lead.owner, owners),
+        holds=lead.holds,
         labels=lead.labels,
         rate_bytes_per_s=rate or None,
         bytes_per_iteration=marked or inferred or None,
         is_step_inferred=bool(inferred),
         kept_by=tuple(keeper.steps) or None if keeper else None,
         contents=keeper.contents or None if keeper else None,
-        iteration_mark=view.mark.state if view.mark else None,
+        iteration_mark=lead.iteration_mark,
         began_s=began,
         share_of_growth=share,
         seconds_until_full=min(times_s, default=None),
-        bytes_by_holder=tuple(held[each] for each in holder.processes) if held else (),
-        releases=() if example.state == INSIDE else _releases(causes),
+        bytes_by_holder=_gains(causes, holder.processes) if lead.measure == "size" else (),
+        releases=() if lead.is_in_pool else _releases(causes),
         failed_allocation=lead.failed_allocation or starved,
-        variants=_describe_variants(variants, view.stacks),
+        variants=_variants(_total(each.variants for each in causes), run.stacks),
         links=_links(causes),
-        outliers=find_outliers(causes),
+        outliers=find_outliers(causes, run.ranks),
         remedies=remedies,
         reclaimed_bytes=reclaimed_bytes,
         kept_bytes=kept,
-        reclaim_option=option_for(lead.kind or key.kind, holder, view)
-        if vendor.can_reclaim
-        else None,
-        advice=(
-            *(() if remedies and not lead.labels else advice),
-            *how_to_get_lines(view, owner or holder),
-        ),
+        reclaim_option=lead.reclaim_option,
+        advice=(*(() if remedies and not lead.labels else advice), *lead.advice_on_lines),
     )
+
+
+def _remedies(lead: Description, causes: Sequence[CauseSummary], run: Run) -> tuple[Remedy, ...]:
+    settings, vendor = [e for each in causes for e in each.settings], vendor_named(lead.vendor)
+    return tuple(find_remedies(lead.holder, lead.holds, settings, run.command, vendor))
+
+
+def _began_s(causes: Sequence[CauseSummary]) -> float | None:
+    """How far into a long run they began to grow."""
+    onsets = [onset for each in causes for onset in each.growth.onsets]
+    return min((each.time_ns / 1e9 for each in leading(onsets)), default=None)
 
 
 def _beginning(began_s: float) -> str:
@@ -165,32 +141,21 @@ def _beginning(began_s: float) -> str:
     return f" It began about {' '.join([*parts, f'{minutes % 60} min'])} into the run."
 
 
-def _if_among(caller: StackFrame | None, path: CallPath) -> StackFrame | None:
-    """`caller`, if the path passes through it."""
-    frames = (*path.owner, *path.holder)
-    return caller if caller and place_of(caller) in map(place_of, frames) else None
+def _total(counters: Iterable[Counter[_Key]]) -> Counter[_Key]:
+    total: Counter[_Key] = Counter()
+    for each in counters:
+        total.update(each)
+    return total
 
 
-def _weight(holding: Holding) -> int:
-    return holding.peak_bytes or holding.peak_count
+def _gains(causes: Sequence[CauseSummary], names: Sequence[ProcessName]) -> tuple[int, ...]:
+    gains: Counter[ProcessName] = Counter()
+    for name, figures in (holder for each in causes for holder in each.holders):
+        gains[name] += figures.gained_bytes
+    return tuple(gains[each] for each in names)
 
 
-def _stacks_of(holding: Holding) -> tuple[int, int | None]:
-    return holding.holder.stack, holding.owner.stack if holding.owner else None
-
-
-def _rank_variants(causes: Sequence[Cause]) -> Counter[tuple[int, int | None]]:
-    """Weighs each pair of a holder's and an owner's stack by how much it held."""
-    weights: Counter[tuple[int, int | None]] = Counter()
-    for cause in causes:
-        for holding in cause.holdings:
-            weights[_stacks_of(holding)] += _weight(holding)
-    return weights
-
-
-def _describe_variants(
-    weights: Counter[tuple[int, int | None]], stacks: Stacks
-) -> tuple[Variant, ...]:
+def _variants(weights: Counter[StackPair], stacks: Stacks) -> tuple[Variant, ...]:
     return tuple(
         Variant(
             round(weight / max(weights.total(), 1), 4),
@@ -201,29 +166,13 @@ def _describe_variants(
     )
 
 
-def _links(causes: Sequence[Cause]) -> tuple[Link, ...]:
-    sizes: Counter[tuple[ProcessName, ProcessName]] = Counter()
-    for cause in causes:
-        for holding in cause.holdings:
-            holder, owner = holding.holder.process, (holding.owner or holding.holder).process
-            sizes[cause.view.name(holder), cause.view.name(owner)] += holding.peak_bytes
+def _links(causes: Sequence[CauseSummary]) -> tuple[Link, ...]:
+    sizes = _total(each.links for each in causes)
     return tuple(Link(*pair, size_bytes) for pair, size_bytes in sizes.most_common() if size_bytes)
 
 
-def _releases(causes: Sequence[Cause]) -> tuple[Release, ...]:
-    counts: Counter[tuple[str, bool, str | None]] = Counter()
-    for cause in causes:
-        for ending in (ending for holding in cause.holdings for ending in holding.endings):
-            # The holder's own close of it is counted.
-            if ending.how == "reclaimed":
-                continue
-            stack = cause.view.stacks[ending.stack]
-            function = (
-                stack.through if stack.is_known_library else stack.site and stack.site.function
-            )
-            if ending.in_shutdown and ending.how == "call":
-                function = "MPI_Finalize"
-            counts[ending.how, ending.in_shutdown, function or None] += ending.count
+def _releases(causes: Sequence[CauseSummary]) -> tuple[Release, ...]:
+    counts = _total(each.releases for each in causes)
     return tuple(
         Release(how, count, in_shutdown, function)
         for (how, in_shutdown, function), count in counts.most_common()

@@ -2,9 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from gpuleak.diagnosis.model import Attribution, StackFrame, in_rank_order
+from msgspec.structs import replace
+
+from gpuleak.diagnosis.model import Attribution, ProcessName, StackFrame, in_rank_order
 from gpuleak.diagnosis.node_view import NodeView
 from gpuleak.diagnosis.stacks.libraries import real_name_and_version
 from gpuleak.trace.model import Site
@@ -13,7 +15,7 @@ from gpuleak.trace.model import Site
 def make_attribution(
     view: NodeView,
     example: Site,
-    everyone: Sequence[tuple[NodeView, Site]],
+    everyone: Iterable[Site],
     role: str | None = None,
     caller: StackFrame | None = None,
     pool: str = "",
@@ -29,12 +31,16 @@ def make_attribution(
         library=library,
         version=version,
         component=stack.component,
-        processes=in_rank_order({each.name(site.process) for each, site in everyone}),
+        processes=in_rank_order({view.name(site.process) for site in everyone}),
         stack=stack.frames,
         site=caller or stack.site,
         through=None if caller else stack.through,
         role=role,
     )
+
+
+def with_processes(attribution: Attribution, names: Iterable[ProcessName]) -> Attribution:
+    return replace(attribution, processes=in_rank_order(set(names)))
 
 
 def how_to_get_lines(view: NodeView, attribution: Attribution) -> tuple[str, ...]:

@@ -3,7 +3,7 @@ lines and offsets move with every build."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from gpuleak.diagnosis.causes import MANY_PLACES, Cause, CauseKey
 from gpuleak.diagnosis.stacks.call_paths import path_of
@@ -51,25 +51,23 @@ def legacy_key(cause: Cause) -> CauseKey:
     return key
 
 
-def segment_ids(causes: Sequence[Cause]) -> list[str]:
+def segment_ids(cause: Cause) -> set[str]:
     """The ids that a pool's blocks have where only its growth is seen, as in release 0.3."""
     keys = {
         cause.key._replace(kind=kind, place=cause.view.stacks[each.holder.stack].place, trend="")
-        for cause in causes
         for each in cause.holdings
         for kind in ("allocation-pile-up", "block-pile-up")
         if each.kind == POOL_BLOCK
     }
-    return sorted(set(map(finding_id, keys)))
+    return set(map(finding_id, keys))
 
 
-def path_ids(causes: Sequence[Cause]) -> tuple[str, ...]:
-    """An id for each call path of a finding.
+def path_ids(cause: Cause) -> set[str]:
+    """An id for each call path of a cause.
 
     Unlike a finding's id, they do not depend on what else a run had.
     """
-    key = causes[0].key
-    if key.place == MANY_PLACES:
-        return ()
-    paths = {path for cause in causes for _, path in cause.by_path}
-    return tuple(sorted({_digest(key, ("path", key.place[1], *each.names)) for each in paths}))
+    if (key := cause.key).place == MANY_PLACES:
+        return set()
+    paths = {path for _, path in cause.by_path}
+    return {_digest(key, ("path", key.place[1], *each.names)) for each in paths}

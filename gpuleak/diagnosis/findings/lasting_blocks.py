@@ -31,7 +31,7 @@ def without_blocks_in_flight(cause: Cause) -> Cause:
     view, lasting = cause.view, dict[int, Holding]()
     for process, holdings in cause.by_holder.items():
         end, work = _last_rise(view, holdings), view.work([process])
-        kept = [view.adopt(_lasting(each, end, work)) for each in holdings]
+        kept = [_lasting(each, end, work) for each in holdings]
         # A marked loop's leak may have been released by later work on the same path.
         has_risen = len(np.unique(view.series(kept).size_bytes[: end + 1])) > c.SUSPECT_STAGES
         lasting |= zip(map(id, holdings), kept if has_risen else holdings, strict=True)

@@ -1,40 +1,45 @@
 """The ranks that differ from the rest in one finding."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median_low
 
-from gpuleak.diagnosis.causes import Cause
+from gpuleak.diagnosis.findings.cause_summary import CauseSummary
 from gpuleak.diagnosis.model import Outliers, ProcessName, in_rank_order
+from gpuleak.diagnosis.selection import Selection
+from gpuleak.trace.model import Trace
 
 _FEWEST_RANKS = 4
 _FACTOR = 2
 
 
-def find_outliers(causes: Sequence[Cause]) -> tuple[Outliers, ...]:
+def ranks_on_a_gpu(trace: Trace, selection: Selection) -> dict[int, ProcessName]:
+    return {
+        each.rank: ProcessName(node.host, each.pid, each.rank)
+        for node in trace.nodes
+        for at, each in enumerate(node.processes)
+        if each.rank is not None and each.first_context_ns and selection.has_process(node, at)
+    }
+
+
+def find_outliers(
+    causes: Sequence[CauseSummary], ranks: Mapping[int, ProcessName]
+) -> tuple[Outliers, ...]:
     """The ranks that hold over twice or under half of what most do, or nothing.
 
     There are some only where most ranks have the finding: otherwise its list of holders says it
     all.
     """
-    is_sized = any(each.peak_bytes for cause in causes for each in cause.holdings)
+    is_sized = any(each.is_sized for each in causes)
     amounts: Counter[int] = Counter()
     names: dict[int, ProcessName] = {}
-    for cause in causes:
-        for process, figures in cause.figures_by_holder.items():
-            if (name := cause.view.name(process)).rank is not None:
-                amounts[name.rank] += figures.peak_bytes if is_sized else figures.peak_count
-                names[name.rank] = name
+    for name, figures in (holder for each in causes for holder in each.holders):
+        if name.rank is not None:
+            amounts[name.rank] += figures.peak_bytes if is_sized else figures.peak_count
+            names[name.rank] = name
     if len(amounts) < _FEWEST_RANKS - 1:
         return ()
-    everyone = {
-        each.rank: ProcessName(node.host, each.pid, each.rank)
-        for node in causes[0].view.trace.nodes
-        for at, each in enumerate(node.processes)
-        if each.rank is not None
-        and each.first_context_ns
-        and causes[0].view.selection.has_process(node, at)
-    } | names
+    everyone = {**ranks, **names}
     usual = median_low(amounts[rank] for rank in everyone)
     if len(everyone) < _FEWEST_RANKS or not usual:
         return ()
@@ -46,11 +51,11 @@ def find_outliers(causes: Sequence[Cause]) -> tuple[Outliers, ...]:
     return tuple(
         Outliers(
             relation,
-            in_rank_order(everyone[rank] for rank in ranks),
-            median_low(amounts[rank] for rank in ranks),
+            in_rank_order(everyone[rank] for rank in group),
+            median_low(amounts[rank] for rank in group),
             usual,
             "bytes" if is_sized else "references",
         )
-        for relation, ranks in groups.items()
-        if ranks
+        for relation, group in groups.items()
+        if group
     )

@@ -33,7 +33,7 @@ def explain(finding: Finding, account: DeviceAccount) -> Finding:
     view, runtime = account.view, account.vendor.runtime
     holdings = _freed_exports(account)
     largest = max(holdings, key=lambda each: each.peak_bytes)
-    frees = [(view, each.owner) for each in holdings if each.owner]
+    frees = [each.owner for each in holdings if each.owner]
     settings = [view.node.processes[each.holder.process].settings for each in holdings]
     keeper = replace(finding.holder, library=runtime)
     remedies = find_remedies(keeper, FREED_EXPORT, settings, view.trace.command, account.vendor)

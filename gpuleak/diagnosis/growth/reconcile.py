@@ -1,11 +1,11 @@
 """Sets each device's growth, as NVML saw it, against what the ledger can account for."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from msgspec.structs import astuple
 
 from gpuleak.diagnosis.causes import CauseKey, JudgedCause
 from gpuleak.diagnosis.growth.readings import UNKNOWN, Readings, readings_of
@@ -61,11 +61,9 @@ class DeviceAccount:
             at for at, each in enumerate(node.processes) if self.index in each.first_context_ns
         ]
         self.knows_our_pids = any(sample.job_bytes for sample in self.device.samples)
-        self._latest: tuple[list[int], Figures] | None = None
-        self._bytes_per_s = 0.0
         self.holdings = self._here(node.holdings)
         traced = self.view.series([each for each in self.holdings if each.counted])
-        self.traced_bytes = traced.size_bytes.copy()
+        self.traced_bytes = traced.size_bytes
         self.claimable_bytes = self.bytes_of(filter(is_claimable, self.holdings))
         self.is_hidden = self.vendor.may_hide_memory and self._is_hidden()
         growing = _growing_holdings(self.judged_causes)
@@ -94,15 +92,6 @@ class DeviceAccount:
         """The growth that NVML saw, from the baseline to the peak."""
         return self.peak.used_bytes - self.baseline.used_bytes if self.peak and self.baseline else 0
 
-    def add_rate(self, bytes_per_s: float) -> None:
-        """Counts one more thing that is still growing here towards the time until it is full."""
-        self._bytes_per_s += bytes_per_s
-
-    def seconds_until_full(self, bytes_per_s: float) -> float | None:
-        if not (bytes_per_s and self.peak and self.device.total_bytes):
-            return None
-        return max(self.device.total_bytes - self.peak.used_bytes, 0) / bytes_per_s
-
     def _job_growth_bytes(self, traced_high_bytes: Figures) -> int | None:
         """How far the job's own memory rose above the baseline.
 
@@ -117,13 +106,8 @@ class DeviceAccount:
 
     def bytes_of(self, holdings: Iterable[Holding]) -> Figures:
         """The holdings' memory on this device, at each moment."""
-        if not (here := self._here(holdings)):
-            return self.view.zeros
-        # Most questions are about the same holdings: those that grow.
-        key = list(map(id, here))
-        if not self._latest or self._latest[0] != key:
-            self._latest = key, self.view.series(here).size_bytes.copy()
-        return self._latest[1]
+        here = self._here(holdings)
+        return self.view.series(here).size_bytes if here else self.view.zeros
 
     def _here(self, holdings: Iterable[Holding]) -> list[Holding]:
         return [each for each in holdings if each.device == self.index and each.memory == "device"]
@@ -144,7 +128,7 @@ class DeviceAccount:
         known = self.traced_bytes[readings.moments] + readings.overhead_bytes
         return readings.used_bytes - known - readings.others_bytes
 
-    @property
+    @cached_property
     def claimed_bytes(self) -> Figures:
         """At each sample, how much more than at the baseline the claimable holdings keep alive."""
         most = self.claimable_bytes[self.readings.moments]
@@ -154,7 +138,7 @@ class DeviceAccount:
         claimed: Figures = np.minimum(np.maximum(surplus - surplus[0], -most[0]), most)
         return claimed
 
-    @property
+    @cached_property
     def residual_bytes(self) -> Figures:
         """At each sample, what neither the ledger, overhead nor other processes account for."""
         return self.surplus_bytes(self.readings) - self.claimed_bytes
@@ -243,7 +227,7 @@ class DeviceAccount:
             other_processes_bytes=int(others[at] - others[0]),
         )
 
-    def _bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
+    def bytes_by_cause(self) -> Iterator[tuple[CauseKey, tuple[int, ...]]]:
         for judged in self.judged_causes:
             holdings = judged.cause.holdings
             sizes = self.bytes_of(e for e in holdings if _is_traced(e) or is_claimable(e))
@@ -271,8 +255,8 @@ class DeviceAccount:
                 name, tuple(live.tolist()), tuple(reserved.tolist()) * bool(reserved.any())
             )
 
-    def report(self, ids: Mapping[CauseKey, str]) -> DeviceReport:
-        """What a diagnosis says of this device. `ids` has each cause's finding id."""
+    def report(self) -> DeviceReport:
+        """What a diagnosis says of this device, without rates and findings."""
         moments, used, _, others, overhead = self.readings
         # By the calls alone: a figure taken from NVML would correlate with it by itself.
         held = self.traced_bytes[moments] + self.claimable_bytes[moments]
@@ -291,28 +275,16 @@ class DeviceAccount:
             timeline=tuple(map(ChartPoint, seconds, used_bytes, held.tolist())),
             overhead_bytes=tuple(overhead.tolist()),
             others_bytes=tuple(others.tolist()),
-            seconds_until_full=self.seconds_until_full(self._bytes_per_s),
             job_growth_bytes=self.job_growth_bytes,
             vendor=self.device.vendor,
             pools=tuple(self._pool_timelines()),
-            rate_bytes_per_s=self._bytes_per_s,
             start_unix_s=self.view.node.start_unix_s,
-            bytes_by_finding={
-                ids[key]: sizes for key, sizes in self._bytes_by_cause() if key in ids
-            },
         )
 
 
 def _correlation(used: Figures, held: Figures) -> float | None:
     if len(used) < 3:
         return None
-    pair = np.array([used - used[0], held - held[0]], float)
-    pair -= pair.sum(axis=1, keepdims=True) / len(used)
-    (used_spread, shared), (_, held_spread) = (pair @ pair.T).tolist()
-    spread = math.sqrt(used_spread * held_spread)
-    return round(shared / spread, 4) if spread else None
-
-
-def total_growth(devices: Sequence[DeviceReport]) -> Growth:
-    known = [astuple(each.growth) for each in devices if each.growth.observed_bytes is not None]
-    return Growth(*(sum(term) for term in zip(*known, strict=True)))
+    one, other = (each - each.sum(dtype=float) / len(each) for each in (used, held))
+    spread = math.sqrt(one.dot(one) * other.dot(other))
+    return round(float(one.dot(other)) / spread, 4) if spread else None

@@ -4,15 +4,26 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpuleak.diagnosis.causes import CauseKey
+from gpuleak.diagnosis.findings.attribution import with_processes
 from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.growth import kept_exports
+from gpuleak.diagnosis.growth.device_summary import DeviceSummary, share_of
 from gpuleak.diagnosis.growth.reconcile import DeviceAccount
 from gpuleak.diagnosis.judge.constants import UNCHARGED_SHARE
 from gpuleak.diagnosis.judge.evidence import Judgement
 from gpuleak.diagnosis.judge.terms import Rise, judge_term
-from gpuleak.diagnosis.model import LEAK, SEVERITY, UNDECIDED, Attribution, Finding, in_rank_order
+from gpuleak.diagnosis.model import (
+    LEAK,
+    SEVERITY,
+    UNDECIDED,
+    Attribution,
+    Finding,
+    Growth,
+    in_rank_order,
+)
 from gpuleak.diagnosis.pools import is_segment
 from gpuleak.diagnosis.stacks.reading import NOWHERE
 from gpuleak.system.units import format_bytes
@@ -39,6 +50,9 @@ class _Term(NamedTuple):
     noun: str
     find: Callable[[DeviceAccount], tuple[Rise, str] | None]
     """Returns its rise and the advice."""
+
+    def summary(self, size_bytes: int) -> str:
+        return f"{format_bytes(size_bytes)} of {self.noun}"
 
 
 def _unexplained(account: DeviceAccount) -> tuple[Rise, str] | None:
@@ -99,37 +113,58 @@ _TERMS = (
 )
 
 
-def find_growing_terms(accounts: Sequence[DeviceAccount]) -> Iterator[Finding]:
-    """A finding for each term that keeps rising on some device.
+class GrowingTerm(NamedTuple):
+    """A term that keeps rising on one device, as the finding that it would be alone."""
 
-    It also adds their rates to the accounts.
-    """
+    finding: Finding
+    device: DeviceSummary
+
+
+def find_growing_terms(account: DeviceAccount, device: DeviceSummary) -> Iterator[GrowingTerm]:
     for term in _TERMS:
-        rises = [(account, *found) for account in accounts if (found := term.find(account))]
-        if not rises:
+        if not (found := term.find(account)):
             continue
-        leader, lead, advice = min(
-            rises, key=lambda each: SEVERITY.index(each[1].judgement.verdict)
-        )
-        size_bytes = sum(rise.size_bytes for _, rise, _ in rises)
-        observed = sum(account.observed_bytes for account in accounts)
-        users = {account.view.name(user) for account, _, _ in rises for user in account.users}
-        for account, rise, _ in rises:
-            account.add_rate(rise.bytes_per_s)
+        rise, advice = found
+        users = in_rank_order(map(account.view.name, account.users))
         finding = Finding(
             id=finding_id(CauseKey(term.kind, "device", "", None, NOWHERE)),
             kind=term.kind,
-            verdict=lead.judgement.verdict,
+            verdict=rise.judgement.verdict,
             memory="device",
-            size_bytes=size_bytes,
-            peak_bytes=size_bytes,
+            size_bytes=rise.size_bytes,
+            peak_bytes=rise.size_bytes,
             count=0,
-            summary=f"{format_bytes(size_bytes)} of {term.noun}",
-            reason=lead.judgement.reason,
-            holder=Attribution("", None, None, in_rank_order(users), (), None, None),
+            summary=term.summary(rise.size_bytes),
+            reason=rise.judgement.reason,
+            holder=Attribution("", None, None, users, (), None, None),
             owner=None,
-            rate_bytes_per_s=float(np.sum([rise.bytes_per_s for _, rise, _ in rises])) or None,
-            share_of_growth=round(min(size_bytes / observed, 1), 4) if observed > 0 else None,
+            rate_bytes_per_s=rise.bytes_per_s,
             advice=(advice,),
         )
-        yield kept_exports.explain(finding, leader) if advice is kept_exports.ADVICE else finding
+        if advice is kept_exports.ADVICE:
+            finding = kept_exports.explain(finding, account)
+        yield GrowingTerm(finding, device)
+
+
+def join_terms(growing: Sequence[GrowingTerm], growth: Growth) -> Iterator[Finding]:
+    """A finding for each term that keeps rising on some device.
+
+    It also adds their rates to the devices.
+    """
+    for finding, device in growing:
+        device.add_rate(finding.rate_bytes_per_s or 0)
+    for term in _TERMS:
+        if not (parts := [each for each, _ in growing if each.kind == term.kind]):
+            continue
+        lead = min(parts, key=lambda each: SEVERITY.index(each.verdict))
+        size_bytes = sum(each.size_bytes for each in parts)
+        users = (name for each in parts for name in each.holder.processes)
+        yield replace(
+            lead,
+            size_bytes=size_bytes,
+            peak_bytes=size_bytes,
+            summary=term.summary(size_bytes),
+            holder=with_processes(lead.holder, users),
+            rate_bytes_per_s=sum(each.rate_bytes_per_s or 0 for each in parts) or None,
+            share_of_growth=share_of(growth, size_bytes),
+        )

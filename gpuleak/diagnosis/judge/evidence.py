@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuleak.diagnosis import compiled
 from gpuleak.diagnosis.judge import constants as c
-from gpuleak.diagnosis.series import Figures, Series, gains_of
+from gpuleak.diagnosis.series import Figures, Series
 
 Floats = NDArray[np.float64]
-_CELLS = np.arange(c.CELLS)
 
 
 class Judgement(NamedTuple):
@@ -112,78 +112,17 @@ class Profile(NamedTuple):
 
 def make_profile(history: History) -> Profile:
     """Cuts a history into cells, leaving out its teardown. Its span must not be 0."""
-    series, start, scale = history.series, history.work[0], c.CELLS / history.span
-    end = _before_teardown(history) + 1
-    cells = np.minimum(((history.work[:end] - start) * scale).astype(int), c.CELLS - 1)
-    before = np.maximum(cells.searchsorted(_CELLS) - 1, 0)
-    arrivals = gains_of(series.entered[:end])
-    arrivals[0] = 1
-    counts, sizes, highs = (
-        series.counts[before],
-        series.size_bytes[before],
-        series.size_bytes[before],
-    )
-    is_exact = arrivals < c.SUSPECT_STAGES
-    exact: Figures | slice = slice(end)
-    if np.count_nonzero(is_exact) < end:
-        _spread_thinned(series, cells, before, ~is_exact, counts, sizes)
-        exact = (is_exact | (gains_of(cells) <= 1)).nonzero()[0]
-    np.minimum.at(counts, cells[exact], series.low_counts[exact])
-    np.minimum.at(sizes, cells[exact], series.low_bytes[exact])
-    np.maximum.at(highs, cells, series.high_bytes[:end])
+    start, scale = history.work[0], c.CELLS / history.span
+    positions = (history.work[: _before_teardown(history) + 1] - start) * scale
+    rows, last = compiled.fill_cells(positions, history.series, c.SUSPECT_STAGES, c.CELLS)
     ages = history.ages
     if ages:
         births, deaths = (ages.births - start) * scale, (ages.deaths - start) * scale
         # The ledger's bins are up to three cells wide.
-        deaths[deaths >= cells[-1] - 3] = np.inf
+        deaths[deaths >= last - 3] = np.inf
         is_inside = births < c.CELLS
         ages = Ages(births[is_inside], deaths[is_inside], ages.counts[is_inside])
-    return Profile(
-        counts.astype(float),
-        sizes.astype(float),
-        highs.astype(float),
-        np.bincount(cells, arrivals, c.CELLS).astype(float),
-        ages,
-    )
-
-
-def _spread_thinned(
-    series: Series,
-    cells: Figures,
-    before: Figures,
-    has_many: NDArray[np.bool_],
-    counts: Figures,
-    sizes: Figures,
-) -> None:
-    """Fills in `counts` and `sizes` for the cells that a moment with many arrivals passes over.
-
-    In a thinned timeline one moment stands for many arrivals, which came at some even pace.
-    `cells` has each moment's cell, and `before` each cell's preceding moment.
-    """
-    last = len(cells) - 1
-    after, firsts = np.minimum(before + 1, last), cells[before]
-    widths = cells[after] - firsts
-    thinned = (has_many[after] & (widths > 1)).nonzero()[0]
-    if not len(thinned):
-        return
-    at, passed = after[thinned], thinned - firsts[thinned]
-    following, is_first = np.minimum(at + 1, last), passed == 1
-
-    def rises_of(levels: Figures, lows: Figures) -> Figures:
-        rises: Figures = np.maximum(np.minimum(levels[at], lows[following]) - lows[at], 0)
-        return rises
-
-    steps = rises_of(series.counts, series.low_counts)
-    progress = np.minimum(passed / widths[thinned], 1)
-    # Bytes that a few references brought came in no more steps than those did.
-    progress = np.where(steps, np.floor(progress * steps) / np.maximum(steps, 1), progress)
-    for figures, starts, rises in (
-        (counts, series.low_counts[at], steps),
-        (sizes, series.low_bytes[at], rises_of(series.size_bytes, series.low_bytes)),
-    ):
-        # A dip shows at its whole depth, or later ones would seem to end higher.
-        rises[is_first & (starts < figures[thinned])] = 0
-        figures[thinned] = starts + np.rint(rises * progress)
+    return Profile(rows[0], rows[1], rows[2], rows[3], ages)
 
 
 def _before_teardown(history: History) -> int:

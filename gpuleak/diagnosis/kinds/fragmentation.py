@@ -48,7 +48,7 @@ def find(view: NodeView) -> Iterator[JudgedCause]:
         failed = next((starved for _, starved in parts if starved), None)
         name = key.library.replace("{", "{{").replace("}", "}}")
         yield JudgedCause(
-            Cause(key, view, [view.adopt(holding) for holding, _ in parts]),
+            Cause(key, view, [holding for holding, _ in parts]),
             _STARVED if failed else _KEPT,
             f"{{bytes}} reserved and unused in {name}'s pool",
             (_ADVICE,),

@@ -4,8 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuleak.diagnosis.causes import CauseKey
-from gpuleak.diagnosis.findings.attribution import how_to_get_lines, make_attribution
+from gpuleak.diagnosis.findings.attribution import (
+    how_to_get_lines,
+    make_attribution,
+    with_processes,
+)
 from gpuleak.diagnosis.findings.identity import finding_id
 from gpuleak.diagnosis.model import MISUSE, Finding, Variant
 from gpuleak.diagnosis.node_view import NodeView
@@ -101,21 +107,38 @@ def _classify(view: NodeView, failure: Failure) -> _MisuseKind | None:
     return _BY_SITUATION.get(situation)
 
 
-def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]:
+class Misuse(NamedTuple):
+    """One kind of wrong call from one line, as the finding that it would be on its node alone."""
+
+    key: CauseKey
+    wrong: _MisuseKind
+    calls: str
+    """What was called and how, as it follows "3 calls to"."""
+    most_from_a_stack: int
+    finding: Finding
+
+
+def find_misuses(view: NodeView) -> list[Misuse]:
+    groups: dict[tuple[CauseKey, _MisuseKind], list[Failure]] = defaultdict(list)
+    for failure in view.failures:
+        if wrong := _classify(view, failure):
+            stack = view.stacks[failure.site.stack]
+            memory = failure.evidence.memory if failure.evidence else "device"
+            key = CauseKey(wrong.kind, memory, stack.library, stack.component, stack.place)
+            groups[key, wrong].append(failure)
+        else:
+            logger.debug("%s returned %d, which is no misuse", failure.name, failure.result)
+    return [_describe(view, key, wrong, failures) for (key, wrong), failures in groups.items()]
+
+
+def fold_in(misuses: Sequence[Misuse], findings: list[Finding]) -> list[Finding]:
     """Adds the misuses. One that keeps something from being released replaces that pile-up."""
-    groups: dict[tuple[CauseKey, _MisuseKind], list[tuple[NodeView, Failure]]] = defaultdict(list)
-    for view in views:
-        for failure in view.failures:
-            if wrong := _classify(view, failure):
-                stack = view.stacks[failure.site.stack]
-                memory = failure.evidence.memory if failure.evidence else "device"
-                key = CauseKey(wrong.kind, memory, stack.library, stack.component, stack.place)
-                groups[key, wrong].append((view, failure))
-            else:
-                logger.debug("%s returned %d, which is no misuse", failure.name, failure.result)
-    misuses = []
-    for (key, wrong), failures in sorted(groups.items(), key=lambda item: item[0][0].place):
-        misuses.append(misuse := _describe(key, wrong, failures))
+    groups: dict[tuple[CauseKey, _MisuseKind], list[Misuse]] = defaultdict(list)
+    for each in sorted(misuses, key=lambda each: each.key.place):
+        groups[each.key, each.wrong].append(each)
+    joined = []
+    for (_, wrong), on_nodes in groups.items():
+        joined.append(misuse := _join(on_nodes))
         if wrong.leaves_target and misuse.owner:
             left = misuse.owner.stack
             findings = [
@@ -123,33 +146,46 @@ def fold_in(views: Sequence[NodeView], findings: list[Finding]) -> list[Finding]
                 for each in findings
                 if each.holder.stack != left or each.count > misuse.count + 1
             ]
-    return findings + misuses
+    return findings + joined
 
 
-def _describe(
-    key: CauseKey, wrong: _MisuseKind, failures: list[tuple[NodeView, Failure]]
-) -> Finding:
-    view, example = max(failures, key=lambda pair: pair[1].count)
-    caller = make_attribution(
-        view, example.site, [(each, failure.site) for each, failure in failures]
+def _join(on_nodes: Sequence[Misuse]) -> Finding:
+    lead, parts = max(on_nodes, key=lambda e: e.most_from_a_stack), [e.finding for e in on_nodes]
+    count, size_bytes = sum(each.count for each in parts), sum(each.size_bytes for each in parts)
+    callers = (name for each in parts for name in each.holder.processes)
+    owners = (name for each in parts if each.owner for name in each.owner.processes)
+    return replace(
+        lead.finding,
+        size_bytes=size_bytes,
+        peak_bytes=size_bytes,
+        count=count,
+        summary=_summary(lead.calls, count, size_bytes, lead.key.memory),
+        holder=with_processes(lead.finding.holder, callers),
+        owner=lead.finding.owner and with_processes(lead.finding.owner, owners),
     )
-    earlier = [(each, failure.evidence.site) for each, failure in failures if failure.evidence]
+
+
+def _summary(calls: str, count: int, size_bytes: int, memory: str) -> str:
+    left = f", leaving {format_bytes(size_bytes)} of {memory} memory" if size_bytes else ""
+    return f"{count:,} call{'s' * (count > 1)} to {calls}{left}"
+
+
+def _describe(view: NodeView, key: CauseKey, wrong: _MisuseKind, failures: list[Failure]) -> Misuse:
+    example = max(failures, key=lambda each: each.count)
+    caller = make_attribution(view, example.site, [each.site for each in failures])
     owner, reason = None, wrong.reason
     if example.evidence:
+        earlier = [each.evidence.site for each in failures if each.evidence]
         owner = make_attribution(view, example.evidence.site, earlier, wrong.role)
         reasons = _WHY_CUDA_CANNOT_EXPORT if view.vendor is NVIDIA else {}
         reason = reason or reasons.get(
             example.evidence.kind, f"Only memory from {view.vendor.allocate} has an IPC handle."
         )
-    count = sum(failure.count for _, failure in failures)
-    size_bytes = _bytes_left(failures) if wrong.leaves_target else 0
-    summary = (
-        f"{count:,} call{'s' * (count > 1)} to {example.name} {wrong.summary.format(view.vendor)}"
-    )
-    if size_bytes:
-        summary += f", leaving {format_bytes(size_bytes)} of {key.memory} memory"
+    count = sum(each.count for each in failures)
+    size_bytes = _bytes_left(view, failures) if wrong.leaves_target else 0
+    calls = f"{example.name} {wrong.summary.format(view.vendor)}"
     settings = view.node.processes[example.site.process].settings
-    return Finding(
+    finding = Finding(
         id=finding_id(key),
         kind=key.kind,
         verdict=MISUSE,
@@ -157,7 +193,7 @@ def _describe(
         size_bytes=size_bytes,
         peak_bytes=size_bytes,
         count=count,
-        summary=summary,
+        summary=_summary(calls, count, size_bytes, key.memory),
         reason=reason,
         holder=caller,
         owner=owner,
@@ -169,21 +205,11 @@ def _describe(
             *how_to_get_lines(view, caller),
         ),
     )
+    return Misuse(key, wrong, calls, example.count, finding)
 
 
-def _bytes_left(failures: list[tuple[NodeView, Failure]]) -> int:
+def _bytes_left(view: NodeView, failures: list[Failure]) -> int:
     """The peak bytes of the things that the calls failed to release."""
-    total = 0
-    for view in {view for view, _ in failures}:
-        targets = {
-            (f.evidence.site, f.evidence.kind)
-            for each, f in failures
-            if each is view and f.evidence
-        }
-        holdings = (each for each in view.node.holdings if (each.holder, each.kind) in targets)
-        total += int(
-            view.series(
-                each for each in holdings if each.memory != "address-space"
-            ).size_bytes.max()
-        )
-    return total
+    targets = {(each.evidence.site, each.evidence.kind) for each in failures if each.evidence}
+    holdings = (each for each in view.node.holdings if (each.holder, each.kind) in targets)
+    return int(view.series(e for e in holdings if e.memory != "address-space").size_bytes.max())

@@ -1,6 +1,7 @@
 """None of the job's terms of the growth line can rise to the end beneath "NO LEAK"."""
 
 import pytest
+from msgspec.structs import replace
 from support.histories import UUID
 from support.synthetic import GIB, MIB, Job
 
@@ -10,7 +11,7 @@ from gpuleak.reports.presentation import present
 from gpuleak.sampler.node_log import Finished, Gpu, Inventory, NodeLogWriter, Reading
 
 
-def diagnosis_of(folder, step, charged_to="job"):
+def diagnosis_of(folder, step, charged_to="job", hosts=("node",)):
     """`step(job, process, number)` makes a round's calls, and returns how much the device grew."""
     job = Job(folder, counts_work=True)
     process, log = job.start(), NodeLogWriter(job.folder.node_log)
@@ -36,7 +37,8 @@ def diagnosis_of(folder, step, charged_to="job"):
     for each in job.processes:
         each.exit()
     log.write(Finished(job.now_ns))
-    return diagnose(job.trace())
+    trace = job.trace()
+    return diagnose(replace(trace, nodes=[replace(trace.nodes[0], host=each) for each in hosts]))
 
 
 def found(diagnosis):
@@ -62,6 +64,15 @@ def test_unexplained_growth_is_a_leak_only_if_it_is_the_jobs(tmp_path, charged_t
 def test_few_or_late_unexplained_steps_do_not_pass(tmp_path, rounds, status):
     diagnosis = diagnosis_of(tmp_path, lambda _, __, number: 512 * MIB * (number in rounds))
     assert evaluate(diagnosis).exit_status == status
+
+
+def test_unexplained_growth_adds_up_over_nodes(tmp_path):
+    diagnosis = diagnosis_of(tmp_path, lambda *_: 16 * MIB, hosts="ab")
+    (finding,) = diagnosis.findings
+    assert (finding.summary, finding.share_of_growth) == ("1.9 GiB of unexplained growth", 1)
+    assert [each.host for each in finding.holder.processes] == ["a", "b"]
+    rates = [each.rate_bytes_per_s for each in diagnosis.devices]
+    assert rates == [pytest.approx(finding.rate_bytes_per_s / 2)] * 2
 
 
 def test_overhead_that_keeps_growing_is_a_leak(tmp_path):
