@@ -14,7 +14,7 @@ from gpuleak.diagnosis.series import Figures, Series, pack, sum_series
 from gpuleak.diagnosis.stacks.libraries import library_of_module
 from gpuleak.diagnosis.stacks.reading import StackReading, Stacks
 from gpuleak.system.vendors import Vendor, first_vendor, vendor_named
-from gpuleak.trace.model import Failure, Holding, Node, Site, Trace
+from gpuleak.trace.model import Failure, Holding, Node, Process, Site, Trace
 
 _STATES_ON_ARRIVAL = ("private", "shared", "unowned", "open", "unused", "retained", "delegated")
 _MOST_CACHED_MOMENTS = 1 << 13
@@ -47,7 +47,7 @@ class NodeView:
         self._warm_ns = time_of_mark(node, self.mark, 2) if self.mark else 0
         self._arrivals: dict[int, list[Holding]] = defaultdict(list)
         self._work: dict[int, Figures] = {}
-        self._work_ends: dict[int, int] = {}
+        self._work_ends_ns = [_work_end_ns(each, self.to_ns) for each in node.processes]
         self._kept_events: dict[int, Figures] = {}
         self._by_state: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         for holding in node.holdings:
@@ -128,15 +128,11 @@ class NodeView:
 
         That is just before shutdown, exit or death, or before the hook stopped seeing its calls.
         """
-        each = self.node.processes[process]
-        ends = (each.shutdown_ns, each.stopped_recording_ns, each.exit_ns, each.end_ns)
-        return min([self.to_ns, *(end - 1 for end in ends if end is not None)])
+        return self._work_ends_ns[process]
 
     def work_end(self, process: int) -> int:
         """The last moment of a process's work."""
-        if process not in self._work_ends:
-            self._work_ends[process] = self.moment_at(self.work_end_ns(process))
-        return self._work_ends[process]
+        return self.moment_at(self._work_ends_ns[process])
 
     def working_moments(self, process: int) -> range:
         """The moments of a process's work, from the end of start-up or the selection's start."""
@@ -219,3 +215,8 @@ class NodeView:
         if holding.made and self.stacks[holding.owner.stack].site is None:
             return holding.made, "allocate"
         return holding.owner, holding.owner_role
+
+
+def _work_end_ns(process: Process, latest_ns: int) -> int:
+    ends = (process.shutdown_ns, process.stopped_recording_ns, process.exit_ns, process.end_ns)
+    return min([latest_ns, *(end - 1 for end in ends if end is not None)])

@@ -148,8 +148,8 @@ def _is_all_work(cause: Cause, holding: Holding) -> bool:
     """Whether all of a holding's references came during the work, and none in shutdown."""
     view = cause.view
     if view.selection.end or view.node.processes[holding.holder.process].shutdown_ns is not None:
-        before = [level for level in holding.levels if level.moment <= cause.work_end]
-        return bool(before) and before[-1].entered == holding.levels[-1].entered
+        last = next((e for e in reversed(holding.levels) if e.moment <= cause.work_end), None)
+        return last is not None and last.entered == holding.levels[-1].entered
     return holding.state not in ("stranded", "orphaned", "closed", *RECLAIMED_STATES)
 
 
