@@ -2,11 +2,12 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 
 import pytest
-from support.commands import gpuleak, report_of, wait_for
+from support.commands import GPULEAK, gpuleak, report_of, wait_for
 from support.programs import SOURCES, line_of
 from support.running import hook_threads, running, standin_environment
 
@@ -24,11 +25,18 @@ def server(frameworks, on_gpu):
 
 
 def attach(job, *flags):
-    # On a busy machine one walk may keep the job still for 3 s.
-    done = gpuleak("attach", "--duration", 6, *flags, job.pid)
-    assert (done.returncode, job.poll()) == (0, None), done.stderr
+    """For 400 steps and not by the clock: on a busy machine a walk may take seconds."""
+    command = [*GPULEAK, "attach", *flags, str(job.pid)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as attached:
+        try:
+            assert any("recording" in line for line in attached.stderr)
+            first = os.path.getsize("steps")
+            wait_for(lambda: os.path.getsize("steps") >= first + 400, 120)
+        finally:
+            attached.send_signal(signal.SIGINT)
+        print(output := attached.stderr.read())
+    assert (attached.returncode, job.poll()) == (0, None), output
     wait_for(lambda: not hook_threads(job.pid))
-    print(done.stderr)
     return report_of("trace.json")
 
 

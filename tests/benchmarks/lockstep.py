@@ -151,8 +151,13 @@ def _complete_report():
     return report
 
 
+def _processor_ns(pids):
+    fields = (procfs.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split() for pid in pids)
+    return sum(int(each[11]) + int(each[12]) for each in fields) * 1e9 / os.sysconf("SC_CLK_TCK")
+
+
 def beside_itself(job, wrapper, turns_a_stretch):
-    """The ns of each turn of one traced copy, and its report.
+    """The ns of each turn of one traced copy, the processor's ns in gpuleak, and the report.
 
     Two copies differ by a few percent for all their lives, and one copy does not. gpuleak's own
     processes are stopped in every second stretch, from the first.
@@ -161,15 +166,17 @@ def beside_itself(job, wrapper, turns_a_stretch):
     with Copy(job, TRACED, wrapper) as copy:
         copy.wait_until_ready()
         helping = _parts_beside(copy).values()
+        before_ns = _processor_ns(_with_reducers(helping))
         try:
             for stretch in range(job.turns // turns_a_stretch):
                 helping = _with_reducers(helping)
                 _signal_all(helping, signal.SIGCONT if stretch % 2 else signal.SIGSTOP)
                 for _ in range(turns_a_stretch):
                     copy.take_turn()
+            used_ns = _processor_ns(helping) - before_ns
         finally:
             _signal_all(helping, signal.SIGCONT)
-    return copy.turns_ns, _complete_report()
+    return copy.turns_ns, used_ns, _complete_report()
 
 
 def beside_gpuleak(job, without=(), options=()):

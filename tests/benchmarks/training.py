@@ -23,7 +23,7 @@ def print_switched(job):
     """
     switch = measuring.programs().library("benchmarks/pool_switch", link_driver=False)
     wrapper = ["sh", "-c", f'LD_PRELOAD="{switch}:$LD_PRELOAD" exec "$@"', "sh"]
-    turns_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
+    turns_ns, used_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
     assert not report["unseen_pools"]
     # By round, by whether the processes ran, by pair of steps, and by whether the hook saw it.
     steps_ns = np.reshape(turns_ns, (-1, 2, _STRETCH // 2, 2))[:, :, 1:]
@@ -38,6 +38,8 @@ def print_switched(job):
         added = 100 * added_ns / bare_ns
         error = added.std(ddof=1) / len(added) ** 0.5
         measuring.row(name, f"{added.mean():.2f} ± {error:.2f}", f"{np.median(added):.2f}")
+    # They ran for half of the time.
+    print(f"\nThose processes took {200 * used_ns / sum(turns_ns):.1f}% of another core.")
 
 
 def main(rounds):

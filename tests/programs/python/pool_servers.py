@@ -14,12 +14,14 @@ WIDTH, WINDOW = 256, 2000
 
 
 def steps():
+    """The file "steps" gets a byte for each."""
     step = 0
-    while not os.path.exists("stop"):
-        yield (step := step + 1)
-        if step == 20:
-            print("started", flush=True)
-        time.sleep(0.01)
+    with open("steps", "wb", buffering=0) as progress:
+        while not os.path.exists("stop"):
+            yield (step := step + progress.write(b"."))
+            if step == 20:
+                print("started", flush=True)
+            time.sleep(0.01)
     print("done")
 
 
