@@ -12,6 +12,7 @@ from gpuleak.inside.hook import Hook
 from gpuleak.inside.pause import Pause
 
 GRAPH = "tensors saved for backward"
+VIEW = " (a view)"
 _SAVED = "_raw_saved_"
 """`_saved_` would run the program's unpack hooks, and with them a checkpointed forward pass."""
 _DATA = operator.attrgetter("data")
@@ -53,6 +54,7 @@ class _Tensor(Reader):
         members = members_of(base)
         # The second would copy a tensor that is shared until it is written to.
         self._pointer = members.get("const_data_ptr") or members["data_ptr"]
+        self._stride, self._offset = members["stride"], members["storage_offset"]
         # Such a class has no memory of its own, or answers through the program's code.
         own = (members_of(each) for each in bases_of(kind) if name_of(each) != "Tensor")
         self._is_plain = not any("__torch_dispatch__" in each for each in own)
@@ -73,7 +75,17 @@ class _Tensor(Reader):
         return 2 * own <= whole
 
     def describe(self, item: Any) -> str:
-        return _shaped(self._get(item, "dtype"), self._get(item, "shape") or ())
+        shape = self._get(item, "shape") or ()
+        return _shaped(self._get(item, "dtype"), shape) + VIEW * self._is_cut_out(item, shape)
+
+    def _is_cut_out(self, item: Any, shape: Any) -> bool:
+        """After detach() or in inference mode a view has no base, but its layout may show it."""
+        try:
+            strides, offset = self._read(self._stride, item), self._read(self._offset, item)
+        except RuntimeError:
+            return False
+        last = offset + sum(map(operator.mul, (each - 1 for each in shape), strides))
+        return bool(2 * math.prod(shape) <= last + 1)
 
     def hidden_edges(self, item: Any) -> Edges:
         # Asking a view for its grad_fn may make one anew, and only a leaf gives its grad unwarned.

@@ -151,6 +151,11 @@ def _complete_report():
     return report
 
 
+def is_on(number):
+    """For one of each pair, in an order that no drift or rhythm follows: off, on, on, off, on..."""
+    return number.bit_count() % 2
+
+
 def _processor_ns(pids):
     fields = (procfs.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split() for pid in pids)
     return sum(int(each[11]) + int(each[12]) for each in fields) * 1e9 / os.sysconf("SC_CLK_TCK")
@@ -160,7 +165,7 @@ def beside_itself(job, wrapper, turns_a_stretch):
     """The ns of each turn of one traced copy, the processor's ns in gpuleak, and the report.
 
     Two copies differ by a few percent for all their lives, and one copy does not. gpuleak's own
-    processes are stopped in every second stretch, from the first.
+    processes run only in the stretches for which `is_on` holds.
     """
     Path("trace.json").unlink(missing_ok=True)
     with Copy(job, TRACED, wrapper) as copy:
@@ -170,7 +175,7 @@ def beside_itself(job, wrapper, turns_a_stretch):
         try:
             for stretch in range(job.turns // turns_a_stretch):
                 helping = _with_reducers(helping)
-                _signal_all(helping, signal.SIGCONT if stretch % 2 else signal.SIGSTOP)
+                _signal_all(helping, signal.SIGCONT if is_on(stretch) else signal.SIGSTOP)
                 for _ in range(turns_a_stretch):
                     copy.take_turn()
             used_ns = _processor_ns(helping) - before_ns

@@ -16,8 +16,14 @@ def command(wrapper, steps):
     return [*wrapper, "taskset", "-c", cores, sys.executable, SOURCES / "python/training.py", steps]
 
 
+def _off_and_on(figures):
+    """In pairs along the first axis, each with the one that was off first."""
+    numbers = sorted(range(len(figures)), key=lambda each: (each // 2, lockstep.is_on(each)))
+    return figures[numbers].reshape(-1, 2, *figures.shape[1:])
+
+
 def print_switched(job):
-    """The hook sees every second step, and gpuleak's processes run in every second stretch.
+    """The hook sees one step of each pair, and gpuleak's processes run in one stretch of each.
 
     The signals that begin a stretch slow its first pair of steps, so that is left out.
     """
@@ -26,7 +32,7 @@ def print_switched(job):
     turns_ns, used_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
     assert not report["unseen_pools"]
     # By round, by whether the processes ran, by pair of steps, and by whether the hook saw it.
-    steps_ns = np.reshape(turns_ns, (-1, 2, _STRETCH // 2, 2))[:, :, 1:]
+    steps_ns = _off_and_on(_off_and_on(np.array(turns_ns)).reshape(-1, _STRETCH // 2, 2))[:, :, 1:]
     bare_ns = steps_ns[:, 0, :, 0].mean()
     hook = np.diff(steps_ns, axis=3).mean(axis=(1, 2, 3))
     processes = np.diff(steps_ns, axis=1).mean(axis=(1, 2, 3))

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
-from gpuleak.inside.buffers import GRAPH
+from gpuleak.inside.buffers import GRAPH, VIEW
 from gpuleak.inside.keepers import CYCLE, UNNAMED
 from gpuleak.trace.model import Holding, Keeper
 
@@ -17,6 +17,10 @@ _NAMELESS = re.compile(r"^frame of |default argument$|\._mgr$")
 _LAYERS = re.compile(r"\._(modules|parameters|buffers)$")
 _FEWEST_ENTRIES = 4
 
+_TENSORS_VIEW = (
+    "A view keeps the whole tensor that it was cut from. Call .clone() on what goes into {name}, "
+    "and remove what is no longer needed."
+)
 _BY_STEP = (
     (
         re.compile(re.escape(CYCLE)),
@@ -56,11 +60,7 @@ _BY_STEP = (
         "Keep the number and not its graph: call .item() or .detach() on what goes into {name}, "
         "such as a total or a state that passes from step to step, or use torch.no_grad().",
     ),
-    (
-        re.compile(r"_base$"),
-        "A view keeps the whole tensor that it was cut from. Call .clone() on what goes into "
-        "{name}, and remove what is no longer needed.",
-    ),
+    (re.compile(r"_base$"), _TENSORS_VIEW),
     (
         re.compile(r"base$"),
         "A view keeps the whole array that it was cut from. Call .copy() on what goes into "
@@ -121,6 +121,7 @@ def advice_for(keeper: Keeper | None, pool: str) -> tuple[str, ...]:
     if ("grad", "grad_fn") in itertools.pairwise(steps):
         return (_GRADIENTS_GRAPH,)
     text = next((text for sign, text in _BY_STEP if any(map(sign.match, steps))), None)
+    text = text or _TENSORS_VIEW * keeper.contents.endswith(VIEW)
     text = text or (_GROWING_CONTAINER if any(map(_is_container, steps)) else _OTHER)
     route = (e for e in route_of(keeper) if e not in (CYCLE, UNNAMED) and not _NAMELESS.search(e))
     names = [each.rpartition(" ")[2] for each in route if _NAMED.match(each)]

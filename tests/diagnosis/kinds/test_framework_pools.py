@@ -23,6 +23,7 @@ LEAKS = {
     "outputs_list": (15, "outputs_list() local outputs -> list[]", "Remove entries"),
     "gradients_kept": (15, "gradients_kept() local history -> dict[]", "Remove entries"),
     "slices_kept": (15, "global METER -> Meter.seen -> list[] -> _base", ".clone()"),
+    "columns_kept": (15, "columns_kept() local columns -> list[]", ".clone()"),
     "unbounded_cache": (16.7, "global mask -> _lru_cache_wrapper -> dict[]", "maxsize"),
     "exceptions_kept": (
         15,

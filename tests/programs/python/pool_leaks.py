@@ -80,6 +80,12 @@ def slices_kept():
         METER.seen.append(batch()[0, :4])
 
 
+def columns_kept():
+    columns = []
+    for _ in steps():
+        columns.append(torch.rand(WIDTH, WIDTH, device="cuda")[:, 0].detach())  # columns_kept
+
+
 def pinned_batches():
     state, copies = batch(), []
     for _ in steps():

@@ -1,6 +1,6 @@
 """training.py STEPS: a small transformer's training loop. It waits for its turns
 if benchmarks/lockstep.py runs it. $MEMORY_HISTORY turns PyTorch's own tracer on. With
-benchmarks/pool_switch.c preloaded, the hook sees the blocks of every second turn."""
+benchmarks/pool_switch.c preloaded, the hook sees the blocks of one turn in each pair."""
 
 import ctypes
 import os
@@ -36,11 +36,12 @@ def take_turns(path):
     sees_pool = ctypes.c_int.in_dll(process, "sees_pool") if has_switch else ctypes.c_int()
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as conductor:
         conductor.connect(path)
-        began_ns = 0
+        began_ns = turn = 0
         while conductor.send(struct.pack("qq", began_ns, time.monotonic_ns())):
             if not (order := conductor.recv(8)):
                 return
-            sees_pool.value ^= 1
+            # As lockstep.is_on has it.
+            sees_pool.value, turn = turn.bit_count() % 2, turn + 1
             began_ns = time.monotonic_ns()
             train(*struct.unpack("q", order))
 
