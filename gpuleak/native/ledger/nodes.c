@@ -1,8 +1,6 @@
 /* The packed references, found by their handles. */
 #include "exported.h"
 
-#include <stdlib.h>
-
 static uint64_t place_of(uint16_t space, uint64_t handle) {
     return space % 2 ? handle : handle >> PAGE_BITS;
 }
@@ -31,13 +29,10 @@ uint32_t find_node(const struct store *store, uint16_t space, uint64_t handle) {
 bool make_room_for_nodes(struct store *store) {
     struct table *index = &store->tables[NODE_INDEX];
     if (2 * TOTAL(indexed) > COUNT(uint32_t, NODE_INDEX)) {
-        void *slots = calloc(2, index->bytes);
-        if (!slots) {
+        if (!make_table(index, 2 * index->bytes)) {
             TOTAL(is_out_of_memory) = true;
             return false;
         }
-        free(index->items);
-        *index = (struct table){slots, 2 * index->bytes, 2 * index->bytes};
         for (uint32_t at = 1; at < COUNT(struct node, NODES); at++)
             if (NODE(at)->space)
                 ITEMS(uint32_t, NODE_INDEX)[slot_of(store, NODE(at)->space, NODE(at)->handle)] = at;

@@ -126,6 +126,8 @@ static inline uint64_t mixed(uint64_t word) {
 }
 
 /* tables.c */
+/* Replaces it by one of so many zeros. */
+bool make_table(struct table *table, size_t bytes);
 bool reserve(struct store *store, int table, size_t more_bytes);
 void append(struct store *store, int table, const void *item, size_t bytes);
 
