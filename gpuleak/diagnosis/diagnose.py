@@ -21,7 +21,6 @@ from gpuleak.diagnosis.reclaiming import reclaim_notes, was_reclaiming
 from gpuleak.diagnosis.selection import EVERYTHING, Selection
 from gpuleak.diagnosis.setup import find_settings, find_versions
 from gpuleak.diagnosis.stacks.reading import Stacks
-from gpuleak.system.parallel import map_in_processes
 from gpuleak.system.vendors import caveats
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import EncodedNodes
@@ -75,9 +74,13 @@ def _summaries(trace: Trace, stacks: Stacks, selection: Selection) -> list[NodeS
     def summarise(index: int) -> NodeSummary:
         return summarise_node(NodeView(trace, trace.nodes[index], stacks, selection))
 
+    indexes = range(len(trace.nodes))
     # A forked process would copy each page of decoded nodes that it reads.
-    each_of = map_in_processes if isinstance(trace.nodes, EncodedNodes) else map
-    return list(each_of(summarise, range(len(trace.nodes))))
+    if not isinstance(trace.nodes, EncodedNodes):
+        return list(map(summarise, indexes))
+    from gpuleak.system.parallel import map_in_processes
+
+    return map_in_processes(summarise, indexes)
 
 
 def _join(nodes: Sequence[NodeSummary], run: Run) -> tuple[dict[CauseKey, str], list[Finding]]:

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from typing import TypeVar
 
 from gpuleak.system.log import ignoring
+from gpuleak.system.signals import blocking
 
 _MOST_PROCESSES = 8
 """The machine is often a login node, which others share."""
@@ -65,20 +66,11 @@ def _start(
     with ignoring(OSError):
         receiver, sender = map(cleanup.enter_context, multiprocessing.Pipe(duplex=False))
         process = multiprocessing.get_context("fork").Process(target=work)
-        with _without_interrupts():
+        # It leaves Ctrl-C to this one, and prints nothing.
+        with blocking({signal.SIGINT}):
             process.start()
             cleanup.callback(process.join)
             cleanup.callback(process.kill)
         sender.close()
         return receiver
     return None
-
-
-@contextlib.contextmanager
-def _without_interrupts() -> Iterator[None]:
-    """A process that is forked meanwhile leaves Ctrl-C to this one, and prints nothing."""
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

@@ -6,22 +6,13 @@ import time
 from pathlib import Path
 
 from benchmarks import measuring
+from benchmarks.measuring import processor_seconds, proportional_bytes
 from support.commands import GPULEAK, samplers_among
 
 from gpuleak.system import procfs
 from gpuleak.workflows.reducing.own_process import NAME
 
 _SETTLING_S, _WINDOW_S = 22, 12
-
-
-def processor_seconds(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((each / "schedstat").read_text().split()[0]) for each in tasks) / 1e9
-
-
-def proportional_bytes(pid):
-    """With a share of each shared page, since the reducer is a fork."""
-    return int(procfs.read_text(f"/proc/{pid}/smaps_rollup").partition("Pss:")[2].split()[0]) << 10
 
 
 def own_processes(gpuleak):

@@ -21,7 +21,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measuring import TRACED, heading, row, spread
+from benchmarks.measuring import TRACED, heading, processor_seconds, row, spread
 from support.commands import report_of, samplers_among, wait_for
 
 from gpuleak.system import procfs
@@ -156,11 +156,6 @@ def is_on(number):
     return number.bit_count() % 2
 
 
-def _processor_ns(pids):
-    fields = (procfs.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split() for pid in pids)
-    return sum(int(each[11]) + int(each[12]) for each in fields) * 1e9 / os.sysconf("SC_CLK_TCK")
-
-
 def beside_itself(job, wrapper, turns_a_stretch):
     """The ns of each turn of one traced copy, the processor's ns in gpuleak, and the report.
 
@@ -171,14 +166,14 @@ def beside_itself(job, wrapper, turns_a_stretch):
     with Copy(job, TRACED, wrapper) as copy:
         copy.wait_until_ready()
         helping = _parts_beside(copy).values()
-        before_ns = _processor_ns(_with_reducers(helping))
+        before_s = sum(map(processor_seconds, _with_reducers(helping)))
         try:
             for stretch in range(job.turns // turns_a_stretch):
                 helping = _with_reducers(helping)
                 _signal_all(helping, signal.SIGCONT if is_on(stretch) else signal.SIGSTOP)
                 for _ in range(turns_a_stretch):
                     copy.take_turn()
-            used_ns = _processor_ns(helping) - before_ns
+            used_ns = 1e9 * (sum(map(processor_seconds, helping)) - before_s)
         finally:
             _signal_all(helping, signal.SIGCONT)
     return copy.turns_ns, used_ns, _complete_report()

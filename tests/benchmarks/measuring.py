@@ -10,6 +10,8 @@ from pathlib import Path
 from support.commands import GPULEAK
 from support.programs import Programs
 
+from gpuleak.system import procfs
+
 TRACED = [*GPULEAK, "run", "-o", "trace.json", "--"]
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 SANITIZED = [CUDA / "bin/compute-sanitizer", "--leak-check", "full"]
@@ -17,6 +19,16 @@ SANITIZED = [CUDA / "bin/compute-sanitizer", "--leak-check", "full"]
 
 def programs():
     return Programs(Path(tempfile.mkdtemp(dir=".")).absolute())
+
+
+def processor_seconds(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((each / "schedstat").read_text().split()[0]) for each in tasks) / 1e9
+
+
+def proportional_bytes(pid):
+    """With a share of each shared page, since some of gpuleak's processes are forks."""
+    return int(procfs.read_text(f"/proc/{pid}/smaps_rollup").partition("Pss:")[2].split()[0]) << 10
 
 
 def alternate(variants, rounds):

@@ -1,7 +1,7 @@
 """Many calls, a long job, and many nodes. The journals and parts are generated."""
 
+import contextlib
 import os
-import re
 import shutil
 import subprocess
 import threading
@@ -37,16 +37,16 @@ def many_calls(rounds):
 
 
 def _most_megabytes(*command):
-    """Of all its processes together, each with its share of the pages that they share."""
-    most_kb = 0
+    """Of all its processes together."""
+    most_bytes = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            texts = (
-                procfs.read_text(f"/proc/{e}/smaps_rollup") for e in procfs.family(process.pid)
-            )
-            most_kb = max(most_kb, sum(map(int, re.findall(r"\nPss: *(\d+)", "".join(texts)))))
+            # One that has just ended has no figure.
+            with contextlib.suppress(IndexError):
+                sizes = map(measuring.proportional_bytes, procfs.family(process.pid))
+                most_bytes = max(most_bytes, sum(sizes))
             time.sleep(0.01)
-    return round(most_kb * 1024 / _MB)
+    return round(most_bytes / _MB)
 
 
 def many_nodes(rounds, nodes=512):

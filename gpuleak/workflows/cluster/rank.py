@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -22,6 +21,7 @@ from gpuleak.launch.survivors import wait_for_survivors
 from gpuleak.system.installation import python_running
 from gpuleak.system.journal_folder import JournalFolder
 from gpuleak.system.log import describe_failure, join_log
+from gpuleak.system.signals import blocking
 from gpuleak.system.units import log_safe
 from gpuleak.system.vendors import Simulation
 from gpuleak.trace.writer import require_writable
@@ -78,8 +78,7 @@ def join_node(
     def start_agent(folder: JournalFolder, agent_lock: int) -> None:
         folder.populate(list(command), ticket.simulated, reclaim_from=ticket.reclaim_patterns)
         # Blocked until it has its handlers, so that an early signal does not kill it.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
-        try:
+        with blocking(PASSED_ON):
             subprocess.Popen(
                 [
                     *python_running("gpuleak.workflows.cluster.node_agent"),
@@ -93,8 +92,6 @@ def join_node(
                 pass_fds=[agent_lock],
                 start_new_session=True,
             )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     registration = NodeRegistration(ticket, name, start_agent, pid)
     _wait_for_sampler(registration.folder, 30 if ticket.simulated else 1)

@@ -22,6 +22,7 @@ from gpuleak.errors import GpuleakError
 from gpuleak.system import clock
 from gpuleak.system.journal_folder import Run
 from gpuleak.system.log import describe_failure, ignoring, logger
+from gpuleak.system.signals import blocking
 from gpuleak.trace.model import Trace
 from gpuleak.trace.reader import decode_trace
 from gpuleak.trace.writer import encode_trace
@@ -39,18 +40,13 @@ class ReducerProcess:
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
         # They stay blocked there: a scheduler signals every process of a job that may outlive that.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
+        with theirs, lifeline, blocking(signal.valid_signals()):
             # Python warns of other threads. They hold no lock that it needs.
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
                 self.pid = os.fork()
             if not self.pid:
                 _serve(reducer, theirs, lifeline)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            theirs.close()
-            lifeline.close()
 
     def follow(self, stop: threading.Event, writer: PartWriter | None) -> None:
         while not stop.wait(POLL_S):
