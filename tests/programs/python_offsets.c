@@ -44,7 +44,6 @@ static struct python_layout from_headers(void) {
         .is_entry = offsetof(_PyInterpreterFrame, is_entry),
 #elif PY_MINOR_VERSION >= 12
         .owner = offsetof(_PyInterpreterFrame, owner),
-        .serial = offsetof(PyCodeObject, co_version),
 #endif
         .file = offsetof(PyCodeObject, co_filename),
         .name = offsetof(PyCodeObject, co_name),

@@ -45,15 +45,20 @@ def test_pool_is_believed_only_if_its_blocks_add_up_to_its_own_count(case, error
     assert only_finding(case("miscounted_pool", error_bytes), kind, "leak")["bytes"] == 160 * MIB
 
 
-@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
-def test_blocks_of_code_that_is_compiled_again_have_its_file_and_few_stacks(trace, python):
-    recording = read_trace(trace(python, SOURCES / "python/compiled_again.py").path)
+def blocks_by_file(recording):
     counts = collections.Counter()
     for holding in recording.nodes[0].holdings:
         if holding.kind == POOL_BLOCK:
             files = (recording.frames[at].file for at in recording.stacks[holding.holder.stack])
             counts[next(e for e in files if e and e.endswith(".py"))] += holding.peak_count
-    assert counts == {"a.py": 200, "b.py": 400, "c.py": 600}
+    return counts
+
+
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
+@pytest.mark.parametrize("profiler", ["none", "displace"])
+def test_blocks_of_code_compiled_again_have_its_file_and_few_stacks(trace, python, profiler):
+    recording = read_trace(trace(python, SOURCES / "python/compiled_again.py", profiler).path)
+    assert blocks_by_file(recording) == {"a.py": 200, "b.py": 400, "c.py": 600}
     assert len(recording.stacks) < 50
 
 
@@ -211,12 +216,24 @@ def test_rmms_blocks_that_come_back_pass_and_a_missed_release_drops_the_pool(
 
 
 @pytest.fixture
-def walk(programs, trace):
+def with_extension(programs):
     folder = programs.library("mocks/instant", output="_C.so", link_driver=False).parent
+    return {**os.environ, "PYTHONPATH": str(folder)}
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda each: each.split("/")[-3])
+def test_each_block_has_its_own_callers_file(trace, with_extension, python):
+    traced = trace(python, SOURCES / "python/many_callers.py", env=with_extension)
+    others = {"child.py": 3, "native.py": 5, "thread.py": 5, "late.py": 1}
+    lines = {f"line{number}.py": 2 for number in range(5000)}
+    assert blocks_by_file(read_trace(traced.path)) == lines | others
+
+
+@pytest.fixture
+def walk(trace, with_extension):
     def run(name, python=sys.executable, left=0):
-        environment = {**os.environ, "PYTHONPATH": str(folder)}
-        traced = trace(python, SOURCES / "python/pool_walk.py", name, env=environment)
+        traced = trace(python, SOURCES / "python/pool_walk.py", name, env=with_extension)
         # Nothing was kept alive, none of its code was run, and Python's settings are as they were.
         assert traced.done.stdout == f"left {left} False 0.005\n"
         steps = only_finding(traced, KIND, "leak")["kept_by"]

@@ -1,19 +1,18 @@
-"""Reports blocks as PyTorch does, from code that is compiled anew each time under three names.
+"""compiled_again.py [displace]: makes blocks from code that is compiled anew under three names.
 
-Each code object takes the address of the one before it.
+Each code object takes the address of the one before it. With `displace`, the function that frees
+code is set back after the first block, as by a profiler that had replaced it and now stops.
 """
 
 import ctypes
+import sys
+import types
 
-USAGE, DEVICE_0 = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", 1
+from reporting import new_blocks, report  # noqa: F401
 
-driver, context, segment = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
-assert not driver.cuInit(0)
-assert not driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-assert not driver.cuCtxSetCurrent(context)
-assert not driver.cuMemAlloc_v2(ctypes.byref(segment), ctypes.c_size_t(1 << 20))
-report = ctypes.PyDLL(None)[USAGE]
-report.argtypes = [ctypes.c_long] * 5
-for number, name in enumerate("abbccc" * 200):
-    address = segment.value + 512 * number
-    exec(compile("report(address, 512, 0, 0, DEVICE_0)", f"{name}.py", "exec"))
+deallocator = ctypes.c_void_p.from_address(id(types.CodeType) + 48)
+original, blocks = deallocator.value, new_blocks()
+for name in "abbccc" * 200:
+    exec(compile("report(*next(blocks))", f"{name}.py", "exec"))
+    if "displace" in sys.argv:
+        deallocator.value = original

@@ -4,7 +4,7 @@
 #include "pools/python_api.h"
 #include "pools/recording.h"
 #include "stacks/python_layouts.h"
-#include "stacks/stacks.h"
+#include "stacks/recent_stacks.h"
 
 #include <string.h>
 

@@ -5,6 +5,7 @@
 #include "core/system.h"
 #include "pools/python_api.h"
 #include "pools/services.h"
+#include "stacks/python_threads.h"
 
 #define FILE_INPUT 257
 
@@ -23,6 +24,7 @@ static object *close_interpreter(object *self, object *arguments) {
     exit_task();
     take_lock(&entering);
     is_open = false;
+    note_python_exiting();
     drop_lock(&entering);
     py.PyEval_RestoreThread(state);
     return py.Py_BuildValue("");
@@ -36,6 +38,8 @@ void open_interpreter(void (*at_exit)(void)) {
     object *module = py.PyImport_ImportModule("atexit");
     object *function = module ? py.PyCFunction_NewEx(&method, NULL, NULL) : NULL;
     STORE(is_open, function && py.PyObject_CallMethod(module, "register", "O", function));
+    if (is_open)
+        note_python_running();
     py.PyErr_Clear();
 }
 

@@ -21,6 +21,7 @@ static struct pool pools[MOST_POOLS];
 static unsigned pool_count, generation;
 static lock defining;
 static bool is_wanted;
+HOT_DATA static bool has_abandoned_any;
 
 bool sees_pools(void) { return is_wanted; }
 void want_pools(bool is_so) { is_wanted = is_so; }
@@ -119,9 +120,14 @@ void write_pool_record(const struct pool *pool, enum pool_record type, uint32_t 
     append_record(&record);
 }
 
+bool is_abandoned(const struct pool *pool) {
+    return SELDOM(LOAD(has_abandoned_any)) && LOAD(pool->is_abandoned);
+}
+
 RARE void abandon_pool(struct pool *pool, const char *reason) {
     log_line("not seeing inside %s's pool: %s", pool->name, reason);
     STORE(pool->is_abandoned, true);
+    STORE(has_abandoned_any, true);
     write_pool_record(pool, POOL_ABANDON, 0, (struct amount){0}, 0, 0);
 }
 

@@ -65,5 +65,8 @@ struct pool *pool_at(unsigned index);
 void write_pool_record(const struct pool *pool, enum pool_record type, uint32_t stack,
                        struct amount amount, word related, word detail);
 
+/* Without touching the pool, while none has been. */
+bool is_abandoned(const struct pool *pool);
+
 /* Takes back all that was said of a pool, whose figures cannot be trusted. */
 void abandon_pool(struct pool *pool, const char *reason);

@@ -2,7 +2,7 @@
 
 #include "core/resets.h"
 #include "pools/suspects.h"
-#include "stacks/python.h"
+#include "stacks/recent_stacks.h"
 #include "stacks/stacks.h"
 
 #include <errno.h>
@@ -33,8 +33,9 @@ uint32_t pytorch_stack_of(struct frame caller) {
     is_native_thread |= !has_python;
     if (!has_python || (SELDOM(is_native_thread) && borrowed && runs_only_libraries(frame)))
         return USUALLY(borrowed) ? borrowed : native_stack_of(caller);
-    uint32_t stack = intern_python_frames(&frame, caller.pc);
-    bool starts_backward = python_frame_is_named(&frame, "_make_grads");
+    struct python_stack found = intern_python_frames(&frame, caller.pc, "_make_grads");
+    uint32_t stack = found.number;
+    bool starts_backward = found.is_in_function;
     if (USUALLY(!starts_backward && !is_in_backward))
         return stack;
     STORE(backward_stack, starts_backward ? stack : 0);

@@ -11,27 +11,33 @@
 #include "pools/workspaces.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 
-/* The latest, but none after an attach, when each use must enter the session. */
-HOT_DATA static struct pool *usual_pool;
+/* By ordinal. None after an attach, when each use must enter the session. */
+HOT_DATA static struct pool *usual_pools[16];
 
-static bool is_usual(const struct pool *pool, word device) {
-    return pool && (uint8_t)device == PYTORCH_CUDA_DEVICE &&
-           pool->ordinal == (int8_t)(device >> 8) && !LOAD(pool->is_abandoned) &&
-           journal_is_writable();
+static uint8_t ordinal_of(word device) { return device >> 8; }
+
+static struct pool *usual_pool(word device) {
+    if (SELDOM((uint8_t)device != PYTORCH_CUDA_DEVICE ||
+               ordinal_of(device) >= COUNT_OF(usual_pools)))
+        return NULL;
+    struct pool *pool = LOAD(usual_pools[ordinal_of(device)]);
+    return USUALLY(pool && !is_abandoned(pool) && journal_is_writable()) ? pool : NULL;
 }
 
 static struct pool *pool_of(word device) {
     static lock has_begun;
     if ((uint8_t)device != PYTORCH_CUDA_DEVICE)
         return NULL;
-    struct pool *pool = find_pool(PYTORCH, (int8_t)(device >> 8));
+    struct pool *pool = find_pool(PYTORCH, (int8_t)ordinal_of(device));
     if (!pool || LOAD(was_attached))
         return pool;
-    STORE(usual_pool, pool);
+    if (ordinal_of(device) < COUNT_OF(usual_pools))
+        STORE(usual_pools[ordinal_of(device)], pool);
     if (!LOAD(has_begun) && try_lock(&has_begun))
         follow_pinned_allocator();
     return pool;
@@ -91,8 +97,8 @@ __attribute__((noinline)) static void note_change_on(word device, word address, 
 
 HOT_CODE void on_usage(void *address, long change, size_t live_bytes, size_t reserved_bytes,
                        word device) {
-    struct pool *pool = LOAD(usual_pool);
-    if (USUALLY(is_usual(pool, device)))
+    struct pool *pool = usual_pool(device);
+    if (USUALLY(pool))
         note_change(pool, (word)address, change, live_bytes, CALLER);
     else if ((uint8_t)device == PYTORCH_CUDA_DEVICE)
         note_change_on(device, (word)address, change, live_bytes, CALLER);
@@ -125,5 +131,5 @@ const struct replacement pytorch_replacements[] = {
     {0},
 };
 
-static void forget_usual_pool(void) { usual_pool = NULL; }
-RESET_FOR_NEW_JOURNAL(forget_usual_pool);
+static void forget_usual_pools(void) { memset(usual_pools, 0, sizeof usual_pools); }
+RESET_FOR_NEW_JOURNAL(forget_usual_pools);

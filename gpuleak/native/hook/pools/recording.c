@@ -12,7 +12,7 @@
 
 /* A period is this share of the blocks so far. The judge cuts the work into 96 cells. */
 #define PERIODS 128
-#define BATCH 2048
+#define BATCH 16384
 #define PREFETCHED_CHANGES 4
 #define MOST_LISTED_FAILURES 4
 #define MOST_LISTED_BLOCKS 200000
@@ -25,6 +25,7 @@ HOT_DATA static struct schedule {
     lock is_locked;
     unsigned waiting_count;
     word block_count, next_flush_at, failure_count;
+    const struct pool *pool_with_segment; /* the latest, which spares reading it */
 } schedule;
 static struct change waiting[BATCH + PREFETCHED_CHANGES];
 static bool has_python_framework;
@@ -74,6 +75,13 @@ RARE static void note_segment(struct pool *pool, word address, word size) {
     errno = saved_errno;
 }
 
+static void check_segment(struct pool *pool, word address, word size) {
+    if ((newest_segment || !pool->has_segment) && !pool->is_silent && address)
+        note_segment(pool, address, size);
+    if (pool->has_segment)
+        schedule.pool_with_segment = pool;
+}
+
 RARE static void flush_and_unlock(void) {
     int saved_errno = errno;
     flush(false);
@@ -85,8 +93,8 @@ RARE static void flush_and_unlock(void) {
 void add_counted_block(struct pool *pool, word key, word address, word size, uint32_t stack,
                        word stated_bytes) {
     take_lock(&schedule.is_locked);
-    if (SELDOM(newest_segment | !pool->has_segment) && !pool->is_silent && address)
-        note_segment(pool, address, size);
+    if (SELDOM(newest_segment | (pool != schedule.pool_with_segment)))
+        check_segment(pool, address, size);
     *next_change() = (struct change){pool, key, address, size, stated_bytes, stack, false};
     if (++schedule.block_count > schedule.next_flush_at)
         flush_and_unlock();

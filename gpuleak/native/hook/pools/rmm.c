@@ -6,6 +6,7 @@
 #include "pools/callers.h"
 #include "pools/imports.h"
 #include "pools/recording.h"
+#include "stacks/recent_stacks.h"
 #include "stacks/stacks.h"
 
 #include <errno.h>

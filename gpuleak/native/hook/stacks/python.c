@@ -4,19 +4,20 @@
 #include "core/log.h"
 #include "core/system.h"
 #include "stacks/python_layouts.h"
+#include "stacks/python_threads.h"
 
 #include <string.h>
 
 #define AT(type, base, offset) (*(type const *)((base) + (offset)))
 #define POINTER_AT(base, offset) AT(char *, base, offset)
 
+/* A copy, since the table's page would be one more for each stack to touch. */
+HOT_DATA static struct python_layout known_layout;
 HOT_DATA static const struct python_layout *layout;
 
 HOT_DATA static struct {
     word bias;
     unsigned generation;
-    int (*is_initialised)(void);
-    const char *(*thread_state)(void);
     int (*line_at)(const void *code, int offset);
     const char *code_type, *text_type;
 } python;
@@ -37,20 +38,18 @@ void notice_python(const struct module *module) {
         return;
     }
     python.bias = module->bias;
-    python.is_initialised = symbol_in(module, "Py_IsInitialized");
-    python.thread_state = symbol_in(module, "PyGILState_GetThisThreadState");
     python.line_at = symbol_in(module, "PyCode_Addr2Line");
     python.code_type = symbol_in(module, "PyCode_Type");
     python.text_type = symbol_in(module, "PyUnicode_Type");
-    if (!python.is_initialised || !python.thread_state || !python.line_at ||
-        !has_usual_objects(module)) {
+    if (!find_python_threads(module) || !python.line_at || !has_usual_objects(module)) {
         log_line("no Python frames: this build's objects are not the usual ones");
         return;
     }
     const char *text = version();
     for (size_t index = 0; index < COUNT_OF(python_layouts); index++) {
         if (!strncmp(text, python_layouts[index].version, strlen(python_layouts[index].version))) {
-            STORE(layout, &python_layouts[index]);
+            known_layout = python_layouts[index];
+            STORE(layout, &known_layout);
             STORE(python.generation, module_generation());
         }
     }
@@ -76,11 +75,10 @@ static bool skip_to_python(struct python_frame *at) {
 
 bool first_python_frame(struct python_frame *frame) {
     /* After an unload, the interpreter must be seen on a stack again before it is trusted. */
-    if (SELDOM(!LOAD(layout) || LOAD(python.generation) != module_generation() ||
-               !python.is_initialised()))
+    if (SELDOM(!LOAD(layout) || LOAD(python.generation) != module_generation()))
         return false;
-    const char *state = python.thread_state();
-    if (!state)
+    const char *state = python_thread_state();
+    if (SELDOM(!state))
         return false;
     frame->c_frame = layout->c_frame ? POINTER_AT(state, layout->c_frame) : NULL;
     if (layout->top_frame)
@@ -136,28 +134,24 @@ word python_frame_key(const struct python_frame *frame, word key) {
     return mix(key, text_key(POINTER_AT(code, layout->file)));
 }
 
-word python_serial_key(const struct python_frame *first, unsigned most, word key) {
-    const struct python_layout at = *layout;
-    if (!at.serial)
-        return 0;
-    /* Where C's frames lie among the others cannot be predicted, so masks pass over them. */
-    bool lacks_serial = false;
-    word salt = 0;
+word python_address_key(const struct python_frame *first, unsigned most, word key) {
+    const struct python_layout at = known_layout;
+    /* Where C's frames lie cannot be predicted, so they are taken in too: one for each at most. */
+    unsigned left = 2 * most;
     const char *frame = first->frame;
-    const word first_code = (word)code_of(frame);
     do {
-        word is_pythons = -(word)(frame[at.owner] < PYTHON_FIRST_C_OWNER);
-        /* What else may stand in a code object's place is None, which lies among static data. */
-        word code = (word)code_of(frame) & is_pythons;
-        lacks_serial |= is_pythons & !code;
-        word serial = AT(uint32_t, (const char *)(code | (first_code & -(word)!code)), at.serial);
-        lacks_serial |= !serial;
-        salt += SALT_STEP;
-        key += mix(salt + (serial << 32), AT(word, frame, at.instruction) & is_pythons);
-        most -= is_pythons & 1;
+        key ^= AT(word, frame, at.code) + ((word)AT(uint32_t, frame, at.instruction) << 32);
+        key *= SALT_STEP;
+        key = key << 32 | key >> 32;
         frame = POINTER_AT(frame, at.previous);
-    } while (frame && most);
-    return lacks_serial ? 0 : key;
+    } while (frame && --left);
+    return mix(key, 0);
+}
+
+const void *python_code_of(const struct python_frame *frame) { return code_of(frame->frame); }
+
+python_deallocator **python_code_deallocator(void) {
+    return (python_deallocator **)(python.code_type + PYTHON_DEALLOCATOR_OFFSET);
 }
 
 static size_t put_utf8(char *into, uint32_t letter) {
@@ -212,7 +206,7 @@ static const char *plain_text(const char *text) {
 
 bool python_frame_is_named(const struct python_frame *frame, const char *function) {
     const char *name = POINTER_AT(code_of(frame->frame), layout->name);
-    return SELDOM(AT(size_t, name, PYTHON_LENGTH_OFFSET) == strlen(function)) &&
+    return AT(size_t, name, PYTHON_LENGTH_OFFSET) == strlen(function) &&
            !strcmp(plain_text(name), function);
 }
 

@@ -18,9 +18,14 @@ bool next_python_frame(struct python_frame *frame);
 /* Mixes in what tells this frame's line from any other. */
 word python_frame_key(const struct python_frame *frame, word key);
 
-/* The same for up to `most` frames from this one, without reading their names. It differs for
- * equal code that is compiled again, and is 0 where Python does not number its code objects. */
-word python_serial_key(const struct python_frame *first, unsigned most, word key);
+/* The same for up to `most` frames from this one, without reading their code objects. It holds
+ * only while those live. */
+word python_address_key(const struct python_frame *first, unsigned most, word key);
+const void *python_code_of(const struct python_frame *frame);
+
+/* Where the type of code objects keeps the function that frees one. */
+typedef void python_deallocator(void *object);
+python_deallocator **python_code_deallocator(void);
 
 /* An address inside the native frame of the interpreter call that runs this frame. */
 word python_frame_anchor(const struct python_frame *frame);

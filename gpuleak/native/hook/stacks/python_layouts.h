@@ -10,20 +10,19 @@ struct python_layout {
     uint8_t top_frame, c_frame, frame_in_c_frame, previous_c_frame;
     /* In a frame. `is_entry` is a flag in 3.11, and from 3.12 `owner` marks frames of C's. */
     uint8_t previous, code, instruction, is_entry, owner;
-    /* In a code object. Without `bytecode`, `instruction` is an index and not a pointer.
-     * From 3.12 each new one gets the next `serial` number, or 0 once those have run out. */
-    uint8_t file, name, first_line, bytecode, serial;
+    /* In a code object. Without `bytecode`, `instruction` is an index and not a pointer. */
+    uint8_t file, name, first_line, bytecode;
     /* Where a string's letters start. */
     uint8_t ascii_text, other_text;
 };
 
 /* clang-format off */
 static const struct python_layout python_layouts[] = {
-    {"3.10.", 24, 48, 0,  8,   24, 32, 96,  0,  0,   104, 112, 40,   0,  0,   48, 72},
-    {"3.11.",  0, 56, 8, 16,   48, 32, 56, 68,  0,   112, 120, 72, 184,  0,   48, 72},
-    {"3.12.",  0, 56, 0,  0,    8,  0, 56,  0, 70,   112, 120, 68, 192, 92,   40, 56},
-    {"3.13.", 72,  0, 0,  0,    8,  0, 56,  0, 70,   112, 120, 68, 200, 92,   40, 56},
-    {"3.14.", 72,  0, 0,  0,    8,  0, 56,  0, 74,   112, 120, 68, 208, 92,   40, 56},
+    {"3.10.", 24, 48, 0,  8,   24, 32, 96,  0,  0,   104, 112, 40,   0,   48, 72},
+    {"3.11.",  0, 56, 8, 16,   48, 32, 56, 68,  0,   112, 120, 72, 184,   48, 72},
+    {"3.12.",  0, 56, 0,  0,    8,  0, 56,  0, 70,   112, 120, 68, 192,   40, 56},
+    {"3.13.", 72,  0, 0,  0,    8,  0, 56,  0, 70,   112, 120, 68, 200,   40, 56},
+    {"3.14.", 72,  0, 0,  0,    8,  0, 56,  0, 74,   112, 120, 68, 208,   40, 56},
 };
 /* clang-format on */
 

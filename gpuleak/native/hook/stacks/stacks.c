@@ -13,8 +13,6 @@
 static struct word_map stack_numbers, place_numbers;
 static uint32_t stack_count, place_count;
 static lock interning;
-/* A pool's blocks come too fast for the maps' cold pages. Each is half a key, and a number. */
-static word recent_stacks[2048];
 
 /* Returns the number of the module at pc, or 0, and makes pc relative to it. */
 static word intern_module(word *pc) {
@@ -133,27 +131,10 @@ RARE static uint32_t learn_python_stack(word pc, word key) {
     return number;
 }
 
-__attribute__((noinline, flatten)) static uint32_t look_up_python_stack(word pc) {
+__attribute__((noinline, flatten)) uint32_t look_up_python_stack(word pc) {
     word key = add_python_frames(pc) | 1;
     uint32_t number = map_get(&stack_numbers, key);
     return number ? number : learn_python_stack(pc, key);
-}
-
-uint32_t intern_python_frames(const struct python_frame *first, word pc) {
-    word key = python_serial_key(first, MOST_FRAMES, pc);
-    word *slot = &recent_stacks[key % COUNT_OF(recent_stacks)];
-    word recent = LOAD(*slot);
-    if (USUALLY(key >> 32 && recent >> 32 == key >> 32))
-        return (uint32_t)recent;
-    uint32_t number = look_up_python_stack(pc);
-    if (key)
-        STORE(*slot, key >> 32 << 32 | number);
-    return number;
-}
-
-uint32_t intern_python_stack(word pc) {
-    struct python_frame first;
-    return first_python_frame(&first) ? intern_python_frames(&first, pc) : 0;
 }
 
 uint32_t define_kept_stack(const char *const *fields, unsigned frame_count) {
@@ -189,8 +170,6 @@ void notice_interpreter_at(word pc) {
 static void forget_stacks(void) {
     map_clear(&stack_numbers);
     map_clear(&place_numbers);
-    for (size_t slot = 0; stack_count && slot < COUNT_OF(recent_stacks); slot++)
-        STORE(recent_stacks[slot], 0);
     stack_count = place_count = 0;
     interning = 0;
 }

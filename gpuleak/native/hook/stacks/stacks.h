@@ -2,14 +2,11 @@
 #pragma once
 
 #include "core/entry.h"
-#include "stacks/python.h"
 
 uint32_t intern_stack(struct frame caller);
 
-/* The calling thread's Python frames under the one native frame at pc, or 0 if it has none. */
-uint32_t intern_python_stack(word pc);
-/* The same, for a caller that has the first frame. */
-uint32_t intern_python_frames(const struct python_frame *first, word pc);
+/* The calling thread's Python frames under the one native frame at pc. */
+uint32_t look_up_python_stack(word pc);
 
 /* For a stack that a framework kept: each frame's function, file and line, innermost first. */
 uint32_t define_kept_stack(const char *const *fields, unsigned frame_count);
