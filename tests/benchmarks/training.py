@@ -1,7 +1,9 @@
 """A PyTorch training loop of small kernels: traced, and under PyTorch's own memory history."""
 
+import json
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 from benchmarks import lockstep, measuring
@@ -25,10 +27,12 @@ def _off_and_on(figures):
 def print_switched(job):
     """The hook sees one step of each pair, and gpuleak's processes run in one stretch of each.
 
-    The signals that begin a stretch slow its first pair of steps, so that is left out.
+    The signals that begin a stretch slow its first pair of steps, so that is left out. It serves
+    to time the hook's calls, which is more exact and misses what they cost the code after them.
     """
     switch = measuring.programs().library("benchmarks/pool_switch", link_driver=False)
     wrapper = ["sh", "-c", f'LD_PRELOAD="{switch}:$LD_PRELOAD" exec "$@"', "sh"]
+    wrapper += ["env", f"STRETCH={_STRETCH}"]
     turns_ns, used_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
     assert not report["unseen_pools"]
     # By round, by whether the processes ran, by pair of steps, and by whether the hook saw it.
@@ -40,6 +44,9 @@ def print_switched(job):
     print(f"{job.turns:,} steps of {bare_ns / 1e6:.1f} ms, with {blocks} blocks each\n")
     measuring.heading("Part", "Slower, %", "In the median stretch, %")
     parts = {"The hook": hook, "The reducer and the sampler": processes, "All": hook + processes}
+    timings_ns = np.reshape(json.loads(Path("timings.json").read_text()), (-1, 2))
+    signs = [2 * lockstep.is_on(turn + 1) - 1 for turn in range(0, job.turns, _STRETCH)]
+    parts["Inside the hook's calls"] = np.diff(timings_ns)[:, 0] * signs
     for name, added_ns in parts.items():
         added = 100 * added_ns / bare_ns
         error = added.std(ddof=1) / len(added) ** 0.5
