@@ -38,7 +38,8 @@ def assert_matches_nvml(traced, finding):
 
 
 def assert_passes(traced):
-    assert {each["verdict"] for each in traced.report["findings"]} <= {"bounded"}
+    findings = traced.report["findings"]
+    assert not [(e["kind"], e["bytes"], e["reason"]) for e in findings if e["verdict"] != "bounded"]
     assert check_status(traced) == 0
 
 

@@ -177,6 +177,12 @@ def test_leak_in_a_thread_without_the_users_code_leaves_out_cublass_workspace(py
     assert path_of(finding) == "futures_kept() local futures -> list[] -> Future._result"
 
 
+def test_leak_in_several_threads_leaves_out_the_workspace_of_each(python):
+    finding = only_finding(python("python/pool_leaks", "several_threads"), KIND, "leak")
+    assert_leak(finding, 60)
+    assert path_of(finding).endswith("answers -> list[]")
+
+
 @pytest.mark.long
 def test_graph_that_only_another_modules_variable_keeps(python):
     finding = only_finding(python("python/pool_leaks", "graph_in_a_module"), KIND, "leak")

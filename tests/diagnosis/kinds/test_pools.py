@@ -272,6 +272,10 @@ def test_walk_names_a_default_argument(walk):
     assert traced.report["findings"][0]["advice"][0].startswith("Remove entries from `kept`")
 
 
+def test_walk_looks_past_a_lines_oldest_blocks_if_only_native_code_has_those(walk):
+    assert walk("oldest_are_native", left=4)[1] == ["oldest_are_native() local kept", "list[]"]
+
+
 def test_walk_goes_through_numpys_arrays_of_objects(walk):
     assert walk("array")[1] == ["array() local table", "ndarray[]"]
     assert " -> ".join(walk("array_in_tuples")[1]) == (

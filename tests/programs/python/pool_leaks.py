@@ -261,6 +261,21 @@ def futures_kept():
             futures.append(pool.submit(torch.exp, model(batch())))
 
 
+def several_threads():
+    model, answers, together = network(1)[0], [], threading.Barrier(4)
+
+    @torch.no_grad()
+    def serve():
+        for _ in range(STEPS):
+            together.wait()
+            answers.append(model(batch()))
+            time.sleep(0.01)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for each in [pool.submit(serve) for _ in range(4)]:
+            each.result()
+
+
 def tensor_hooks():
     model = network(1)
     for _ in steps():

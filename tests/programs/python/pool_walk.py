@@ -98,6 +98,16 @@ def default_argument():
         keep(each)
 
 
+def oldest_are_native():
+    """Nothing in Python has the line's first blocks, as with a library's scratch memory."""
+    kept = []
+    for at, each in enumerate(buffers()):
+        if at < 4:
+            weakref.getweakrefs(each)[0].__callback__.detach()
+        else:
+            kept.append(each)
+
+
 def array():
     import numpy as np
 

@@ -27,6 +27,7 @@ struct site {
     word best_floor_bytes, gain_ns, releases_at_gain, entered_at_fall;
     struct amount explained;
     uint32_t gains, gains_at_walk, passes_at_gain;
+    uint32_t first_sought_period; /* no Python object had the older blocks */
     struct window {
         word end, low_bytes, last_low_bytes;
         uint32_t rises;

@@ -28,6 +28,9 @@ void count_backward_pass(uint32_t stack) {
 void define_keeper(struct site *site, const char *const *fields, unsigned field_count) {
     site->explained = field_count ? site->live : (struct amount){0};
     site->entered_at_fall = 0;
+    /* A line's first blocks may be a library's scratch memory, and the later ones a leak. */
+    if (field_count == 1)
+        site->first_sought_period = site->sampled_period + 1;
     begin_definitions();
     add_line("keeper");
     add_number(site->stack);
@@ -152,7 +155,8 @@ size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]) {
     const struct block *oldest[MOST_SUSPECTS][SAMPLES_A_SUSPECT] = {{0}};
     for (struct block *block = count ? next_block(NULL) : NULL; block; block = next_block(block))
         for (unsigned at = 0; at < count; at++)
-            if (ranked[at] == block->site)
+            if (ranked[at] == block->site &&
+                block->period >= site_at(block->site)->first_sought_period)
                 keep_if_older(oldest[at], block);
     size_t total = 0;
     for (unsigned at = 0; at < count; at++) {

@@ -26,8 +26,10 @@ void watch_site(struct site *site);
 /* After running out of memory, whether they have grown or not. */
 void suspect_largest_sites(const struct pool *pool);
 
-/* The oldest blocks of the largest suspects. Returns how many. */
+/* The oldest blocks of the largest suspects, except where a walk has looked in vain. Returns how
+ * many. */
 size_t sample_suspects(struct sample into[MOST_SUSPECTS * SAMPLES_A_SUSPECT]);
 
-/* Journals what keeps a site's blocks. Without fields it takes that back. */
+/* Journals what keeps a site's blocks: what they hold, and then the path if there is one. Without
+ * fields it takes that back. */
 void define_keeper(struct site *site, const char *const *fields, unsigned field_count);

@@ -10,8 +10,12 @@
 #define MOST_LOOKS 32
 #define MOST_FOUND 2 /* cuBLAS's and cuBLASLt's */
 #define DEEPEST 8    /* frames between the allocator and the function that asked */
+#define MOST_THREADS 64
 
 static uint8_t looks[1 << 16];
+/* Each thread gets workspaces of its own, also in a line that has had some. */
+static __thread uint8_t threads_looks;
+static unsigned found_count;
 static word other_callers[512]; /* addresses that are known to ask for none */
 
 static bool asks_for_workspace(word pc) {
@@ -41,16 +45,24 @@ static bool is_workspace(struct frame caller) {
     return false;
 }
 
+static uint8_t after_look(uint8_t count, bool is_found) {
+    return count < MOST_LOOKS ? count + (is_found ? MOST_LOOKS / MOST_FOUND : 1) : count;
+}
+
 RARE static bool look(struct frame caller, uint8_t *count) {
     int saved_errno = errno;
-    bool is_found = is_workspace(caller);
-    STORE(*count, LOAD(*count) + (is_found ? MOST_LOOKS / MOST_FOUND : 1));
+    bool may_look = LOAD(*count) < MOST_LOOKS || LOAD(found_count) < MOST_THREADS * MOST_FOUND;
+    bool is_found = may_look && is_workspace(caller);
+    __atomic_add_fetch(&found_count, is_found, __ATOMIC_RELAXED);
+    STORE(*count, after_look(LOAD(*count), is_found));
+    threads_looks = after_look(threads_looks, is_found);
     errno = saved_errno;
     return is_found;
 }
 
 bool is_first_workspace(struct frame caller, uint32_t stack, word size) {
     uint8_t *count = &looks[stack % sizeof looks];
+    bool is_new = (LOAD(*count) < MOST_LOOKS) | (threads_looks < MOST_LOOKS);
     /* Without a branch on the size, which no processor could predict. */
-    return SELDOM((size >= SMALLEST_BYTES) & (LOAD(*count) < MOST_LOOKS)) && look(caller, count);
+    return SELDOM((size >= SMALLEST_BYTES) & is_new) && look(caller, count);
 }

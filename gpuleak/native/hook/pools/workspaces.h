@@ -6,6 +6,6 @@
 
 #include <stdbool.h>
 
-/* Looks only at a stack's first large blocks, so a line that makes workspaces without end is still
- * named. */
+/* Looks only at the first large blocks of a stack or a thread, so a line that makes workspaces
+ * without end is still named. */
 bool is_first_workspace(struct frame caller, uint32_t stack, word size);
