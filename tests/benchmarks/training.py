@@ -24,6 +24,11 @@ def _off_and_on(figures):
     return figures[numbers].reshape(-1, 2, *figures.shape[1:])
 
 
+def _arranged(turns):
+    """By round, by whether the processes ran, by pair of steps, and by whether the hook saw it."""
+    return _off_and_on(_off_and_on(np.array(turns)).reshape(-1, _STRETCH // 2, 2))
+
+
 def print_switched(job):
     """The hook sees one step of each pair, and gpuleak's processes run in one stretch of each.
 
@@ -35,8 +40,8 @@ def print_switched(job):
     wrapper += ["env", f"STRETCH={_STRETCH}"]
     turns_ns, used_ns, report = lockstep.beside_itself(job, wrapper, _STRETCH)
     assert not report["unseen_pools"]
-    # By round, by whether the processes ran, by pair of steps, and by whether the hook saw it.
-    steps_ns = _off_and_on(_off_and_on(np.array(turns_ns)).reshape(-1, _STRETCH // 2, 2))[:, :, 1:]
+    steps_ns = _arranged(turns_ns)[:, :, 1:]
+    inside_ns = _arranged(json.loads(Path("timings.json").read_text()))[:, :, 0]
     bare_ns = steps_ns[:, 0, :, 0].mean()
     hook = np.diff(steps_ns, axis=3).mean(axis=(1, 2, 3))
     processes = np.diff(steps_ns, axis=1).mean(axis=(1, 2, 3))
@@ -44,9 +49,7 @@ def print_switched(job):
     print(f"{job.turns:,} steps of {bare_ns / 1e6:.1f} ms, with {blocks} blocks each\n")
     measuring.heading("Part", "Slower, %", "In the median stretch, %")
     parts = {"The hook": hook, "The reducer and the sampler": processes, "All": hook + processes}
-    timings_ns = np.reshape(json.loads(Path("timings.json").read_text()), (-1, 2))
-    signs = [2 * lockstep.is_on(turn + 1) - 1 for turn in range(0, job.turns, _STRETCH)]
-    parts["Inside the hook's calls"] = np.diff(timings_ns)[:, 0] * signs
+    parts["Inside the hook's calls"] = np.diff(inside_ns).ravel()
     for name, added_ns in parts.items():
         added = 100 * added_ns / bare_ns
         error = added.std(ddof=1) / len(added) ** 0.5
